@@ -1,0 +1,124 @@
+"""Frozen values: declared once, checked on entry, and saved as versioned JSON."""
+
+import base64
+import hashlib
+import json
+import zlib
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
+
+from .errors import IsostainError
+from .files import PathLike, read_text, write_text
+
+MOST_PIXEL_BYTES = 1 << 26
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+def _floats(value: Any) -> np.ndarray:
+    try:
+        array = np.array(value, float)
+    except TypeError as error:
+        raise ValueError("must be numbers") from error
+    if not np.isfinite(array).all():
+        raise ValueError("must be finite numbers")
+    return _frozen(array)
+
+
+def _pixels(value: Any) -> np.ndarray:
+    if isinstance(value, str):
+        try:
+            value = np.frombuffer(zlib.decompressobj().decompress(base64.b64decode(value), MOST_PIXEL_BYTES), np.uint8)
+        except zlib.error as error:
+            raise ValueError("is damaged") from error
+    return _frozen(np.array(value, np.uint8).reshape(-1, 3))
+
+
+def _packed(pixels: np.ndarray) -> str:
+    return base64.b64encode(zlib.compress(pixels.tobytes(), 1)).decode()
+
+
+Floats = Annotated[np.ndarray, PlainValidator(_floats), PlainSerializer(lambda array: array.tolist())]
+Pixels = Annotated[np.ndarray, PlainValidator(_pixels), PlainSerializer(_packed)]
+
+
+class Value(BaseModel):
+    """An immutable record. Two are equal when all that they would save is equal."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"])) or type(self).__name__
+            raise IsostainError(f"Invalid {where}: {problem['msg'].removeprefix('Value error, ')}.") from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy with some fields changed."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    @cached_property
+    def token(self) -> str:
+        """A digest of the content, the same in every process."""
+        return digest(type(self).__name__, self.model_dump_json())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Value) and self.token == other.token
+
+    def __hash__(self) -> int:
+        return hash(self.token)
+
+
+class Saved(Value):
+    """A value with a file format of its own."""
+
+    kind: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": f"isostain-{self.kind}", "version": self.version, **self.model_dump(mode="json")}
+
+    @classmethod
+    def from_dict(cls, saved: Any, name: str = "The data") -> Self:
+        if not isinstance(saved, dict) or saved.get("format") != f"isostain-{cls.kind}":
+            raise IsostainError(f"{name} is not an isostain {cls.kind}. Choose a file that was saved as one.")
+        if saved.get("version") != cls.version:
+            raise IsostainError(
+                f"{name} has format version {saved.get('version')}; this release reads version {cls.version}. "
+                "Upgrade napari-isostain."
+            )
+        try:
+            return cls(**{key: value for key, value in saved.items() if key not in ("format", "version")})
+        except IsostainError as error:
+            raise IsostainError(f"{name} is damaged. {error} Restore it, or make it again.") from None
+
+    def save(self, path: PathLike, overwrite: bool = False) -> Path:
+        """Write the value as JSON."""
+        return write_text(path, json.dumps(self.to_dict(), indent=1, ensure_ascii=False) + "\n", overwrite)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a value that `save` wrote."""
+        return cls.from_dict(read_json(path), Path(path).name)
+
+
+def read_json(path: PathLike) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise IsostainError(
+            f"{Path(path).name} is not valid JSON ({error.msg}, line {error.lineno}). Restore it, or save it again."
+        ) from None
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

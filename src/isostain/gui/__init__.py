@@ -1,0 +1,1 @@
+"""The napari plugin: reader, writers, layers and panels."""

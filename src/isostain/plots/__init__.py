@@ -1,0 +1,1 @@
+"""Matplotlib figures, drawn the same for the panels and the report."""

@@ -1,0 +1,1 @@
+"""Slides of any size: reading, regions, the tile runner and writing."""

@@ -1,0 +1,74 @@
+"""OME-Zarr 0.4, the version that both napari's readers and Bio-Formats open."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import zarr
+from numcodecs import Zstd
+
+from ...base.errors import IsostainError
+from ..readers.stored import NOTES_KEY
+from ..slide import Slide
+from .pyramid import Layout, Place, Sink
+
+CODEC = Zstd(level=1)
+
+
+def check_replaceable(path: Path) -> None:
+    """Overwriting removes a whole folder, so it must be a Zarr store and nothing else."""
+    if path.expanduser().is_dir() and not any((path.expanduser() / name).exists() for name in (".zgroup", "zarr.json")):
+        raise IsostainError(f"{path.name} is a folder that is not a Zarr image. Choose another name.")
+
+
+@contextmanager
+def zarr_sink(path: Path, slide: Slide, layout: Layout) -> Iterator[Sink]:
+    group = zarr.create_group(path, zarr_format=2, attributes=_attributes(slide, layout))
+    for level, shape in enumerate(layout.shapes):
+        group.create_array(
+            str(level),
+            shape=(3, *shape),
+            chunks=(3, layout.side, layout.side),
+            dtype=np.uint8,
+            compressors=CODEC,
+            chunk_key_encoding={"name": "v2", "separator": "/"},
+        )
+
+    def put(place: Place, data: bytes) -> None:
+        level, row, column = place
+        folder = path / f"{level}/0/{row}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / str(column)).write_bytes(data)
+
+    yield Sink(_encode, put)
+
+
+def _encode(tile: np.ndarray) -> bytes:
+    return bytes(CODEC.encode(np.stack(cv2.split(tile))))
+
+
+def _attributes(slide: Slide, layout: Layout) -> dict[str, Any]:
+    size, unit = slide.mpp or 1.0, {"unit": "micrometer"} if slide.mpp else {}
+    datasets = [
+        {
+            "path": str(level),
+            "coordinateTransformations": [
+                {"type": "scale", "scale": [1.0, *[size * 2**level] * 2]},
+                {"type": "translation", "translation": [0.0, *[size * (2**level - 1) / 2] * 2]},
+            ],
+        }
+        for level in range(len(layout.shapes))
+    ]
+    axes = [{"name": "c", "type": "channel"}, *({"name": name, "type": "space", **unit} for name in "yx")]
+    channels = [
+        {"label": label, "color": colour, "active": True, "window": {"min": 0, "max": 255, "start": 0, "end": 255}}
+        for label, colour in (("Red", "FF0000"), ("Green", "00FF00"), ("Blue", "0000FF"))
+    ]
+    return {
+        "multiscales": [{"version": "0.4", "name": "image", "type": "mean", "axes": axes, "datasets": datasets}],
+        "omero": {"channels": channels, "rdefs": {"model": "color"}},
+        NOTES_KEY: dict(slide.notes),
+    }

@@ -1,0 +1,1 @@
+"""Glass, stain vectors, profiles and the transforms between them."""
