@@ -1,0 +1,83 @@
+"""Staining darkness and stain amounts of whole images."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ..base.errors import IsostainError
+from ..slides.runner import read_window
+from ..slides.slide import Slide
+from ..slides.sources import Source, as_slide, is_lazy
+from .dyes import darkness_table
+from .fitting import profile_for
+from .profile import Profile
+
+
+def sda(source: Source, profile: Profile | None = None) -> Any:
+    """Staining darkness, ``-log10(min(I / glass, 1))``, of each RGB channel.
+
+    Returns
+    -------
+    (y, x, 3) float32
+        A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide`.
+    """
+    slide = as_slide(source)
+    profile = profile_for(slide, profile).colours
+    return in_kind(source, _measured(slide, "SDA", partial(sda_pixels, profile), profile))
+
+
+def separate(source: Source, profile: Profile | None = None) -> Any:
+    """The amounts of haematoxylin, the second stain and the residual, in log10 SDA units as QuPath has them.
+
+    Returns
+    -------
+    (y, x, 3) float32
+        Lazy where the source is, as for `sda`. Noise makes some amounts slightly negative.
+    """
+    slide = as_slide(source)
+    profile = profile_for(slide, profile).colours
+    return in_kind(source, _measured(slide, "amounts", partial(amount_pixels, profile), profile))
+
+
+def stain_alone(source: Source, stain: str, profile: Profile | None = None) -> Any:
+    """An RGB picture of one stain in its own colour, as if the other had been left out."""
+    slide = as_slide(source)
+    profile = profile_for(slide, profile).colours
+    names = [name.lower() for name in profile.names]
+    if stain.lower() not in names:
+        raise IsostainError(f"This profile has no {stain}. Choose {' or '.join(profile.names)}.")
+    index = names.index(stain.lower())
+    alone = slide.mapped(partial(_alone, profile, index), f"alone {index} {profile.token}")
+    return in_kind(source, alone.replace(name=f"{slide.name} {profile.names[index]}", notes={}))
+
+
+def sda_pixels(profile: Profile, pixels: np.ndarray) -> np.ndarray:
+    return cv2.LUT(pixels, darkness_table(profile.white).clip(0).astype(np.float32)[None])
+
+
+def amount_pixels(profile: Profile, pixels: np.ndarray) -> np.ndarray:
+    return cv2.transform(sda_pixels(profile, pixels), profile.unmixing.T)
+
+
+def _alone(profile: Profile, stain: int, pixels: np.ndarray) -> np.ndarray:
+    steps = 1024  # per unit of SDA
+    amount = cv2.transform(sda_pixels(profile, pixels), profile.unmixing.T[stain : stain + 1] * steps)
+    ramp = profile.white * 10 ** -np.outer(np.arange(4 * steps) / steps, profile.vectors[stain])
+    return np.rint(ramp).astype(np.uint8).take(amount.astype(np.int32), axis=0, mode="clip")
+
+
+def _measured(slide: Slide, what: str, function: Callable[[np.ndarray], np.ndarray], profile: Profile) -> Slide:
+    measured = slide.mapped(function, f"{what} {profile.token}", dtype=np.float32)
+    return measured.replace(name=f"{slide.name} {what}", notes={"measure": what, "profile": profile.to_dict()})
+
+
+def in_kind(source: Source, result: Slide) -> Any:
+    """The result as the kind of thing that the source was: a NumPy array, a dask array or a Slide."""
+    if is_lazy(source):
+        return result.levels[0].rechunk((*source.chunks[:2], -1))
+    if isinstance(source, np.ndarray):
+        return read_window(result.pyramid[0], result.pyramid[0].whole)
+    return result

@@ -1,0 +1,70 @@
+"""The colour of bare glass."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..base.errors import IsostainError
+
+BLACK = 16  # a flat area with no channel above this was not scanned
+FLAT = 3.5  # grey levels between neighbouring blocks of glass
+RADIUS = 5  # grey levels around the mode that count as the same glass
+DARKEST = 100
+ASSUMED = 240
+NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+class Glass(NamedTuple):
+    white: np.ndarray
+    seen: bool  # False if the image shows no glass, so that a neutral white is assumed
+
+
+def flat_blocks(blocks: np.ndarray) -> np.ndarray:
+    """Which block means look like their neighbours."""
+    return np.asarray(cv2.morphologyEx(blocks[..., 1], cv2.MORPH_GRADIENT, NEIGHBOURS) <= FLAT)
+
+
+def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
+    """The glass among block means (n, 3), of which `flat` (n,) lie in smooth surroundings.
+
+    Glass is the brightest large mode of the flat blocks. Pure white is usually what fills unscanned areas, so it counts
+    only where no other glass shows. Without a flat mode, the brightest gaps in the tissue serve if they are neutral.
+    """
+    black, pure = colours.max(axis=1) <= BLACK, colours.min(axis=1) >= 254.5
+    scanned = colours[~black & ~pure]
+    mode = _flat_mode(colours[flat & ~black & ~pure], len(scanned) * (0.02 if pure.mean() > 0.02 else 0.002))
+    if mode is not None and np.mean(scanned.sum(axis=1) > mode.sum() + 3 * 10) < 0.05:
+        return Glass(mode, True)
+    if pure.mean() > 0.02 and pure.sum() > black.sum():
+        return Glass(np.full(3, 255.0), True)
+    brightest = np.zeros(3)
+    if len(scanned) and black.mean() < 0.6:
+        lowest = scanned.min(axis=1)
+        brightest = np.median(scanned[lowest >= np.quantile(lowest, 0.995)], axis=0).astype(float)
+    if brightest.min() < DARKEST:
+        raise IsostainError(
+            f"{name} has no bright background, so it is blank, fluorescence or underexposed. "
+            "Give a brightfield image with stained tissue."
+        )
+    if np.ptp(brightest) <= 25 and brightest.min() >= 190:
+        return Glass(brightest, True)
+    return Glass(np.full(3, max(ASSUMED, brightest.max())), False)
+
+
+def _flat_mode(colours: np.ndarray, fewest: float) -> np.ndarray | None:
+    colours = colours[(colours.min(axis=1) >= DARKEST) & (np.ptp(colours, axis=1) <= 60)]
+    grey = colours.mean(axis=1)
+    counts = np.convolve(np.bincount(np.rint(grey).astype(int), minlength=256), np.ones(5), "same")
+    if counts.max() < max(fewest, 16):
+        return None
+    start = np.flatnonzero(counts >= counts.max() / 3)[-1]
+    mode = np.median(colours[np.abs(grey - start) <= 2.5], axis=0)
+    for _ in range(10):  # mean shift
+        near = colours[np.abs(colours - mode).max(axis=1) <= RADIUS]
+        if not len(near):
+            return None
+        mode, last = np.median(near, axis=0), mode
+        if np.abs(mode - last).max() < 0.05:
+            break
+    return mode.astype(float)

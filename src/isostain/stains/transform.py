@@ -1,0 +1,118 @@
+"""A transform: a frozen function of one pixel that takes one batch's colours to another's."""
+
+import threading
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..base.values import Saved
+from ..slides.runner import run_tiles
+from ..slides.sources import Source, as_slide, is_lazy
+from .curves import DARKEST, Curve, Fit
+from .darkness import in_kind
+from .dyes import darkness_table
+from .profile import Profile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .kernel import Tables
+
+BAND = 1 << 20  # pixels of an array that one thread maps at a time
+_building = threading.Lock()
+
+
+class Transform(Saved):
+    """Separates a pixel with the source's profile, bends each amount by its curve, and mixes it with the target's.
+
+    Attributes
+    ----------
+    source, target : Profile
+    fit : str
+        The intensity fit that was used; "none" if only colours are matched.
+    curves : (Curve or None, Curve or None)
+        One for each stain; None leaves its amounts as they are.
+    notes : tuple of str
+    """
+
+    kind = "transform"
+
+    source: Profile
+    target: Profile
+    fit: Fit = "none"
+    controls: bool = False
+    curves: tuple[Curve | None, Curve | None] = (None, None)
+    notes: tuple[str, ...] = ()
+
+    def apply(self, source: Source) -> Any:
+        """Normalise an image.
+
+        Returns
+        -------
+        uint8 RGB
+            A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide` that carries
+            the target's profile.
+        """
+        rgb8 = getattr(source, "dtype", None) == np.uint8 and source.ndim == 3 and source.shape[2] == 3
+        if rgb8 and isinstance(source, np.ndarray):
+            return self._apply_array(source)
+        if rgb8 and is_lazy(source):
+            return source.rechunk({2: -1}).map_blocks(
+                self.pixels, meta=source._meta, name=f"normalised-{self.token}-{source.name}"
+            )
+        slide = as_slide(source)
+        notes = {"transform": self.to_dict(), "profile": self.target.to_dict(), "qupath": self.target.to_qupath()}
+        if "transform" in slide.notes:
+            notes["earlier"] = [*slide.notes.get("earlier", ()), slide.notes["transform"]]
+        result = slide.mapped(self.pixels, self.token).replace(name=f"{slide.name} normalised", notes=notes)
+        return in_kind(source, result)
+
+    def pixels(self, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """Normalise uint8 RGB values of any shape, on this thread."""
+        from .kernel import map_pixels
+
+        with _building:
+            tables = _tables(self)
+        return map_pixels(pixels, tables, out)
+
+    def _apply_array(self, image: np.ndarray) -> np.ndarray:
+        if image.size <= 6 * BAND:
+            return self.pixels(image)
+        out, rows = np.empty(image.shape, np.uint8), max(1, BAND // image.shape[1] // 4) * 4
+        bands = [slice(top, top + rows) for top in range(0, len(image), rows)]
+        for _ in run_tiles(lambda band: self.pixels(image[band], out[band]), bands, len(bands)):
+            pass
+        return out
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """What becomes of a few amounts of each stain."""
+        import pandas as pd
+
+        before = np.array([0.1, 0.2, 0.4, 0.6, 1.0])
+        after = [curve(before) if curve else before for curve in self.curves]
+        return pd.DataFrame({"amount": before, **dict(zip(self.source.names, after, strict=True))})
+
+    @property
+    def summary(self) -> str:
+        """What the transform does, in a sentence."""
+        fitted = [name for name, curve in zip(self.source.names, self.curves, strict=True) if curve]
+        if not fitted:
+            return "Glass and stain colours are matched; the amounts of stain are left as they are."
+        return f"Glass and stain colours are matched, and the strength of {' and '.join(fitted)} is fitted ({self.fit})."
+
+    def __repr__(self) -> str:
+        return f"<Transform {self.source.stains}: {self.summary}>"
+
+    __str__ = __repr__
+
+
+@lru_cache(maxsize=6)
+def _tables(transform: Transform) -> "Tables":
+    from .kernel import STEPS, Tables, new_memo
+
+    source, target, grid = transform.source, transform.target, np.arange(DARKEST * STEPS) / STEPS
+    amounts = darkness_table(source.white).T[:, :, None] * source.unmixing[:, None, :]
+    gains = np.array([curve(grid) - grid if curve else 0 * grid for curve in transform.curves])
+    return Tables(np.ascontiguousarray(amounts), gains, target.vectors * -np.log(10), target.white.copy(), new_memo())

@@ -1,0 +1,117 @@
+"""Estimating two stain vectors from a cloud of colours. docs/methods.md gives the formulas and their sources."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from .cloud import Cloud
+from .dyes import NAMES, TEXTBOOK, basis, colour_of, darkness, degrees, hue, norm, unit
+from .factorise import factorise, nndsvd
+from .sampling import thinned
+
+Method = Literal["macenko", "li", "li-nmf", "snmf", "li-snmf", "vahadane", "textbook"]
+FURTHEST = 25  # degrees from the textbook's vector
+CLOSEST = 10  # degrees between the two vectors; closer ones cannot separate anything
+FACTORISED = 25_000
+SPARSITY = 0.01
+VAHADANE_SPARSITY = 0.02 / np.log(10)  # 0.02 in the natural-log units of the paper
+
+
+def macenko(cloud: Cloud) -> np.ndarray:
+    """The edges of the cloud in its main plane. DAB is taken from the brown blocks alone, so rare DAB is found."""
+    dark, textbook = cloud.darkness, TEXTBOOK[cloud.stains]
+    _, axes = np.linalg.eigh(dark.T @ dark)
+    along, across = axes[:, 2] * np.sign(axes[:, 2].sum()), axes[:, 1]
+    across = across * np.sign(across @ (textbook[1] - textbook[0]))
+    angles = np.arctan2(dark @ across, dark @ along)
+    if cloud.stains == "H&E":
+        edges = np.quantile(angles, [0.01, 0.99])
+    else:  # each edge from its own stain's blocks, so that neither moves with the share of positive tissue
+        blue = hue(dark)[0] < 15
+        edges = np.array([np.quantile(angles[blue], 0.03), np.quantile(angles[cloud.second], 0.95)])
+    return np.outer(np.cos(edges), along) + np.outer(np.sin(edges), across)
+
+
+def li(cloud: Cloud) -> np.ndarray:
+    """Two-means on the circle of hues, weighted by saturation; each cluster's mean colour is a stain."""
+    dark = _balanced(cloud)
+    hues, saturation, value = cv2.cvtColor((10**-dark).astype(np.float32)[None], cv2.COLOR_RGB2HSV)[0].T
+    points = np.exp(1j * np.radians(hues))
+    start = colour_of(TEXTBOOK[cloud.stains][:2] * 0.5, np.full(3, 255)).astype(np.float32)
+    centres = np.exp(1j * np.radians(cv2.cvtColor(start[None], cv2.COLOR_RGB2HSV)[0, :, 0]))
+    for _ in range(20):
+        nearest = (points[:, None] * centres.conj()).real.argmax(axis=1)
+        weights = saturation * (nearest == np.arange(2)[:, None]) + 1e-9
+        centres = np.exp(1j * np.angle(weights @ points))
+    means = [np.degrees(np.angle(centres)) % 360, *(weights @ each / weights.sum(axis=1) for each in (saturation, value))]
+    colours = cv2.cvtColor(np.column_stack(means).astype(np.float32)[None], cv2.COLOR_HSV2RGB)[0]
+    return darkness(colours * 255, np.full(3, 255)).astype(float)
+
+
+def li_nmf(cloud: Cloud) -> np.ndarray:
+    return factorise(_balanced(cloud), li(cloud))
+
+
+def snmf(cloud: Cloud) -> np.ndarray:
+    dark = _balanced(cloud)
+    return factorise(dark, nndsvd(dark), squared_l1=SPARSITY)
+
+
+def li_snmf(cloud: Cloud) -> np.ndarray:
+    return factorise(_balanced(cloud), li(cloud), squared_l1=SPARSITY)
+
+
+def vahadane(cloud: Cloud) -> np.ndarray:
+    return factorise(_balanced(cloud), TEXTBOOK[cloud.stains][:2], l1=VAHADANE_SPARSITY)
+
+
+def _balanced(cloud: Cloud) -> np.ndarray:
+    """Blocks for the clustering methods, with up to half kept for the second stain so that a rare one has a say."""
+    second = thinned(cloud.darkness[cloud.second], FACTORISED // 2)
+    if cloud.stains == "H&E" or len(second) > len(cloud.darkness) / 5:
+        return thinned(cloud.darkness, FACTORISED)
+    return np.vstack([thinned(cloud.darkness[~cloud.second], min(FACTORISED // 2, 4 * len(second))), second])
+
+
+METHODS: dict[str, Callable[[Cloud], np.ndarray]] = {
+    "macenko": macenko, "li": li, "li-nmf": li_nmf, "snmf": snmf, "li-snmf": li_snmf, "vahadane": vahadane,
+}  # fmt: skip
+
+
+def estimate_vectors(cloud: Cloud, method: Method) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The (3, 3) stain matrix, and a note for each vector that is not purely the method's estimate."""
+    textbook, names = TEXTBOOK[cloud.stains][:2], NAMES[cloud.stains]
+    notes = [
+        f"No {name} was found, or too little to show its colour; the textbook vector stands in."
+        for name, present in zip(names, cloud.present, strict=True)
+        if not present
+    ]
+    if method == "textbook" or not any(cloud.present):
+        return TEXTBOOK[cloud.stains], tuple(notes)
+    if all(cloud.present):
+        pair = _assigned(unit(METHODS[method](cloud).clip(0)), textbook)
+    else:
+        pair, only = textbook.copy(), cloud.present.index(True)
+        pair[only] = _single(cloud.darkness[cloud.second == bool(only)])
+    for stain, name in enumerate(names):
+        if (off := degrees(pair[stain], textbook[stain])) > FURTHEST:
+            sideways = unit(pair[stain] - (pair[stain] @ textbook[stain]) * textbook[stain])
+            pair[stain] = unit(textbook[stain] + np.tan(np.radians(FURTHEST)) * sideways)
+            notes.append(f"The {name} vector lay {off:.0f}° from the textbook's and was held at {FURTHEST}°.")
+    if degrees(*pair) < CLOSEST:
+        pair = textbook
+        notes.append("The two stains could not be told apart; the textbook vectors stand in.")
+    return basis(pair), tuple(notes)
+
+
+def _single(dark: np.ndarray) -> np.ndarray:
+    """The colour of the only stain, from its darker blocks, where the tissue's own tint matters least."""
+    strength = norm(dark)
+    return unit(np.median(unit(dark[strength >= np.quantile(strength, 0.75)]), axis=0))
+
+
+def _assigned(pair: np.ndarray, textbook: np.ndarray) -> np.ndarray:
+    """The pair in the order that fits the textbook's best as a whole, even if both are nearest the same stain."""
+    return pair if (pair[0] - pair[1]) @ (textbook[0] - textbook[1]) >= 0 else pair[::-1].copy()
