@@ -65,6 +65,10 @@ class Level(ABC):
     def read(self, window: Window) -> np.ndarray:
         """The pixels of a window that lies inside the level. The caller must not change them."""
 
+    def parts(self, window: Window) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+        """The window in the pieces that it is stored in: each one's place in the window, and its pixels."""
+        yield window.within(window), self.read(window)
+
     @property
     def whole(self) -> Window:
         return Window(0, 0, *self.shape)
@@ -84,20 +88,30 @@ class TiledLevel(Level):
     def read_tile(self, row: int, column: int) -> np.ndarray:
         """One tile. It may overhang the level."""
 
+    def parts(self, window: Window) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+        columns = list(_spans(window.left, window.right, self.tile[1]))
+        for row, to_rows, from_rows in _spans(window.top, window.bottom, self.tile[0]):
+            for column, to_columns, from_columns in columns:
+                yield (to_rows, to_columns), self.read_tile(row, column)[from_rows, from_columns]
+
     def read(self, window: Window) -> np.ndarray:
-        tiles = list(window.tiles(*self.tile))
-        if len(tiles) == 1:
-            row, column, tile = tiles[0]
-            return self.read_tile(row, column)[window.within(tile)]
         pixels = np.empty((*window.shape, *self.bands), self.dtype)
-        for row, column, tile in tiles:
-            shared = tile.overlap(window)
-            pixels[shared.within(window)] = self.read_tile(row, column)[shared.within(tile)]
+        for place, part in self.parts(window):
+            if part.shape == pixels.shape:
+                return part
+            pixels[place] = part
         return pixels
 
     def tile_window(self, row: int, column: int) -> Window:
         height, width = self.tile
         return Window(row * height, column * width, (row + 1) * height, (column + 1) * width).overlap(self.whole)
+
+
+def _spans(start: int, stop: int, side: int) -> Iterator[tuple[int, slice, slice]]:
+    """Along one axis: each tile's index, and the part that it shares with a span, counted from each of the two."""
+    for edge in range(start - start % side, stop, side):
+        first, last = max(start, edge), min(stop, edge + side)
+        yield edge // side, slice(first - start, last - start), slice(first - edge, last - edge)
 
 
 class MappedLevel(Level):
@@ -135,7 +149,7 @@ class HalvedLevel(TiledLevel):
             pixels = self._recent.pop(key, None)
         if pixels is None:
             below = Window(*(2 * edge for edge in self.tile_window(row, column)))
-            pixels = halve(self.source.read(below.overlap(self.source.whole)))
+            pixels = block_means(self.source.read(below.overlap(self.source.whole)), 2)
             pixels.flags.writeable = False
         with self._lock:
             self._recent[key] = pixels
@@ -159,7 +173,3 @@ def block_means(pixels: np.ndarray, side: int) -> np.ndarray:
     """The mean of each `side` × `side` block. A partial block repeats its edge."""
     rows, columns = -(-pixels.shape[0] // side), -(-pixels.shape[1] // side)
     return cv2.resize(padded(pixels, rows * side, columns * side), (columns, rows), interpolation=cv2.INTER_AREA)
-
-
-def halve(pixels: np.ndarray) -> np.ndarray:
-    return block_means(pixels, 2)

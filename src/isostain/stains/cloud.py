@@ -50,8 +50,8 @@ def cloud_of(dark: np.ndarray, white: np.ndarray, stains: Stains, name: str) -> 
         foreign = (green < -15) | (green > 26)
         if foreign.mean() > 0.02 and foreign.sum() >= FEWEST:
             notes = (
-                f"{foreign.mean():.0%} of the stained tissue has a third colour, such as another chromogen. It was left "
-                "out of the vectors, and its amounts of haematoxylin and DAB mean nothing.",
+                f"{foreign.mean():.0%} of the stained tissue has a third colour, such as another chromogen. It was "
+                "left out of the vectors, and its amounts of haematoxylin and DAB mean nothing.",
             )
         if foreign.mean() > 0.9:
             raise IsostainError(f"{name} shows neither haematoxylin nor DAB. Only H-DAB and H&E are supported.")

@@ -11,7 +11,7 @@ from ..base.errors import IsostainError
 from ..slides.runner import read_window
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide, is_lazy
-from .dyes import darkness_table
+from .dyes import darkness
 from .fitting import profile_for
 from .profile import Profile
 
@@ -55,7 +55,7 @@ def stain_alone(source: Source, stain: str, profile: Profile | None = None) -> A
 
 
 def sda_pixels(profile: Profile, pixels: np.ndarray) -> np.ndarray:
-    return cv2.LUT(pixels, darkness_table(profile.white).clip(0).astype(np.float32)[None])
+    return darkness(pixels, profile.white)
 
 
 def amount_pixels(profile: Profile, pixels: np.ndarray) -> np.ndarray:

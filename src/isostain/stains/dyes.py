@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import cv2
 import numpy as np
 
 Stains = Literal["H-DAB", "H&E"]
@@ -37,6 +38,8 @@ def darkness_table(white: np.ndarray) -> np.ndarray:
 
 def darkness(pixels: np.ndarray, white: np.ndarray) -> np.ndarray:
     """Staining darkness (SDA) of RGB values: zero at and above the glass."""
+    if pixels.dtype == np.uint8 and pixels.ndim == 3:
+        return cv2.LUT(pixels, darkness_table(white).clip(0).astype(np.float32)[None])
     return np.log10(np.maximum(white.astype(np.float32) / np.maximum(pixels, 1), 1), dtype=np.float32)
 
 
@@ -48,8 +51,8 @@ def colour_of(dark: np.ndarray, white: np.ndarray) -> np.ndarray:
 def hue(dark: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The direction of SDA values as two angles in degrees, `brown` and `green`.
 
-    `brown` runs in the textbook H-DAB plane from haematoxylin (0) past grey (18) to DAB (37). `green` leaves that plane:
-    real H-DAB lies between -10 and 20, eosin and red chromogens below, green ink above.
+    `brown` runs in the textbook H-DAB plane from haematoxylin (0) past grey (18) to DAB (37). `green` leaves the
+    plane: real H-DAB lies between -10 and 20, eosin and red chromogens below, green ink above.
     """
     first, _, normal = TEXTBOOK["H-DAB"].astype(np.float32)
     along, across, out = (dark @ axis for axis in (first, np.cross(normal, first), normal))

@@ -9,7 +9,7 @@ from pydantic import Field
 from ..base.errors import IsostainError
 from ..base.files import PathLike, read_text
 from ..base.values import Value
-from ..slides.regions import as_regions
+from ..slides.region_sources import as_regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from .cloud import cloud_of
@@ -24,7 +24,9 @@ PROFILE_SUFFIXES = (".json", ".txt")
 class ProfileSettings(Value):
     stains: Stains = Field("H-DAB", title="Stains", description="Haematoxylin with DAB, or haematoxylin and eosin.")
     method: Method = Field(
-        "macenko", title="Vector method", description="How the stains' colours are estimated. Macenko suits most slides."
+        "macenko",
+        title="Vector method",
+        description="How the stains' colours are estimated. Macenko suits most slides.",
     )
 
 

@@ -1,15 +1,17 @@
 """The transform's inner loop.
 
 A transform is a function of 24 bits, and a slide uses few of them. Each colour is worked out exactly when first met
-and remembered in a table of 2²⁴ words. Untouched pages of the table cost neither time nor memory, so a small image
-waits for nothing. Threads may race on an entry, but they write the same word.
+and remembered in a table of 2²⁴ words. The system provides its pages as they are touched, so a small image waits
+for nothing. Threads may race on an entry, but they write the same word.
 """
 
-import mmap
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+
+from ..base.words import load_word, store_word
 
 STEPS = 2048  # entries of a curve's table for each unit of amount
 KNOWN = 1 << 24
@@ -21,11 +23,6 @@ class Tables(NamedTuple):
     vectors: np.ndarray  # (3, 3) of the target, times -ln 10
     white: np.ndarray  # (3,) of the target
     memo: np.ndarray
-
-
-def new_memo() -> np.ndarray:
-    private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
-    return np.frombuffer(mmap.mmap(-1, 4 << 24, **private), np.uint32)  # type: ignore[arg-type]
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
@@ -48,42 +45,50 @@ def _work_out(key: int, amounts: np.ndarray, gains: np.ndarray, vectors: np.ndar
 
 
 @numba.njit(
-    "void(Array(uint32, 1, 'C', readonly=True, aligned=False), uint32[::1], "
+    "void(Array(uint8, 2, 'A', readonly=True), uint8[:, :], "
     "float64[:, :, ::1], float64[:, ::1], float64[:, ::1], float64[::1], uint32[::1])",
     nogil=True,
     cache=True,
 )
-def _map_words(
-    source: np.ndarray,
-    out: np.ndarray,
+def _map_rows(
+    rows: np.ndarray,
+    outs: np.ndarray,
     amounts: np.ndarray,
     gains: np.ndarray,
     vectors: np.ndarray,
     white: np.ndarray,
     memo: np.ndarray,
 ) -> None:
-    """Four pixels are three 32-bit words."""
-    for group in range(source.size // 3):
-        i = group * 3
-        a, b, c = np.int64(source[i]), np.int64(source[i + 1]), np.int64(source[i + 2])
-        k0, k1, k2, k3 = a & 0xFFFFFF, a >> 24 | (b & 0xFFFF) << 8, b >> 16 | (c & 0xFF) << 16, c >> 8
-        p, q, r, s = memo[k0], memo[k1], memo[k2], memo[k3]
-        if not p & q & r & s & KNOWN:
-            for key in (k0, k1, k2, k3):
-                if not memo[key]:
-                    memo[key] = _work_out(key, amounts, gains, vectors, white)
-            p, q, r, s = memo[k0], memo[k1], memo[k2], memo[k3]
-        out[i] = p & 0xFFFFFF | q << 24
-        out[i + 1] = q >> 8 & 0xFFFF | r << 16
-        out[i + 2] = r >> 16 & 0xFF | s << 8
+    """The bytes of each row must be contiguous."""
+    for row in range(len(rows)):
+        source, out, i, size = rows[row], outs[row], 0, rows.shape[1]
+        while i < size:
+            # Known colours go four at a time. Each word spills a byte into the next pixel, which is written after it.
+            while i + 12 < size:
+                p, q = memo[load_word(source, i) & 0xFFFFFF], memo[load_word(source, i + 3) & 0xFFFFFF]
+                r, s = memo[load_word(source, i + 6) & 0xFFFFFF], memo[load_word(source, i + 9) & 0xFFFFFF]
+                if not p & q & r & s & KNOWN:
+                    break
+                store_word(out, i, p)
+                store_word(out, i + 3, q)
+                store_word(out, i + 6, r)
+                store_word(out, i + 9, s)
+                i += 12
+            key = np.int64(source[i]) | np.int64(source[i + 1]) << 8 | np.int64(source[i + 2]) << 16
+            if not memo[key]:
+                memo[key] = _work_out(key, amounts, gains, vectors, white)
+            word = memo[key]
+            out[i], out[i + 1], out[i + 2] = word & 255, word >> 8 & 255, word >> 16 & 255
+            i += 3
 
 
-def map_pixels(pixels: np.ndarray, tables: Tables, out: np.ndarray | None = None) -> np.ndarray:
-    """Transform uint8 RGB pixels of any shape. `out` must be contiguous and start on a multiple of four bytes."""
-    source = np.ascontiguousarray(pixels).reshape(-1)
-    out = np.empty(pixels.shape, np.uint8) if out is None else out
-    flat, whole = out.reshape(-1), source.size // 12 * 12
-    _map_words(source[:whole].view("<u4"), flat[:whole].view("<u4"), *tables)
-    if rest := source.size - whole:
-        flat[whole:] = map_pixels(np.resize(source[whole:], 12), tables)[:rest]
+def map_parts(tables: Tables, out: np.ndarray, parts: Iterable[tuple[Any, np.ndarray]]) -> np.ndarray:
+    """For each (place, pixels), write the transformed pixels to ``out[place]``. All are y-x-RGB uint8."""
+    for place, pixels in parts:
+        into = out[place]
+        if pixels.dtype != np.uint8 or pixels.shape != into.shape:
+            raise ValueError(f"expected uint8 {into.shape}, not {pixels.dtype} {pixels.shape}")
+        if pixels.size:
+            packed = pixels if pixels.strides[1:] == (3, 1) else pixels.copy()
+            _map_rows(packed.reshape(len(into), -1), into.reshape(len(into), -1), *tables)
     return out

@@ -1,7 +1,5 @@
 """Matching one profile to another, with the rules that keep normalisation from inventing stain."""
 
-from typing import Any
-
 import numpy as np
 from pydantic import Field
 
@@ -58,7 +56,9 @@ def match(profile: Profile, target: Profile, controls: bool = DEFAULT.controls, 
     """
     settings, source, target = MatchSettings(controls=controls, fit=fit), as_profile(profile), as_profile(target)
     if source.stains != target.stains:
-        raise IsostainError(f"The source is {source.stains} and the target {target.stains}. Choose a target of the same stains.")
+        raise IsostainError(
+            f"The source is {source.stains} and the target {target.stains}. Choose a target of the same stains."
+        )
     fit, notes = settings.fit, []
     sampled = len(source.pixels) and len(target.pixels)
     if fit == "auto":

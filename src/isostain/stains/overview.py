@@ -10,9 +10,11 @@ from ..slides.level import HalvedLevel, Level, MappedLevel, Window, block_means
 from ..slides.runner import read_window
 from ..slides.slide import Slide
 from .dyes import darkness, norm
-from .glass import BLACK, NEIGHBOURS, find_glass, flat_blocks
+from .glass import BLACK, NEIGHBOURS, Glass, find_glass, flat_blocks
 
 FAINTEST = 0.025  # the norm of SDA under which nothing is tissue
+COSTLIEST_OVERVIEW = 1 << 27  # stored pixels
+WIDEST_BLACK = 160  # level-0 pixels; a wider black area is not a cluster of dark nuclei
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +26,24 @@ class Overview:
     downsample: tuple[float, float]
     name: str
 
-    @cached_property
+    @property
     def white(self) -> np.ndarray:
+        return self.glass.white
+
+    @cached_property
+    def glass(self) -> Glass:
         blocks = self.pixels.astype(np.float32)
         step = 1 + blocks[..., 0].size // 100_000
-        return find_glass(blocks.reshape(-1, 3)[::step], flat_blocks(blocks).ravel()[::step], self.name).white
+        return find_glass(blocks.reshape(-1, 3)[::step], flat_blocks(blocks).ravel()[::step], self.name)
+
+    @cached_property
+    def unscanned(self) -> np.ndarray:
+        return unscanned(self.pixels, max(3, round(WIDEST_BLACK / min(self.downsample))))
 
     @cached_property
     def strength(self) -> np.ndarray:
         """The norm of SDA, with unscanned black as zero."""
-        return np.where(unscanned(self.pixels), 0, norm(darkness(self.pixels, self.white)))
+        return np.where(self.unscanned, 0, norm(darkness(self.pixels, self.white)))
 
     @cached_property
     def tissue(self) -> np.ndarray:
@@ -52,14 +62,14 @@ class Overview:
 
 
 def overview_of(slide: Slide, window: Window | None = None, side: int = 1024) -> Overview:
-    """An overview of between `side` and twice `side` pixels, or of all there are."""
+    """An overview of about `side` pixels across, or of all there are."""
     window = window or slide.pyramid[0].whole
     level = slide.level_for(max(window.shape) / side)
     down, across = slide.downsample(level)
     part = Window(
         int(window.top / down), int(window.left / across), int(window.bottom / down) + 1, int(window.right / across) + 1
     ).overlap(level.whole)
-    factor = max(1, max(part.shape) // side)
+    factor = max(1, round(max(part.shape) / side))
     pixels = read_window(level, part, f"Looking at {slide.name}")
     pixels = block_means(pixels, factor) if factor > 1 else pixels
     return Overview(pixels, (part.top * down, part.left * across), (down * factor, across * factor), slide.name)
@@ -73,7 +83,7 @@ def overview_cost(slide: Slide) -> int:
     return level.shape[0] * level.shape[1]
 
 
-def unscanned(pixels: np.ndarray, least: int = 9) -> np.ndarray:
+def unscanned(pixels: np.ndarray, least: int) -> np.ndarray:
     """Black areas of `least` pixels across or more, with their blurred edges. Near-black nuclei are smaller."""
     black = cv2.inRange(pixels, (0, 0, 0), (BLACK, BLACK, BLACK))
     if not cv2.countNonZero(black):

@@ -10,13 +10,14 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..slides.level import Level, Window, block_means
-from ..slides.regions import Regions, bounds_of, rasterise
+from ..slides.raster import bounds_of, box_of, rasterise
+from ..slides.regions import Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from .dyes import Stains, darkness, norm
 from .glass import Glass, find_glass, flat_blocks
 from .ink import ink_blocks
-from .overview import FAINTEST, overview_cost, overview_of, unscanned
+from .overview import COSTLIEST_OVERVIEW, FAINTEST, overview_cost, overview_of, unscanned
 
 BLOCK = 4  # vectors come from the means of 4 × 4 pixels, which hold less noise and fewer JPEG artefacts
 CROP = 256
@@ -27,7 +28,6 @@ PIXELS = 100_000  # kept for fitting, and as many again held out
 BLOCKS = 150_000
 SQUARE = 64  # the side of the chequerboard that parts fitting pixels from held-out ones
 FEWEST_BLOCKS = 100
-COSTLIEST_OVERVIEW = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,6 @@ class Crop:
     blocks: np.ndarray
     tissue: np.ndarray
     fitting: np.ndarray  # the rest is held out
-    region: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,10 @@ class Sample:
         for crop, blocks in zip(self.crops, places, strict=True):
             count = round(len(blocks) * BLOCK**2 * share)
             picks = ((np.arange(count) + rng.random(count)) * len(blocks) * BLOCK**2 / max(count, 1)).astype(int)
-            (row, column), (y, x) = divmod(blocks[picks // BLOCK**2], crop.tissue.shape[1]), divmod(picks % BLOCK**2, BLOCK)
+            (row, column), (y, x) = (
+                divmod(blocks[picks // BLOCK**2], crop.tissue.shape[1]),
+                divmod(picks % BLOCK**2, BLOCK),
+            )
             height, width = crop.window.shape
             parts.append(crop.pixels[(row * BLOCK + y).clip(0, height - 1), (column * BLOCK + x).clip(0, width - 1)])
         return np.concatenate(parts)
@@ -108,7 +110,7 @@ def sample_tissue(slides: Sequence[Slide], regions: Sequence[Regions], stains: S
 
 def _too_little(name: str) -> IsostainError:
     return IsostainError(
-        f"Too little tissue was found in {name}: it is blank, or has under {FEWEST_BLOCKS * BLOCK**2:,} stained pixels. "
+        f"Too little tissue in {name}: it is blank, or has under {FEWEST_BLOCKS * BLOCK**2:,} stained pixels. "
         "Choose a larger image or region with stained tissue."
     )
 
@@ -133,7 +135,7 @@ def _read_slide(slide: Slide, regions: Regions, count: int) -> list[_Read]:
     try:
         inside = [_Read(r.window, r.pixels, r.blocks[r.inside], r.inside, r.flat[r.inside]) for r in reads]
         flat = np.concatenate([each.blocks[each.flat] for each in inside])
-        bare = np.count_nonzero(np.abs(flat - _glass(inside, slide.name).white).max(axis=1) < 4)
+        bare = int(np.count_nonzero(np.abs(flat - _glass(inside, slide.name).white).max(axis=1) < 4))
     except IsostainError:
         bare = 0
     if bare < 0.05 * sum(np.count_nonzero(each.inside) for each in reads):  # look further for the glass
@@ -144,16 +146,14 @@ def _read_slide(slide: Slide, regions: Regions, count: int) -> list[_Read]:
 def _read(level: Level, area: shapely.Geometry, window: Window) -> _Read:
     pixels = np.ascontiguousarray(level.read(window))
     blocks = block_means(pixels.astype(np.float32), BLOCK)
-    moved = shapely.transform(area & _box(window.grown(BLOCK)), lambda xy: xy - (window.left, window.top))
+    moved = shapely.transform(area & box_of(window.grown(BLOCK)), lambda xy: xy - (window.left, window.top))
     inside = rasterise(moved, Window(0, 0, *blocks.shape[:2]), (BLOCK, BLOCK))
     return _Read(window, pixels, blocks, inside, flat_blocks(blocks))
 
 
-def _box(window: Window) -> shapely.Polygon:
-    return shapely.box(window.left, window.top, window.right, window.bottom)
-
-
-def _choose_windows(slide: Slide, area: shapely.Geometry, count: int) -> tuple[list[Window], Callable[[], list[Window]]]:
+def _choose_windows(
+    slide: Slide, area: shapely.Geometry, count: int
+) -> tuple[list[Window], Callable[[], list[Window]]]:
     """Cells of a grid that hold tissue, evenly spread, and a function that finds cells of bare glass."""
     level = slide.pyramid[0]
     side = level.tile[0] if level.tile[0] == level.tile[1] and 128 <= level.tile[0] <= 320 else CROP
@@ -216,6 +216,9 @@ def _tissue_crops(slide: Slide, reads: Sequence[_Read], white: np.ndarray, stain
     crops = []
     for read, strength in zip(reads, strengths, strict=True):
         if (tissue := strength > least).any():
-            y, x = ((np.arange(size) * BLOCK + start) // SQUARE for size, start in zip(tissue.shape, read.window, strict=False))
+            y, x = (
+                (np.arange(size) * BLOCK + start) // SQUARE
+                for size, start in zip(tissue.shape, read.window, strict=False)
+            )
             crops.append(Crop(slide, read.window, read.pixels, read.blocks, tissue, (y[:, None] + x) % 2 == 0))
     return crops

@@ -1,12 +1,14 @@
 """A transform: a frozen function of one pixel that takes one batch's colours to another's."""
 
 import threading
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..base.values import Saved
+from ..slides.level import Level, MappedLevel, Window
 from ..slides.runner import run_tiles
 from ..slides.sources import Source, as_slide, is_lazy
 from .curves import DARKEST, Curve, Fit
@@ -16,8 +18,6 @@ from .profile import Profile
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from .kernel import Tables
 
 BAND = 1 << 20  # pixels of an array that one thread maps at a time
 _building = threading.Lock()
@@ -65,23 +65,25 @@ class Transform(Saved):
         notes = {"transform": self.to_dict(), "profile": self.target.to_dict(), "qupath": self.target.to_qupath()}
         if "transform" in slide.notes:
             notes["earlier"] = [*slide.notes.get("earlier", ()), slide.notes["transform"]]
-        result = slide.mapped(self.pixels, self.token).replace(name=f"{slide.name} normalised", notes=notes)
-        return in_kind(source, result)
+        pyramid = tuple(_NormalisedLevel(level, self) for level in slide.pyramid)
+        return in_kind(source, slide.replace(pyramid=pyramid, name=f"{slide.name} normalised", notes=notes))
 
-    def pixels(self, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """Normalise uint8 RGB values of any shape, on this thread."""
-        from .kernel import map_pixels
+    def pixels(self, pixels: np.ndarray) -> np.ndarray:
+        """Normalise uint8 RGB values shaped (n, 3) or (y, x, 3), on this thread."""
+        image = pixels[None] if pixels.ndim == 2 else pixels
+        return self._fill(np.empty((*image.shape[:2], 3), np.uint8), [(..., image)]).reshape(pixels.shape)
 
+    def _fill(self, out: np.ndarray, parts: Iterable[tuple[Any, np.ndarray]]) -> np.ndarray:
         with _building:
-            tables = _tables(self)
-        return map_pixels(pixels, tables, out)
+            fill = _kernel_for(self)
+        return fill(out, parts)
 
     def _apply_array(self, image: np.ndarray) -> np.ndarray:
         if image.size <= 6 * BAND:
             return self.pixels(image)
-        out, rows = np.empty(image.shape, np.uint8), max(1, BAND // image.shape[1] // 4) * 4
+        out, rows = np.empty(image.shape, np.uint8), max(1, BAND // image.shape[1])
         bands = [slice(top, top + rows) for top in range(0, len(image), rows)]
-        for _ in run_tiles(lambda band: self.pixels(image[band], out[band]), bands, len(bands)):
+        for _ in run_tiles(lambda band: self._fill(out, [(band, image[band])]), bands, len(bands)):
             pass
         return out
 
@@ -100,7 +102,9 @@ class Transform(Saved):
         fitted = [name for name, curve in zip(self.source.names, self.curves, strict=True) if curve]
         if not fitted:
             return "Glass and stain colours are matched; the amounts of stain are left as they are."
-        return f"Glass and stain colours are matched, and the strength of {' and '.join(fitted)} is fitted ({self.fit})."
+        return (
+            f"Glass and stain colours are matched, and the strength of {' and '.join(fitted)} is fitted ({self.fit})."
+        )
 
     def __repr__(self) -> str:
         return f"<Transform {self.source.stains}: {self.summary}>"
@@ -108,11 +112,23 @@ class Transform(Saved):
     __str__ = __repr__
 
 
-@lru_cache(maxsize=6)
-def _tables(transform: Transform) -> "Tables":
-    from .kernel import STEPS, Tables, new_memo
+class _NormalisedLevel(MappedLevel):
+    """Maps each decoded tile straight to its place, which saves a pass over the pixels."""
+
+    def __init__(self, source: Level, transform: Transform) -> None:
+        super().__init__(source, transform.pixels, transform.token)
+        self.transform = transform
+
+    def read(self, window: Window) -> np.ndarray:
+        return self.transform._fill(np.empty((*window.shape, 3), np.uint8), self.source.parts(window))
+
+
+@lru_cache(maxsize=4)  # each holds up to 64 MB
+def _kernel_for(transform: Transform) -> Callable[..., np.ndarray]:
+    from .kernel import STEPS, Tables, map_parts
 
     source, target, grid = transform.source, transform.target, np.arange(DARKEST * STEPS) / STEPS
-    amounts = darkness_table(source.white).T[:, :, None] * source.unmixing[:, None, :]
+    amounts = np.ascontiguousarray(darkness_table(source.white).T[:, :, None] * source.unmixing[:, None, :])
     gains = np.array([curve(grid) - grid if curve else 0 * grid for curve in transform.curves])
-    return Tables(np.ascontiguousarray(amounts), gains, target.vectors * -np.log(10), target.white.copy(), new_memo())
+    memo = np.zeros(1 << 24, np.uint32)
+    return partial(map_parts, Tables(amounts, gains, target.vectors * -np.log(10), target.white.copy(), memo))

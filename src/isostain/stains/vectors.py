@@ -45,7 +45,10 @@ def li(cloud: Cloud) -> np.ndarray:
         nearest = (points[:, None] * centres.conj()).real.argmax(axis=1)
         weights = saturation * (nearest == np.arange(2)[:, None]) + 1e-9
         centres = np.exp(1j * np.angle(weights @ points))
-    means = [np.degrees(np.angle(centres)) % 360, *(weights @ each / weights.sum(axis=1) for each in (saturation, value))]
+    means = [
+        np.degrees(np.angle(centres)) % 360,
+        *(weights @ each / weights.sum(axis=1) for each in (saturation, value)),
+    ]
     colours = cv2.cvtColor(np.column_stack(means).astype(np.float32)[None], cv2.COLOR_HSV2RGB)[0]
     return darkness(colours * 255, np.full(3, 255)).astype(float)
 

@@ -59,28 +59,33 @@ class TiffLevel(FileLevel):
             if np.add(each.dataoffsets, each.databytecounts, dtype=np.int64).max() > file.tiff.filehandle.size:
                 raise _truncated(path)
         self.is_jpeg = page.compression == COMPRESSION.JPEG and page.samplesperpixel == 3 and page.planarconfig == 1
-        self.decode_segment = page.decode
+        self.decode_segment, self.colour_space = page.decode, ""
 
     def decode(self, row: int, column: int) -> np.ndarray:
-        places = range(row * self.columns + column, len(self.page.dataoffsets), self.rows * self.columns)
-        height, width = self.tile_window(row, column).shape
-        planes = [self._segment(page, place)[:height, :width] for page in self.pages for place in places]
-        pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
-        if pixels.shape != (height, width, *self.bands):
-            raise ValueError("the tile has the wrong size")
+        place = row * self.columns + column
+        if self.is_jpeg:
+            pixels = self._segment(self.pages[0], place)
+        else:
+            places = range(place, len(self.page.dataoffsets), self.rows * self.columns)
+            planes = [self._segment(page, place) for page in self.pages for place in places]
+            pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+        if pixels.shape[:2] != self.tile and np.less(pixels.shape[:2], self.tile_window(row, column).shape).any():
+            raise ValueError("the tile is too small")
         return pixels
 
     def _segment(self, page: Any, place: int) -> np.ndarray:
-        if not page.databytecounts[place]:  # sparse files leave out what was not scanned
+        if not (count := int(page.databytecounts[place])):  # sparse files leave out what was not scanned
             samples = self.page.samplesperpixel if self.page.planarconfig == 1 else 1
             return np.full((*self.tile, samples), UNSCANNED if self.dtype == np.uint8 else 0, self.dtype)
-        data = self.file.read(int(page.dataoffsets[place]), int(page.databytecounts[place]))
+        data = self.file.read(int(page.dataoffsets[place]), count)
         if not self.is_jpeg:
             return self.decode_segment(data, place, jpegtables=page.jpegtables)[0][0]
         if b"\xff\xd9" not in data[-16:] and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
             raise ValueError("the JPEG data has no end")  # the decoder would fill the rest with grey
-        space = jpeg_colour_space(data, self.page.photometric)
-        return imagecodecs.jpeg8_decode(data, tables=page.jpegtables, colorspace=space, outcolorspace="RGB")
+        space = self.colour_space or jpeg_colour_space(data, self.page.photometric)
+        pixels = imagecodecs.jpeg8_decode(data, tables=page.jpegtables, colorspace=space, outcolorspace="RGB")
+        self.colour_space = space
+        return pixels
 
 
 class StripLevel(FileLevel):
@@ -125,7 +130,13 @@ def jpeg_colour_space(data: bytes, photometric: int) -> str:
 def read(path: Path) -> Slide:
     file = _File(path)
     page = file.tiff.pages.first
-    if page.is_ndpi or page.is_scn or page.is_bif or page.is_philips or page.compression == COMPRESSION.APERIO_JP2000_YCBC:
+    if (
+        page.is_ndpi
+        or page.is_scn
+        or page.is_bif
+        or page.is_philips
+        or page.compression == COMPRESSION.APERIO_JP2000_YCBC
+    ):
         from . import vendor
 
         return vendor.read(path)

@@ -8,7 +8,6 @@ from ...base.errors import IsostainError
 from ...base.files import PathLike, staged
 from ...base.values import Value
 from ..sources import Source, as_slide
-from .pyramid import Layout, stream_pyramid
 
 SUFFIXES = (".ome.tif", ".ome.tiff", ".tif", ".tiff", ".ome.zarr", ".zarr")
 
@@ -50,6 +49,8 @@ def write_slide(
     mpp : float, optional
         µm per pixel, overriding what the source states.
     """
+    from .pyramid import Layout, stream_pyramid
+
     settings, path, slide = ExportSettings(quality=quality, lossless=lossless), Path(path), as_slide(slide, mpp)
     name, layout = path.name.lower(), Layout.of(slide.pyramid[0])
     if not name.endswith(SUFFIXES):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..level import TILE, Level, Window, halve, halved_shape, padded
+from ..level import TILE, Level, Window, halved_shape, padded
 from ..runner import run_tiles
+from .halving import halve_into
 
 Place = tuple[int, int, int]  # level, row, column
 Encoder = Callable[[np.ndarray], bytes]
@@ -126,8 +127,7 @@ def _build(
         pixels = np.empty((min(side, height - row * side), min(side, width - column * side), 3), np.uint8)
         for y, children in enumerate(layout.children(place)):
             for x, child in enumerate(children):
-                pixels[y * half : (y + 1) * half, x * half : (x + 1) * half] = halve(
-                    _build(child, layout, finished, emit)
-                )
+                quarter = pixels[y * half : (y + 1) * half, x * half : (x + 1) * half]
+                halve_into(_build(child, layout, finished, emit), quarter)
         emit(place, padded(pixels, side, side))
     return pixels

@@ -24,6 +24,7 @@ from ..slide import Slide
 from .pyramid import Layout, Place, Sink
 
 OME = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
+FLUSH = 4 << 20  # the disk is asked to start on each such run of bytes while later tiles are encoded
 
 
 @contextmanager
@@ -32,11 +33,14 @@ def tiff_sink(path: Path, slide: Slide, layout: Layout, quality: int | None, ome
     _write_directories(path, slide, layout, quality, ome)
     places = [np.zeros((2, *layout.grid(level)), np.uint64) for level in range(len(layout.shapes))]
     with path.open("r+b") as file:
-        file.seek(0, os.SEEK_END)
+        end = file.seek(0, os.SEEK_END)
 
         def put(place: Place, data: bytes) -> None:
-            places[place[0]][:, place[1], place[2]] = file.tell(), len(data)
-            file.write(data)
+            nonlocal end
+            places[place[0]][:, place[1], place[2]] = end, len(data)
+            start, end = end, end + file.write(data)
+            if start // FLUSH < end // FLUSH and hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(file.fileno(), start // FLUSH * FLUSH, FLUSH, os.POSIX_FADV_DONTNEED)
 
         yield Sink(_deflate if quality is None else partial(_jpeg, quality), put)
     with tifffile.TiffFile(path, mode="r+b") as tiff:

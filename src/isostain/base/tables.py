@@ -1,0 +1,61 @@
+"""Writing tables so that text stays text and numbers keep their decimal point."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .errors import IsostainError
+from .files import PathLike, staged
+
+FORMULA = ("=", "+", "-", "@", "\t", "\r")
+CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # XML cannot hold these
+
+
+def write_table(
+    table: Any | Mapping[str, Any], path: PathLike, overwrite: bool = False, inputs: Iterable[Path] = ()
+) -> Path:
+    """Write a result's table, or a DataFrame, as ``.csv`` or ``.xlsx``. A dict of them becomes a workbook's sheets.
+
+    In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    path = Path(path).expanduser()
+    given = table if isinstance(table, Mapping) else {"scores": table}
+    sheets = {name: each if isinstance(each, pd.DataFrame) else each.table for name, each in given.items()}
+    if path.suffix.lower() not in (".csv", ".xlsx") or (len(sheets) > 1 and path.suffix.lower() == ".csv"):
+        raise IsostainError(f"Cannot write this as {path.name}. End the name in .xlsx, or in .csv for a single table.")
+    with staged(path, overwrite, inputs) as part:
+        if path.suffix.lower() == ".csv":
+            (only,) = sheets.values()
+            only.map(_inert).rename(columns=_inert).to_csv(part, index=False, encoding="utf-8-sig", lineterminator="\n")
+        else:
+            _write_workbook(sheets, part)
+    return path
+
+
+def _inert(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA) else value
+
+
+def _write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    for name, table in sheets.items():
+        if len(table) >= 1 << 20:
+            raise IsostainError(f"The table {name} has more rows than a workbook can hold. Save it as .csv.")
+        sheet = book.create_sheet(name)
+        sheet.freeze_panes = "A2"
+        for values in (table.columns, *table.itertuples(index=False)):
+            cells = []
+            for value in values:
+                text = isinstance(value, str)
+                cell = WriteOnlyCell(sheet, CONTROL.sub(" ", value) if text else None if pd.isna(value) else value)
+                if text:
+                    cell.data_type = "s"
+                cells.append(cell)
+            sheet.append(cells)
+    book.save(path)

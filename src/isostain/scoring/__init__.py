@@ -1,0 +1,1 @@
+"""Scores: stained area, nuclei, membranes and the clinical scales."""

@@ -1,0 +1,44 @@
+"""Between outlines and pixels."""
+
+import numpy as np
+import shapely
+
+from .level import Window
+
+
+def bounds_of(geometry: shapely.Geometry) -> Window:
+    left, top, right, bottom = geometry.bounds
+    return Window(int(np.floor(top)), int(np.floor(left)), int(np.ceil(bottom)), int(np.ceil(right)))
+
+
+def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[float, float] = (1, 1)) -> np.ndarray:
+    """Which pixels of a level's window have their centre in the geometry. Any tiling gives the same answer."""
+    height, width = window.shape
+    polygons = shapely.get_parts(shapely.get_parts(geometry))
+    points, ring = shapely.get_coordinates(shapely.get_rings(polygons), return_index=True)
+    x, y = (points / downsample[::-1] - 0.5).T
+    edge = np.flatnonzero(ring[:-1] == ring[1:])
+    first, last = (
+        np.ceil(pick(y[edge], y[edge + 1])).clip(window.top, window.bottom).astype(int)
+        for pick in (np.minimum, np.maximum)
+    )
+    count = last - first
+    edge, rows = np.repeat(edge, count), np.arange(count.sum()) + np.repeat(first - count.cumsum() + count, count)
+    crossing = x[edge] + (rows - y[edge]) * (x[edge + 1] - x[edge]) / (y[edge + 1] - y[edge])
+    columns = np.ceil(crossing).clip(window.left, window.right).astype(int)
+    # A valid outline crosses each row an even number of times, so runs alternate between outside and inside.
+    changes = np.sort((rows - window.top) * width + columns - window.left)
+    runs = np.diff(changes, prepend=0, append=height * width)
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
+
+
+def outline_of(mask: np.ndarray) -> shapely.Geometry:
+    """The area that a mask covers, along its pixels' edges."""
+    rows, columns = np.nonzero(np.diff(mask.astype(np.int8), axis=1, prepend=0, append=0))
+    return shapely.union_all(shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)).simplify(0)
+
+
+def box_of(window: Window, downsample: tuple[float, float] = (1, 1)) -> shapely.Polygon:
+    """A level's window in level-0 coordinates."""
+    down, across = downsample
+    return shapely.box(window.left * across, window.top * down, window.right * across, window.bottom * down)
