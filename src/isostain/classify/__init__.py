@@ -1,0 +1,1 @@
+"""Classifiers that users teach: of nuclei, regions and textures."""
