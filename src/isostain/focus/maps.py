@@ -1,0 +1,141 @@
+"""Blur over a slide's tissue as a grid of cells, measured in full or from samples."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+import shapely
+
+from ..base.errors import IsostainError
+from ..slides.level import Level, Window, block_means
+from ..slides.raster import bounds_of, outline_of, rasterise
+from ..slides.runner import run_tiles
+from ..slides.scaled import at_resolution, known_mpp
+from ..slides.slide import Slide
+from ..stains.glass import ASSUMED, BLACK
+from ..stains.overview import FAINTEST
+from ..stains.tissue import Survey, Tile
+from .edges import CELL, edge_widths, wavelet_indices
+
+MPP, COARSEST = 0.5, 0.55
+SAMPLE = 2 * CELL
+GREY = np.array([0.299, 0.587, 0.114])
+LEAST_TISSUE = 0.25  # of a cell
+
+
+@dataclass(frozen=True, eq=False)
+class CellMap:
+    """Values on a grid, NaN where there is none. `window` is their place in the grid; `scale` is a cell's size."""
+
+    values: np.ndarray
+    window: Window
+    scale: tuple[float, float]
+
+    @property
+    def origin(self) -> tuple[float, float]:
+        return self.window.top * self.scale[0], self.window.left * self.scale[1]
+
+    def inside(self, geometry: shapely.Geometry) -> np.ndarray:
+        """The values whose cells have their centre in an area. An area too small for that gets the cell it lies in."""
+        if geometry.is_empty:
+            return np.empty(0, np.float32)
+        cells = shapely.transform(geometry, lambda xy: xy / self.scale[::-1])
+        part = bounds_of(cells).overlap(self.window)
+        if 0 in part.shape:
+            return np.empty(0, np.float32)
+        mask = rasterise(cells, part)
+        if not mask.any():
+            mask = rasterise(cells.representative_point().buffer(0.5, cap_style="square"), part)
+        values = self.values[part.within(self.window)][mask]
+        return np.asarray(values[~np.isnan(values)])
+
+    def outline(self, mask: np.ndarray) -> shapely.Geometry:
+        """The area of some cells, in level-0 pixels."""
+        return shapely.transform(outline_of(mask), lambda xy: xy * self.scale[::-1] + self.origin[::-1])
+
+    def smoothed(self, side: int) -> "CellMap":
+        """Each value as the median of those in the square around it."""
+        squares = np.lib.stride_tricks.sliding_window_view(
+            np.pad(self.values, side // 2, constant_values=np.nan), (side, side)
+        )
+        values = self.values.copy()
+        for row, near in zip(values, squares, strict=True):
+            known = ~np.isnan(row)
+            ranked = np.sort(near[known].reshape(-1, side * side))  # NaN sorts last
+            row[known] = ranked[np.arange(len(ranked)), (np.isfinite(ranked).sum(axis=1) - 1) // 2]
+        return CellMap(values, self.window, self.scale)
+
+
+def focus_level(slide: Slide) -> Level:
+    """The slide at about 0.5 µm/px. Pixels near that size are used as they are, since interpolation blurs."""
+    if (mpp := known_mpp(slide, "Measuring focus")) > COARSEST * 1.001:
+        raise IsostainError(
+            f"{slide.name} has {mpp:.3g} µm per pixel, too coarse to judge focus. "
+            f"Use a scan at 20× or more (up to {COARSEST} µm per pixel), or correct mpp."
+        )
+    return at_resolution(slide, MPP, 0.12)
+
+
+def full_maps(survey: Survey, wavelet: bool) -> list[CellMap]:
+    """The edge width in µm of every cell of tissue, and the wavelet index if that is wanted."""
+    level = focus_level(survey.slide)
+    side = math.lcm(level.aligned(512), CELL)
+    tiles = survey.tiles(level, side if side <= 1024 else 1024)
+    windows = [tile.window for tile in tiles]
+    return _measure(survey, level, tiles, windows, CELL, wavelet)
+
+
+def sampled_maps(survey: Survey, wavelet: bool, count: int) -> list[CellMap]:
+    """The same from about `count` small squares, each of which stands for a larger cell."""
+    level, overview = focus_level(survey.slide), survey.overview
+    area = survey.regions.area(survey.slide).area
+    if overview and survey.glass:
+        area = min(area, overview.tissue.sum() * math.prod(overview.downsample))
+    side = SAMPLE * math.ceil(math.sqrt(max(area, 1) / math.prod(survey.slide.downsample(level)) / count) / SAMPLE)
+    while len(tiles := survey.tiles(level, side)) > 2 * count:  # scattered tissue touches many cells
+        side += SAMPLE * math.ceil(side / SAMPLE / 3)
+    return _measure(survey, level, tiles, [_sample_of(survey, tile) for tile in tiles], side, wavelet)
+
+
+def _sample_of(survey: Survey, tile: Tile) -> Window:
+    """The square of a tile that lies in a region, has the most tissue, and is nearest the middle."""
+    window, (down, across) = tile.window, tile.downsample
+    squares = Window(*(edge // SAMPLE for edge in window[:2]), *(-(-edge // SAMPLE) for edge in window[2:]))
+    y, x = (np.arange(part.start, part.stop + 1) * SAMPLE for part in squares.slices)
+    merit = -0.01 * np.hypot(*np.meshgrid(np.linspace(-1, 1, len(x) - 1), np.linspace(-1, 1, len(y) - 1)))
+    if survey.overview:
+        merit += survey.overview.share_in(survey.overview.tissue, y * down, x * across)
+    if all(part.geometry is not None for part in tile.parts):
+        scale = SAMPLE * down, SAMPLE * across
+        merit += 2 * np.any([rasterise(survey.rows[part.row].geometry, squares, scale) for part in tile.parts], axis=0)
+    row, column = divmod(int(merit.argmax()), merit.shape[1])
+    return Window(*(int(edge) for edge in (y[row], x[column], y[row + 1], x[column + 1]))).overlap(window)
+
+
+def _measure(
+    survey: Survey, level: Level, tiles: list[Tile], windows: list[Window], cell: int, wavelet: bool
+) -> list[CellMap]:
+    slide, (down, across) = survey.slide, survey.slide.downsample(level)
+    places = [Window(*(e // cell for e in t.window[:2]), *(-(-e // cell) for e in t.window[2:])) for t in tiles]
+    corners = np.array(places or [Window(0, 0, 1, 1)])
+    grid = Window(*corners[:, :2].min(axis=0).tolist(), *corners[:, 2:].max(axis=0).tolist())
+    maps = np.full((1 + wavelet, *grid.shape), np.nan, np.float32)
+    glass = float(survey.glass.white @ GREY) if survey.glass else ASSUMED
+    work = partial(_cells, level, glass * 10 ** (-FAINTEST / 3**0.5), wavelet, cell > CELL)
+    for place, found in zip(places, run_tiles(work, windows, len(windows), f"Focus of {slide.name}"), strict=True):
+        maps[:, *place.within(grid)] = found
+    maps[0] *= across * known_mpp(slide, "Measuring focus")
+    return [CellMap(values, grid, (down * cell, across * cell)) for values in maps]
+
+
+def _cells(level: Level, palest: float, wavelet: bool, as_one: bool, window: Window) -> np.ndarray:
+    grey = cv2.cvtColor(level.read(window), cv2.COLOR_RGB2GRAY)
+    blocks = block_means(block_means(grey, 2), 2)
+    share = block_means(((blocks < palest) & (blocks > BLACK)).astype(np.float32), CELL // 4)
+    found = np.array([edge_widths(grey), wavelet_indices(grey)] if wavelet else [edge_widths(grey)])
+    judged = (share >= LEAST_TISSUE) & ~np.isnan(found[0])
+    if as_one and judged.any():
+        return np.asarray(np.median(found[:, judged], axis=1)[:, None, None])
+    return np.where(judged, found, np.nan)[:, :1, :1] if as_one else np.where(judged, found, np.nan)
