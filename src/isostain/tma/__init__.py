@@ -1,0 +1,1 @@
+"""Tissue microarrays: finding and naming cores, maps of cases, and summaries by case."""

@@ -1,0 +1,83 @@
+"""Scores of replicate cores, summarised by case."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..base.errors import IsostainError
+
+GROUPS = ("batch", "marker", "stage", "case", "tissue")
+PLACES = ("row", "column", "y", "x", "radius")
+COUNTS = ("cells", "nuclei", "positive", "negative")
+CELLS = ("cells", "nuclei")
+WEIGHTS = {"mean_dab": ("positive_px",), "percent_positive": CELLS, "h_score": CELLS}
+CLASSES = ("grade", "allred")  # ordinal, so a mean is no score
+
+
+def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """One row a case, as if its scored cores were one piece of tissue.
+
+    Areas and counts are added. LI and QS are pooled over the area that they are a share of, the percent positive and
+    the H-score over the cells. Grades and Allred scores give their lowest and highest. Any other number is averaged.
+    Cores with no score are left out; a case with none has no score, and says so. Cores with no case are not listed.
+
+    Parameters
+    ----------
+    scores : result or DataFrame
+        A row a core, with a column ``case``.
+    by : list of str, optional
+        By default those of batch, marker, stage, case and tissue that the table has. Add ``slide`` to keep slides apart.
+    weights : dict, optional
+        For other scores, the column to weight each by.
+
+    Returns
+    -------
+    DataFrame
+        The groups, cores, cores_scored, the scores (the main ones also as ``_min`` and ``_max``), and a note.
+
+    Examples
+    --------
+    >>> by_case(iso.score_area(slide, grid))[["case", "cores_scored", "li", "qs"]]
+    """
+    table = scores if isinstance(scores, pd.DataFrame) else scores.table
+    if "case" not in table or not (known := table["case"].fillna("").astype(str) != "").any():
+        raise IsostainError("No core has a case ID. Import a map or set the cases, and score again.")
+    table, by = table[known].reset_index(drop=True), list(by or (name for name in GROUPS if name in table))
+    if absent := [name for name in (*by, *(weights or {}).values()) if name not in table]:
+        raise IsostainError(f"The scores have no column {absent[0]}. Choose from {', '.join(table)}.")
+    values = table.drop(columns=[*by, *PLACES, "case"], errors="ignore").select_dtypes("number").astype(float)
+    sums = [name for name in values if _adds_up(name) or name in (weights or {}).values()]
+    rates = [name for name in values if name not in sums]
+    scored = values[rates or sums].notna().any(axis=1)
+    values = values.where(scored)
+    keys = [table[name] for name in by]
+
+    def grouped(column: pd.Series) -> Any:
+        return column.groupby(keys, sort=False, dropna=False)
+
+    out = {"cores": grouped(scored).size(), "cores_scored": grouped(scored).sum()}
+    for name in rates:
+        weight = values[weights[name]] if weights and name in weights else _weight(name, values)
+        weight = weight.where(values[name].notna())
+        if not name.startswith(CLASSES):
+            out[name] = grouped(values[name] * weight).sum(min_count=1) / grouped(weight).sum().replace(0, np.nan)
+        if name.startswith(CLASSES) or name in ("li", "percent_positive", "h_score"):
+            out |= {f"{name}_min": grouped(values[name]).min(), f"{name}_max": grouped(values[name]).max()}
+    out |= {name: grouped(values[name]).sum(min_count=1) for name in sums}
+    summary = pd.DataFrame(out).reset_index()
+    return summary.assign(note=np.where(summary.cores_scored > 0, "", "no core has a score"))
+
+
+def _adds_up(name: str) -> bool:
+    return name in COUNTS or name.endswith(("_px", "_mm2"))
+
+
+def _weight(name: str, values: pd.DataFrame) -> pd.Series:
+    if name in ("li", "qs") and {"li", "tissue_px", "positive_px", "negative_px"} <= set(values):
+        # LI is a share of the tissue or of the nuclei, and the table shows which.
+        of_tissue = np.isclose(values.li * values.tissue_px, 100 * values.positive_px, rtol=1e-3) | values.li.isna()
+        return values.tissue_px if of_tissue.all() else values.positive_px + values.negative_px
+    column = next((each for each in WEIGHTS.get(name, ()) if each in values), None)
+    return values[column] if column else pd.Series(1.0, values.index)

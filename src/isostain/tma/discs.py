@@ -1,0 +1,155 @@
+"""Finding discs of tissue in an overview. Everything here is in the overview's pixels, y first."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+SMALLEST = 3.5  # radius
+HAZIEST = 0.06  # the norm of SDA
+RING = 1.3  # outer radius of the glass expected around a core, in radii
+REACH = 1.3  # radii; tissue further from the centre is not the core's
+# By the share of a core that a patch fills: the detail ÷ darkness under which it is a smudge out of focus.
+SMOOTHEST = (0.45, 0.75), (0.2, 0.1)
+SURE, WHOLE = 0.7, 0.45  # of the usual contrast: a core beyond doubt, and a core if it is no smudge
+LEAST_FRAGMENT = 0.08  # of a core's area
+
+
+def over_glass(darkness: np.ndarray, side: float) -> np.ndarray:
+    """Darkness less the haze that fills a square of `side` pixels, so that shading and mountant are not tissue."""
+    square = np.ones((round(side) | 1,) * 2, np.uint8)
+    haze = cv2.morphologyEx(cv2.blur(darkness, (3, 3)), cv2.MORPH_OPEN, square)
+    return np.asarray((darkness - np.minimum(haze, HAZIEST)).clip(0))
+
+
+def tissue_in(darkness: np.ndarray) -> np.ndarray:
+    """1 for tissue and 0 for glass. The threshold follows the staining down to the noise of the glass."""
+    smooth = cv2.GaussianBlur(darkness, (0, 0), 0.7)
+    sample = smooth[::2, ::2]
+    floor = np.clip(4 * np.quantile(sample, 0.2), 0.008, 0.04)
+    stained = sample[sample > floor]
+    threshold = max(floor, min(0.25 * np.median(stained), 0.025)) if stained.size else floor
+    return np.asarray(smooth > threshold, np.float32)
+
+
+def likeliest_radius(tissue: np.ndarray) -> float:
+    """The radius at which the most discs stand out from their surroundings."""
+
+    def evidence(radius: float) -> float:
+        small = shrunk(tissue, 4 / radius)
+        contrast = _contrast(small, 4)
+        return float(((contrast[_maxima(contrast, 4, 0.3)] - 0.3) ** 2).sum() * radius)
+
+    rough = max(
+        SMALLEST * 1.2 ** np.arange(max(1, np.log(min(tissue.shape) / 2 / SMALLEST) / np.log(1.2))), key=evidence
+    )
+    return float(max(rough * 1.04 ** np.arange(-3, 4), key=evidence))
+
+
+def shrunk(image: np.ndarray, factor: float) -> np.ndarray:
+    size = [max(1, round(side * factor)) for side in image.shape[::-1]]
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
+
+
+@dataclass(frozen=True, eq=False)
+class Discs:
+    """The search for cores of one radius."""
+
+    darkness: np.ndarray
+    stained: np.ndarray
+    radius: float
+
+    @cached_property
+    def usual_contrast(self) -> float:
+        """That of a good core of this slide: about 0.9, or 0.5 where the cores touch."""
+        contrast = _contrast(self.stained.astype(np.float32), self.radius)
+        peaks = contrast[_maxima(contrast, self.radius, 0.3)]
+        return float(np.quantile(peaks, 0.75)) if peaks.size else 1
+
+    @cached_property
+    def tissue(self) -> np.ndarray:
+        """What is stained, less specks and whatever is long and holds no disc, such as a coverslip's edge."""
+        mask = self.stained.astype(np.uint8)
+        long, wide = round(8 * self.radius) | 1, round(self.radius) | 1
+        thin = mask - cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((wide, wide), np.uint8))
+        for shape in ((1, long), (long, 1)):
+            mask &= ~cv2.morphologyEx(thin, cv2.MORPH_OPEN, np.ones(shape, np.uint8))
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
+        keep = np.hypot(stats[:, cv2.CC_STAT_WIDTH], stats[:, cv2.CC_STAT_HEIGHT]) < 6 * self.radius
+        keep[labels[_contrast(mask.astype(np.float32), self.radius) > SURE * self.usual_contrast]] = True
+        keep &= stats[:, cv2.CC_STAT_AREA] > 0.01 * self.radius**2
+        return np.asarray(keep[labels] & (mask > 0), np.float32)
+
+    @cached_property
+    def _detail(self) -> np.ndarray:
+        return np.abs(self.darkness - cv2.GaussianBlur(self.darkness, (0, 0), self.radius / 8))
+
+    def whole(self) -> np.ndarray:
+        """The centres (n, 2) of cores that are complete enough to be believed anywhere."""
+        contrast = _contrast(self.tissue, self.radius) / self.usual_contrast
+        centres = _peaks(contrast, 1.5 * self.radius, WHOLE)
+        sure = contrast[tuple(centres.astype(int).T)] > SURE
+        return centres[sure | np.array([self._sharp(centre, self.tissue) for centre in centres], bool)]
+
+    def fragments(self, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The centres of what tissue lies outside the whole cores, and the share of a core that each would fill."""
+        rest = self.outside(whole)
+        weights = _disc(self.radius)
+        cover = cv2.filter2D(rest, -1, weights / weights.sum(), borderType=cv2.BORDER_CONSTANT)
+        centres = _peaks(cv2.GaussianBlur(cover, (0, 0), self.radius / 4), 1.3 * self.radius, LEAST_FRAGMENT)
+        centres = centres[np.array([self._sharp(centre, rest) for centre in centres], bool)]
+        return centres, cover[tuple(centres.astype(int).T)]
+
+    def outside(self, centres: np.ndarray) -> np.ndarray:
+        """The tissue that belongs to none of these cores."""
+        rest = self.tissue.copy()
+        for y, x in centres.astype(int).tolist():
+            cv2.circle(rest, (x, y), round(1.2 * self.radius), 0, -1)
+        return rest
+
+    def reach(self, centre: np.ndarray, others: np.ndarray) -> float:
+        """The radius of a circle that holds a core's tissue, with a small margin."""
+        points = np.argwhere(self.tissue[box := self._box(centre, REACH)]) + [each.start for each in box]  # noqa: RUF005
+        distance = np.hypot(*(points - centre).T)
+        own = distance < REACH * self.radius
+        for other in others[np.hypot(*(others - centre).T) < 3 * self.radius]:
+            own &= distance <= np.hypot(*(points - other).T)
+        furthest = np.quantile(distance[own], 0.98) if own.any() else 0
+        return float(max(furthest, self.radius) * 1.05)
+
+    def _box(self, centre: np.ndarray, radii: float) -> tuple[slice, ...]:
+        return tuple(slice(max(0, int(at - radii * self.radius)), int(at + radii * self.radius) + 1) for at in centre)
+
+    def _sharp(self, centre: np.ndarray, tissue: np.ndarray) -> bool:
+        box = self._box(centre, 1.1)
+        least = np.interp(tissue[box].sum() / (np.pi * self.radius**2), *SMOOTHEST)
+        return bool((self._detail[box] * tissue[box]).sum() > least * (self.darkness[box] * tissue[box]).sum())
+
+
+def _disc(radius: float, half: int = 0) -> np.ndarray:
+    half = half or int(radius * RING) + 1
+    return np.asarray((radius + 0.5 - np.hypot(*np.ogrid[-half : half + 1, -half : half + 1])).clip(0, 1), np.float32)
+
+
+def _contrast(tissue: np.ndarray, radius: float) -> np.ndarray:
+    """The share of tissue in a disc around each pixel, less that in the ring around the disc."""
+    disc = _disc(radius)
+    ring = _disc(radius * RING, len(disc) // 2) - disc
+    return np.asarray(cv2.filter2D(tissue, -1, disc / disc.sum() - ring / ring.sum()))
+
+
+def _maxima(image: np.ndarray, within: float, least: float) -> np.ndarray:
+    side = 2 * int(within) + 1
+    return np.asarray((image >= cv2.dilate(image, np.ones((side, side), np.uint8))) & (image > least))
+
+
+def _peaks(image: np.ndarray, apart: float, least: float) -> np.ndarray:
+    """The maxima (n, 2), highest first, each further than `apart` from any higher one."""
+    points = np.argwhere(_maxima(image, apart / 4, least))
+    taken, kept = np.zeros(image.shape, np.uint8), []
+    for y, x in points[np.argsort(-image[tuple(points.T)], kind="stable")].tolist():
+        if not taken[y, x]:
+            kept.append((y, x))
+            cv2.circle(taken, (x, y), round(apart), 1, -1)
+    return np.array(kept, float).reshape(-1, 2)

@@ -1,0 +1,208 @@
+"""Reading a laboratory's map of cases, drawn as a grid or written as a list."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+from ..base.errors import IsostainError
+from ..base.files import PathLike
+from ..base.sheets import Cells, Row, fold, number, only_sheet, read_sheets, read_table
+from ..base.values import Value
+from .grid import MOST_LINES
+from .naming import plain
+
+Holds = Literal["case", "tissue"]
+IDS = ("case", "patient", "accession", "sample", "specimen", "donor", "study", "block", "unique")
+CONTENT = {
+    "case": [*(f"{name} {end}" for name in IDS for end in ("", "id", "no", "number")), "id"],
+    "tissue": ["tissue type", "organ", "type", "site"],
+}
+POSITION = {"row": ["row no", "row number", "tma row"], "column": ["col", "column no", "column number", "tma column"]}
+NAME = {"core": ["core name", "position", "core position", "spot", "tma core", "core id", "name", "region"]}
+EMPTY = frozenset(["", "-", "–", "—", "x", "empty", "blank", "na", "n/a", "#n/a"])
+
+
+class Entry(Value):
+    """What a map says of one core, which is given by its row and column (from 0) or by its name."""
+
+    row: int = 0
+    column: int = 0
+    core: str = ""
+    case: str = ""
+    tissue: str = ""
+
+
+class CaseMap(Value):
+    """A map as it was read. `notes` say which lines were passed over."""
+
+    entries: tuple[Entry, ...]
+    holds: tuple[Holds, ...]
+    name: str = "The map"
+    notes: tuple[str, ...] = ()
+
+    def translated(self, path: PathLike, code: str = "core id", worksheet: str | None = None) -> "CaseMap":
+        """Replace the map's short codes by the case IDs that a second sheet lists beside its column `code`."""
+        table = read_table(path, {"code": [code], "case": CONTENT["case"]}, {"tissue": CONTENT["tissue"]}, worksheet)
+        known: dict[str, dict[str, str]] = {}
+        for row in table.rows:
+            values = {name: row[name] for name in table.columns if name != "code"}
+            if row["code"] and known.setdefault(row["code"], values) != values:
+                raise IsostainError(f"{row.where} gives {row['code']} a second meaning. Keep one of them.")
+        if lacking := next((each.case for each in self.entries if each.case and each.case not in known), None):
+            raise IsostainError(f"{table.name} does not list {lacking}, which is on the map. Add a row for it.")
+        entries = tuple(each.replace(**known.get(each.case, {})) for each in self.entries)
+        return self.replace(entries=entries, holds=tuple(n for n in CONTENT if n in (*self.holds, *table.columns)))
+
+
+def read_map(path: PathLike, worksheet: str | None = None, holds: Holds = "case") -> CaseMap:
+    """Read case IDs and tissue types from a CSV, TSV, XLSX or .qpmap file.
+
+    A list has a header with ``case`` or ``tissue``, and with ``row`` and ``column`` or ``core``. Any other sheet is a
+    grid with a cell for each core, with or without a row and a column of headings.
+
+    Parameters
+    ----------
+    path : path
+    worksheet : str, optional
+        By default the only one, or the only one with "map" or "layout" in its title.
+    holds : {"case", "tissue"}
+        What the cells of a grid are.
+
+    Examples
+    --------
+    >>> grid = apply_map(grid, read_map("block 12.xlsx"), Placement(orientation="flipped left-right"))
+    """
+    sheets = read_sheets(path, worksheet)
+    cells = only_sheet([each for each in sheets if re.search("map|layout", each.title, re.I)] or sheets, path)
+    found = _list(cells) or _grid(cells, holds)
+    if not any(each.case or each.tissue for each in found.entries):
+        raise IsostainError(f"{cells.name} holds no case ID or tissue type. Check the file and the worksheet.")
+    if any(max(values) - min(values) >= MOST_LINES for values in zip(*((e.row, e.column) for e in found.entries))):  # noqa: B905
+        raise IsostainError(f"{cells.name} spans over {MOST_LINES} rows or columns, which is the limit. Check it.")
+    return found
+
+
+def _list(cells: Cells) -> CaseMap | None:
+    where = next((each for each in (POSITION, NAME) if cells.header(each) is not None), None)
+    what = next((name for name in CONTENT if cells.header({name: CONTENT[name]} | (where or {})) is not None), None)
+    if not where or not what:
+        if where is POSITION or (what and cells.header({"case": ["case id"]}) is not None and len(cells.rows[0]) < 4):
+            raise IsostainError(
+                f"{cells.name} looks like a list but lacks a column. It needs case or tissue, and core or row and column."
+            )
+        return None
+    table = cells.table(where | {what: CONTENT[what]}, CONTENT)
+    holds = tuple(name for name in CONTENT if name in table.columns)
+    entries: dict[object, Entry] = {}
+    notes = []
+    for row in table.rows:
+        values = {name: _content(row[name]) for name in holds}
+        filled = [text for text in row.cells.values() if text]
+        if (
+            len(filled) == 1
+            and " " in filled[0]
+            and not any(values.values())
+            and not re.fullmatch(r"\w+ \d+", filled[0])
+        ):
+            notes.append(f"Line {row.line} was read as a remark.")
+            continue
+        if not all(row[name] for name in where):
+            raise IsostainError(f"{row.where} lacks its {' or '.join(where)}. Fill it in, or remove the line.")
+        entry = Entry(**values, **({"core": row["core"]} if where is NAME else {n: _index(row, n) for n in where}))
+        earlier = entries.setdefault((entry.row, entry.column, plain(entry.core)), entry)
+        if (earlier.case, earlier.tissue) != (entry.case, entry.tissue):
+            raise IsostainError(
+                f"{row.where} repeats a core with other values. Keep one line a core, one array a sheet."
+            )
+    return CaseMap(entries=tuple(entries.values()), holds=holds, name=cells.name, notes=tuple(notes))
+
+
+def _index(row: Row, column: str) -> int:
+    index = _count(row[column]) if row[column].isalpha() else number(row[column], f"{row.where}, column {column}")
+    if index is None or index % 1:
+        raise IsostainError(f"{row.where}: {row[column]!r} is not a {column}. Write a whole number or a letter.")
+    return int(index)
+
+
+def _count(heading: str) -> int | None:
+    """1 for "A", "1", "Row A" or "Col 1"."""
+    text = re.sub(r"^(row|column|col)(?=.)", "", fold(heading))
+    if re.fullmatch("[a-z]{1,2}", text):
+        return sum((ord(letter) - ord("a") + 1) * 26**power for power, letter in enumerate(reversed(text)))
+    return int(text) if re.fullmatch("[0-9]{1,4}", text) else None
+
+
+def _headings(line: Sequence[str]) -> list[int]:
+    """The positions in a line of a run such as A, B, C or 3, 2, 1 that is all it holds, but for a corner cell."""
+    filled = [at for at, text in enumerate(line) if text]
+    for run in (filled, filled[1:]):
+        counts = [count for at in run if (count := _count(line[at])) is not None]
+        steps = {after - before for before, after in pairwise(counts)}
+        if len(counts) == len(run) > 1 and steps in ({1}, {-1}) and min(counts) <= 1:
+            return run
+    return []
+
+
+def _grid(cells: Cells, holds: Holds) -> CaseMap:
+    rows = [list(row) for row in cells.rows]
+    wide = max(sum(map(bool, row)) for row in rows) > 2
+    for order in (rows, rows[::-1]):
+        for row in filter(any, order):
+            texts = [text for text in row if text]
+            if not wide or not _is_remark(texts):
+                break
+            row[:] = [""] * len(row)
+    top, bottom, left, right = _extent(rows)
+    passed = [
+        line
+        for at, (line, row) in enumerate(zip(cells.lines, cells.rows, strict=True))
+        if any(row) and not top <= at < bottom
+    ]
+    entries = [
+        Entry(row=row - top, column=column - left, **{holds: _content(rows[row][column])})
+        for row in range(top, min(bottom, top + MOST_LINES + 1))
+        for column in range(left, right)
+        if rows[row][column] or (row, column) in ((top, left), (bottom - 1, right - 1))
+    ]
+    notes = [f"Line {line} was read as a title, remark or heading." for line in passed]
+    return CaseMap(entries=tuple(entries), holds=(holds,), name=cells.name, notes=tuple(notes))
+
+
+def _is_remark(texts: list[str]) -> bool:
+    """Words alone on their line. A merged cell repeats them; replicates repeat only short IDs."""
+    words = len(texts[0].split())
+    return (len(texts) == 1 and words > 1) or (len(set(texts)) == 1 and words > 2) or texts[0].endswith(":")
+
+
+def _extent(rows: list[list[str]]) -> tuple[int, int, int, int]:
+    """The first and past-the-last row and column of the cores, inside any headings."""
+    down, across = (
+        [at for at, row in enumerate(rows) if any(row)],
+        [at for at, column in enumerate(zip(*rows, strict=True)) if any(column)],
+    )
+    if not down:
+        return 0, 0, 0, 0
+    left = across[0]
+    for top in down[:10]:
+        over, beside = _headings(["", *rows[top][left + 1 :]]), _headings([row[left] for row in rows[top + 1 :]])
+        corner = _count(rows[top][left]) is None
+        if over and beside and corner:
+            return top + 1 + beside[0], top + 2 + beside[-1], left + over[0], left + over[-1] + 1
+    # Headings on one side only: letters, or numbers where the IDs are not numbers.
+    top, bottom, right = down[0], down[-1] + 1, across[-1] + 1
+    if _heads(rows[top], [text for row in rows[top + 1 :] for text in row]):
+        top += 1
+    elif _heads([row[left] for row in rows], [text for row in rows for text in row[left + 1 :]]):
+        left += 1
+    return top, bottom, left, right
+
+
+def _heads(line: list[str], others: list[str]) -> bool:
+    run, others = _headings(line), [text for text in others if _content(text)]
+    alike = [text for text in others if run and _count(text) is not None and text.isdigit() == line[run[0]].isdigit()]
+    return bool(run and others and not alike)
+
+
+def _content(text: str) -> str:
+    return "" if text.casefold() in EMPTY else text
