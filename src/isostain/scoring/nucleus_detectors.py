@@ -1,12 +1,14 @@
 """Finding the centres and outlines of nuclei in one patch of a slide."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Literal
 
 import cv2
 import numpy as np
 from pydantic import Field
+from scipy.spatial import KDTree
 from scipy.special import erfc
 
 from ..base.values import Value
@@ -19,16 +21,16 @@ from ..stains.profile import Profile
 from . import nucleus_kernels as kernels
 
 WORKING_MPP, TYPICAL_DIAMETER = 0.5, 8.0
-HALO = 96  # pixels: the filters' reach, then a rival peak's, then a neighbour's
+HALO = 120  # pixels: the filters' reach, then a rival peak's, then a neighbour's
 GRID = 8  # patches start on multiples of this, so that halving them agrees everywhere
 
 # Lengths are in µm, for nuclei of the typical diameter.
-KNEE = 0.8  # amounts are compressed above this, so that black nuclei do not drown pale ones
+KNEE, CEILING = 0.53, 0.67  # amounts saturate around the knee, so that black nuclei do not drown pale ones
 DAB_WEIGHT, DAB_WASH = 0.45, 0.05
 FAINTEST_SLOPE = 0.06
-RINGS = ((3.1, 1.0), (5.2, 0.8))  # radius and weight
-BLOB = 2.7
-LEAST_RESPONSE = 0.16
+SMALL_RING, LARGE_RINGS = 3.1, np.array([4.6, 6.0, 7.8])  # radii
+SMALL_BLOB, LARGE_BLOB = 2.7, 4.2  # σ
+LEAST_RESPONSE = 0.17
 APART, RIVALS, DIP = 3.2, 7, 0.95
 
 
@@ -95,21 +97,23 @@ class Patch:
         gain = self.settings.sensitivity / KNEE
         weight = DAB_WEIGHT if self.settings.nuclear_dab and self.profile.stains == "H-DAB" else 0.0
         density = kernels.density(self.pixels, self.table * np.float32(gain), weight, DAB_WASH * gain)
-        return smooth(np.log(density, out=density), 0.8 / self.step)
+        return smooth(np.tanh(density, out=density), 0.8 / self.step) * np.float32(CEILING)
+
+    def rings(self, radii: Sequence[float], faintest: float = FAINTEST_SLOPE) -> list[np.ndarray]:
+        """At half size, for each radius: the share of a ring along which the signal rises inwards."""
+        closing = kernels.convergence(self.signal, faintest * self.step)
+        return [kernels.filtered(closing, _disc(radius / 2 / self.step, 0.5 / self.step)) for radius in radii]
 
     @cached_property
     def votes(self) -> list[np.ndarray]:
-        """At half size, for each ring: the share of it along which the signal rises inwards."""
-        closing = kernels.convergence(self.signal, FAINTEST_SLOPE * self.step)
-        return [kernels.filtered(closing, _disc(radius / 2 / self.step, 0.5 / self.step)) for radius, _ in RINGS]
+        return self.rings([SMALL_RING, *LARGE_RINGS])
 
     @cached_property
-    def response(self) -> np.ndarray:
-        """At half size: high at the centres of nuclei."""
-        sigma = BLOB / 2 / self.step
-        blob = cv2.Laplacian(smooth(halved(self.signal), sigma), -1, scale=-(sigma**2))
-        small, large = (vote * np.float32(weight) for vote, (_, weight) in zip(self.votes, RINGS, strict=True))
-        return np.asarray(np.maximum(small, large) + blob)
+    def responses(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two half-size maps, high at the centres of small nuclei and of large ones."""
+        half, sigmas = halved(self.signal), np.array([SMALL_BLOB, LARGE_BLOB]) / 2 / self.step
+        small, large = (cv2.Laplacian(smooth(half, sigma), -1, scale=-(sigma**2)) for sigma in sigmas)
+        return self.votes[0] + small, reduce(np.maximum, self.votes[1:]) + large
 
     def within(self, window: Window, points: np.ndarray) -> np.ndarray:
         """Which points lie in a window of the level."""
@@ -125,6 +129,7 @@ class Patch:
 
     def outlined(self, centres: np.ndarray, signal: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The centres that lie in the window, and the lengths of their rays. The others only take up room."""
+        centres = np.unique(centres, axis=0)
         own = np.flatnonzero(self.within(self.window, centres))
         room = kernels.room_around(centres, own)
         return centres[own], kernels.trace(self.signal if signal is None else signal, centres[own], room)
@@ -144,10 +149,20 @@ def detect(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
     """The centres and rays of the nuclei in a patch's window."""
     if patch.settings.method == "fauzi":
         return _by_adaptive_threshold(patch)
-    centres = patch.peaks(patch.response, LEAST_RESPONSE)
+    small, large = patch.responses
+    spots, wholes = patch.peaks(small, LEAST_RESPONSE), patch.peaks(large, LEAST_RESPONSE, 5.0)
+    # A large nucleus replaces the spots inside it, unless one of them is the clearer nucleus.
+    radius = LARGE_RINGS[np.argmax([at_half(vote, wholes) for vote in patch.votes[1:]], axis=0)] * 1.15 / patch.step
+    pairs = KDTree(wholes).sparse_distance_matrix(KDTree(spots), radius.max(initial=0), output_type="ndarray")
+    pairs = pairs[pairs["v"] <= radius[pairs["i"]]]
+    strength, wins = np.r_[at_half(small, spots), at_half(large, wholes)], np.ones(len(spots) + len(wholes), bool)
+    whole, spot = pairs["i"] + len(spots), pairs["j"]
+    wins[whole[strength[whole] <= strength[spot]]] = False
+    wins[spot[wins[whole]]] = False
+    centres = np.vstack([spots, wholes])
     # At the slide's edge a sliver and its mirror image look like a whole nucleus.
-    clear = patch.within(patch.level.whole.grown(-2), centres) | (at_half(patch.response, centres) > 2 * LEAST_RESPONSE)
-    return patch.outlined(centres[clear])
+    wins &= patch.within(patch.level.whole.grown(-2), centres) | (strength > 2 * LEAST_RESPONSE)
+    return patch.outlined(centres[wins])
 
 
 def at_half(half: np.ndarray, points: np.ndarray) -> np.ndarray:

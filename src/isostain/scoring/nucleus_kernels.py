@@ -14,15 +14,15 @@ kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 @kernel
 def density(pixels: np.ndarray, table: np.ndarray, weight: float, wash: float) -> np.ndarray:
-    """One plus the first stain plus `weight` times what the second has above `wash`. `table` is (3, 256, 2)."""
+    """The first stain plus `weight` times what the second has above `wash`. `table` is (3, 256, 2)."""
     out = np.empty(pixels.shape[:2], np.float32)
-    zero, one, weight32, wash32 = np.float32(0), np.float32(1), np.float32(weight), np.float32(wash)
+    zero, weight32, wash32 = np.float32(0), np.float32(weight), np.float32(wash)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             r, g, b = pixels[y, x, 0], pixels[y, x, 1], pixels[y, x, 2]
             first = table[0, r, 0] + table[1, g, 0] + table[2, b, 0]
             second = table[0, r, 1] + table[1, g, 1] + table[2, b, 1]
-            out[y, x] = one + max(first + weight32 * max(second - wash32, zero), zero)
+            out[y, x] = max(first + weight32 * max(second - wash32, zero), zero)
     return out
 
 
@@ -132,12 +132,12 @@ def rays_of(image: np.ndarray, y: float, x: float, out: np.ndarray) -> None:
 
 @kernel
 def room_around(centres: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """How far each ray of the chosen centres runs before another centre is nearer. Centres come row by row."""
+    """How far each ray of the chosen centres runs before another centre is nearer. Centres are sorted by y."""
     room = np.full((len(chosen), RAYS), float(LONGEST))
     for index, own in enumerate(chosen):
         for way in (-1, 1):
             other = own + way
-            while 0 <= other < len(centres) and abs(centres[other, 0] - centres[own, 0]) < 2 * LONGEST + 2:
+            while 0 <= other < len(centres) and abs(centres[other, 0] - centres[own, 0]) < 2 * LONGEST:
                 dy, dx = centres[other, 0] - centres[own, 0], centres[other, 1] - centres[own, 1]
                 far = dy * dy + dx * dx
                 if far < 4 * LONGEST * LONGEST:
