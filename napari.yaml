@@ -1,1 +1,30 @@
 name: napari-isostain
+display_name: IsoStain
+schema_version: 0.2.1
+categories: [Image Processing, Measurement, IO, Visualization]
+contributions:
+  commands:
+    - {id: napari-isostain.read, title: Open a slide, python_name: "isostain.gui.reader:get_reader"}
+    - {id: napari-isostain.write_lossless, title: Write a lossless pyramid, python_name: "isostain.gui.writers:write_lossless"}
+    - {id: napari-isostain.write_ome_jpeg, title: Write a JPEG OME-TIFF, python_name: "isostain.gui.writers:write_jpeg"}
+    - {id: napari-isostain.write_tiff_jpeg, title: Write a JPEG TIFF, python_name: "isostain.gui.writers:write_jpeg"}
+    - {id: napari-isostain.demo, title: Two control TMAs, python_name: "isostain.gui.reader:demo_layers"}
+    - {id: napari-isostain.normalise, title: Normalise, python_name: "isostain.gui.panels.normalise:NormalisePanel"}
+    - {id: napari-isostain.vectors, title: Stain vectors, python_name: "isostain.gui.panels.vectors:VectorsPanel"}
+    - {id: napari-isostain.darkness, title: Staining darkness, python_name: "isostain.gui.panels.darkness:DarknessPanel"}
+  readers:
+    - command: napari-isostain.read
+      accepts_directories: true
+      filename_patterns: ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.qptiff", "*.ndpi", "*.mrxs", "*.scn",
+        "*.bif", "*.dcm", "*.vms", "*.vmu", "*.svslide", "*.png", "*.jpg", "*.jpeg", "*.zarr"]
+  # Lossless comes first: napari takes the first writer that fits when none is chosen.
+  writers:
+    - {command: napari-isostain.write_lossless, display_name: Lossless pyramid, layer_types: [image], filename_extensions: [.ome.tif, .tif, .ome.zarr]}
+    - {command: napari-isostain.write_ome_jpeg, display_name: JPEG pyramid for QuPath, layer_types: [image], filename_extensions: [.ome.tif]}
+    - {command: napari-isostain.write_tiff_jpeg, display_name: JPEG pyramid for OpenSlide, layer_types: [image], filename_extensions: [.tif]}
+  sample_data:
+    - {command: napari-isostain.demo, key: control-tmas, display_name: Two control TMAs}
+  widgets:
+    - {command: napari-isostain.normalise, display_name: Normalise}
+    - {command: napari-isostain.vectors, display_name: Stain vectors}
+    - {command: napari-isostain.darkness, display_name: Staining darkness}

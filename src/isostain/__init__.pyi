@@ -3,6 +3,9 @@ from .base.errors import IsostainError as IsostainError
 from .base.progress import watch as watch
 from .base.tables import write_table as write_table
 from .classify.nucleus_model import train_nuclei as train_nuclei
+from .classify.region_map import find_regions as find_regions
+from .classify.region_model import train_regions as train_regions
+from .classify.texture import train_texture as train_texture
 from .focus.blur import measure_focus as measure_focus
 from .focus.rescans import compare_scans as compare_scans
 from .gui.layers import show as show
@@ -19,9 +22,11 @@ from .stains.darkness import sda as sda
 from .stains.darkness import separate as separate
 from .stains.darkness import stain_alone as stain_alone
 from .stains.fitting import fit_profile as fit_profile
+from .stains.fitting import load_profile as load_profile
 from .stains.matching import match as match
 from .stains.profile import Profile as Profile
 from .stains.transform import Transform as Transform
+from .stains.transform import transform_of as transform_of
 from .tma.dearray import find_cores as find_cores
 
 __version__: str

@@ -12,8 +12,9 @@ from .errors import IsostainError
 PathLike = str | os.PathLike[str]
 
 
-def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+def check_output(path: PathLike, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse an output that exists, unless asked to replace it, and any that would damage an input."""
+    path = Path(path).expanduser()
     final = path.resolve()
     for source in (each.resolve() for each in inputs):
         same = final.exists() and source.exists() and final.samefile(source)

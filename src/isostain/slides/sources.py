@@ -77,7 +77,9 @@ def _as_plane(array: Any, rgb: bool) -> Any:
 
 
 def layer_mpp(layer: Any) -> float | None:
-    """µm per pixel, if the layer's unit is a length."""
+    """µm per pixel, if the layer's unit is a length. Our own layers of unknown size are drawn at 1 µm a pixel."""
+    if layer.scale[-1] == 1 and getattr(layer.metadata.get(SLIDE_KEY), "mpp", True) is None:
+        return None
     size = float(layer.scale[-1]) * layer.units[-1]
     return abs(float(size.to("micrometer").magnitude)) if size.check("[length]") else None
 

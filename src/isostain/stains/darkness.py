@@ -1,6 +1,5 @@
 """Staining darkness and stain amounts of whole images."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,7 @@ from ..slides.sources import Source, as_slide, is_lazy
 from .dyes import darkness
 from .fitting import profile_for
 from .profile import Profile
+from .sampling import sample_glass
 
 
 def sda(source: Source, profile: Profile | None = None) -> Any:
@@ -25,8 +25,13 @@ def sda(source: Source, profile: Profile | None = None) -> Any:
         A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide`.
     """
     slide = as_slide(source)
-    profile = profile_for(slide, profile).colours
-    return in_kind(source, _measured(slide, "SDA", partial(sda_pixels, profile), profile))
+    white = (
+        profile_for(slide, profile).white if profile or "profile" in slide.notes else sample_glass(slide).white.round(2)
+    )
+    measured = slide.mapped(partial(darkness, white=white), f"SDA {white.tolist()}", dtype=np.float32)
+    return in_kind(
+        source, measured.replace(name=f"{slide.name} SDA", notes={"measure": "SDA", "white": white.tolist()})
+    )
 
 
 def separate(source: Source, profile: Profile | None = None) -> Any:
@@ -39,7 +44,9 @@ def separate(source: Source, profile: Profile | None = None) -> Any:
     """
     slide = as_slide(source)
     profile = profile_for(slide, profile).colours
-    return in_kind(source, _measured(slide, "amounts", partial(amount_pixels, profile), profile))
+    measured = slide.mapped(partial(amount_pixels, profile), f"amounts {profile.token}", dtype=np.float32)
+    notes = {"measure": "amounts", "stains": profile.names}
+    return in_kind(source, measured.replace(name=f"{slide.name} amounts", notes=notes))
 
 
 def stain_alone(source: Source, stain: str, profile: Profile | None = None) -> Any:
@@ -67,11 +74,6 @@ def _alone(profile: Profile, stain: int, pixels: np.ndarray) -> np.ndarray:
     amount = cv2.transform(sda_pixels(profile, pixels), profile.unmixing.T[stain : stain + 1] * steps)
     ramp = profile.white * 10 ** -np.outer(np.arange(4 * steps) / steps, profile.vectors[stain])
     return np.rint(ramp).astype(np.uint8).take(amount.astype(np.int32), axis=0, mode="clip")
-
-
-def _measured(slide: Slide, what: str, function: Callable[[np.ndarray], np.ndarray], profile: Profile) -> Slide:
-    measured = slide.mapped(function, f"{what} {profile.token}", dtype=np.float32)
-    return measured.replace(name=f"{slide.name} {what}", notes={"measure": what, "profile": profile.to_dict()})
 
 
 def in_kind(source: Source, result: Slide) -> Any:

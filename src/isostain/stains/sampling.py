@@ -28,6 +28,8 @@ PIXELS = 100_000  # kept for fitting, and as many again held out
 BLOCKS = 150_000
 SQUARE = 64  # the side of the chequerboard that parts fitting pixels from held-out ones
 FEWEST_BLOCKS = 100
+SHARE = 0.2  # tissue is darker than this share of its median
+GAP = np.ones((9, 9), np.uint8)  # blocks; paler gaps of this size belong to the tissue around them
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,11 @@ def sample_tissue(slides: Sequence[Slide], regions: Sequence[Regions], stains: S
         for crop in crops:  # a speck of tissue can lie in one square
             crop.fitting[:] = np.indices(crop.fitting.shape).sum(axis=0) % 2 == 0
     return Sample(crops, glass, stains, name)
+
+
+def sample_glass(slide: Slide) -> Glass:
+    """The glass alone, as `sample_tissue` finds it, whatever the stains."""
+    return _glass(_read_slide(slide, Regions(), CROPS), slide.name)
 
 
 def _too_little(name: str) -> IsostainError:
@@ -205,17 +212,22 @@ def _tissue_crops(slide: Slide, reads: Sequence[_Read], white: np.ndarray, stain
     """
     reads = [each for each in reads if each.inside.any()]
 
-    def measure(read: _Read) -> np.ndarray:
+    def measure(read: _Read) -> tuple[np.ndarray, np.ndarray]:
         dark = darkness(read.blocks, white)
-        usable = read.inside & ~unscanned(read.blocks, 16) & ~ink_blocks(dark, stains)
-        return np.where(usable, cv2.blur(norm(dark) * usable, (5, 5)), 0)
+        usable = read.inside & ~unscanned(read.blocks, 16)
+        return np.where(usable, cv2.blur(norm(dark) * usable, (5, 5)) + 1e-6, 0), ink_blocks(dark, stains)
 
-    strengths = list(run_tiles(measure, reads, len(reads)))
+    strengths, inks = zip(*run_tiles(measure, reads, len(reads)), strict=True)
+    clean = [np.where(ink, 0, strength) for strength, ink in zip(strengths, inks, strict=True)]
+    left, before = (sum(np.count_nonzero(each > FAINTEST) for each in maps) for maps in (clean, strengths))
+    if left > before / 5:  # otherwise the "ink" is the tissue itself: very dense, or of other stains
+        strengths = tuple(clean)
     stained = np.concatenate([each[each > FAINTEST][::7] for each in strengths])
-    least = max(FAINTEST, 0.2 * float(np.median(stained))) if stained.size else FAINTEST
+    least = max(FAINTEST, SHARE * float(np.median(stained))) if stained.size else FAINTEST
     crops = []
     for read, strength in zip(reads, strengths, strict=True):
-        if (tissue := strength > least).any():
+        tissue = (cv2.morphologyEx((strength > least).view(np.uint8), cv2.MORPH_CLOSE, GAP) > 0) & (strength > 0)
+        if tissue.any():
             y, x = (
                 (np.arange(size) * BLOCK + start) // SQUARE
                 for size, start in zip(tissue.shape, read.window, strict=False)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..base.errors import IsostainError
 from ..base.values import Saved
 from ..slides.level import Level, MappedLevel, Window
 from ..slides.runner import run_tiles
@@ -110,6 +111,14 @@ class Transform(Saved):
         return f"<Transform {self.source.stains}: {self.summary}>"
 
     __str__ = __repr__
+
+
+def transform_of(source: Source) -> Transform:
+    """The transform that made a normalised slide, layer or export."""
+    slide = as_slide(source)
+    if "transform" not in slide.notes:
+        raise IsostainError(f"{slide.name} was not normalised by isostain, so it carries no transform.")
+    return Transform.from_dict(slide.notes["transform"], f"The transform in {slide.name}")
 
 
 class _NormalisedLevel(MappedLevel):

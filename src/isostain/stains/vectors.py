@@ -29,7 +29,8 @@ def macenko(cloud: Cloud) -> np.ndarray:
     if cloud.stains == "H&E":
         edges = np.quantile(angles, [0.01, 0.99])
     else:  # each edge from its own stain's blocks, so that neither moves with the share of positive tissue
-        blue = hue(dark)[0] < 15
+        blue, strength = hue(dark)[0] < 15, norm(dark)
+        blue &= strength >= np.median(strength[blue])  # noise widens the angles of pale blocks
         edges = np.array([np.quantile(angles[blue], 0.03), np.quantile(angles[cloud.second], 0.95)])
     return np.outer(np.cos(edges), along) + np.outer(np.sin(edges), across)
 

@@ -1,0 +1,70 @@
+"""What the commands share: options made from declared settings, and the progress bar."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from ..base.progress import watch
+from ..base.values import Value
+
+Mpp = Annotated[float | None, typer.Option(help="µm per pixel, overriding what the files state.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier outputs. Inputs are never replaced.")]
+RegionsFile = Annotated[Path | None, typer.Option("--regions", help="A GeoJSON file of regions, as QuPath exports.")]
+ProfileFile = Annotated[
+    Path | None, typer.Option("--profile", help="A saved profile. By default the one a slide carries, or its own.")
+]
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn each parameter that is annotated with a settings class into one option for each of its fields."""
+    parameters, models = [], {}
+    for parameter in inspect.signature(command).parameters.values():
+        model = parameter.annotation
+        if not (inspect.isclass(model) and issubclass(model, Value)):
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+            continue
+        models[parameter.name] = model
+        for name, field in model.model_fields.items():
+            flags = [f"--{name.replace('_', '-')}"] if field.default is False else []
+            annotation = Annotated[field.annotation, typer.Option(*flags, help=field.description)]  # type: ignore[name-defined]
+            parameters.append(
+                inspect.Parameter(name, parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
+            )
+
+    @functools.wraps(command)
+    def expanded(**options: Any) -> None:
+        settings = {
+            key: model(**{name: options.pop(name) for name in model.model_fields}) for key, model in models.items()
+        }
+        command(**options, **settings)
+
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """A bar for each running task, with the time left. It shows only on a terminal."""
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    console, bars = Console(stderr=True), dict[str, TaskID]()
+
+    def advance(task: str, done: int, total: int) -> None:
+        if task not in bars:
+            bars[task] = progress.add_task(task, total=total)
+        progress.update(bars[task], completed=done)
+        if done >= total:
+            progress.remove_task(bars.pop(task))
+
+    with (
+        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,
+        watch(advance),
+    ):
+        yield

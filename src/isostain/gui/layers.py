@@ -1,0 +1,129 @@
+"""Slides as napari layers, and `show` for every kind of result."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+
+import isostain
+
+from ..base.errors import IsostainError
+from ..slides.slide import Slide
+from ..slides.sources import SLIDE_KEY, as_slide, is_array
+
+MADE_KEY = "isostain made"  # marks layers that show a result, which a newer result of the same name replaces
+DARKEST_SHOWN = 1.2  # the same for all slides, so that they can be compared
+
+# The module and function that show each class of result; each takes the result and the viewer.
+SHOWN_BY = {
+    "Slide": ("layers", "show_slide"),
+}
+
+
+def show(result: Any, viewer: Any = None) -> Any:
+    """Add a result to napari and return its main layer.
+
+    A layer that an earlier call added under the same name gets the new data; rename it to keep it.
+
+    Parameters
+    ----------
+    result
+        A slide, a path or an RGB array, or any result with something to see.
+    viewer : napari.Viewer, optional
+        By default the current viewer, or else a new one.
+    """
+    if isinstance(result, str | Path) or is_array(result):
+        result = as_slide(result)
+    if type(result).__name__ not in SHOWN_BY:
+        raise IsostainError(
+            f"A {type(result).__name__} has nothing to show. Look at its .table, or apply it to a slide."
+        )
+    module, function = SHOWN_BY[type(result).__name__]
+    viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
+    offer_console(viewer)
+    return getattr(import_module(f"{__package__}.{module}"), function)(result, viewer)
+
+
+def show_slide(slide: Slide, viewer: Any) -> Any:
+    if slide.notes.get("measure") != "amounts":
+        return put_layer(viewer, "image", *image_options(slide))
+    layers = []
+    for index, stain in enumerate(slide.notes["stains"]):
+        one = slide.mapped(itemgetter((..., index)), f"band {index}", dtype=np.float32, bands=())
+        data, options = image_options(one.replace(name=f"{slide.name}: {stain}"))
+        layers.append(put_layer(viewer, "image", data, options | {"colormap": "gray_r"}))
+    return layers[-1]
+
+
+def image_options(slide: Slide) -> tuple[Any, dict[str, Any]]:
+    """The data and options of a slide's layer. Contrast is always fixed: automatic limits would differ by batch."""
+    level = slide.pyramid[0]
+    data, options = pyramid_options(slide.levels, slide)
+    return data, options | {
+        "name": slide.name,
+        "rgb": level.bands == (3,),
+        "contrast_limits": (0, 255) if level.dtype == np.uint8 else (0, DARKEST_SHOWN),
+        "metadata": {SLIDE_KEY: slide},
+    }
+
+
+def pyramid_options(levels: Sequence[Any], slide: Slide, downsample: Any = 1.0) -> tuple[Any, dict[str, Any]]:
+    return levels[0] if len(levels) == 1 else list(levels), {"multiscale": len(levels) > 1, **placed(slide, downsample)}
+
+
+def placed(slide: Slide, downsample: Any = 1.0) -> dict[str, Any]:
+    """The options that lay a layer over a slide. The layer's pixels are `downsample` times the slide's."""
+    scale = np.array(slide.placement.get("scale", (slide.mpp or 1.0,) * 2))
+    matrix = np.array(slide.placement.get("matrix", np.diag([*scale, 1])))
+    return {
+        "scale": tuple(scale * downsample),
+        "translate": tuple(scale * (np.asarray(downsample) - 1) / 2),
+        "affine": matrix @ np.diag([*1 / scale, 1]),
+        "units": slide.placement.get("units", ("micrometer",) * 2),  # napari needs one unit for all layers
+    }
+
+
+def put_layer(viewer: Any, kind: str, data: Any, options: dict[str, Any]) -> Any:
+    """Add an image or labels layer, or give the new data to the one that shows the same result already.
+
+    Removing one layer while adding another can crash OpenGL drivers, and swapping data also keeps the zoom.
+    """
+    made = (kind, options["multiscale"], options.get("rgb"))
+    metadata = {**options.get("metadata", {}), MADE_KEY: made}
+    old = next((layer for layer in viewer.layers if layer.name == options["name"]), None)
+    if old is None or old.metadata.get(MADE_KEY) != made or _shapes(old.data, old.multiscale) != _shapes(data, made[1]):
+        return getattr(viewer, f"add_{kind}")(data, **options | {"metadata": metadata})
+    old.metadata.update(metadata)
+    for name in ("scale", "translate", "affine", "units", "features", "colormap"):
+        if name in options:
+            setattr(old, name, options[name])
+    old.data, old.visible = data, True
+    return old
+
+
+def _shapes(data: Any, multiscale: bool) -> list[tuple[Any, ...]]:
+    return [(level.shape, level.dtype) for level in (data if multiscale else [data])]
+
+
+def open_files(viewer: Any) -> list[Path]:
+    """The files behind a viewer's layers, which no output may replace."""
+    layers = viewer.layers if viewer else []
+    slides = [layer.metadata.get(SLIDE_KEY) for layer in layers]
+    paths = [layer.source.path for layer in layers] + [slide.path for slide in slides if isinstance(slide, Slide)]
+    return [Path(path) for path in paths if path]
+
+
+def offer_console(viewer: Any = None) -> None:
+    """Make `iso` known to napari's console."""
+    viewer = viewer or napari.current_viewer()
+    if hasattr(viewer, "update_console"):
+        viewer.update_console({"iso": isostain})
+
+
+def unwrapped(viewer: Any) -> Any:
+    """napari hands plugins a proxy, whose layers would not compare equal to the real ones."""
+    return getattr(viewer, "__wrapped__", viewer)

@@ -1,0 +1,104 @@
+"""*Normalise*: match one slide to a target, and export it."""
+
+import threading
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from magicgui import widgets
+from napari.settings import get_settings
+from qtpy.QtWidgets import QApplication
+
+from ...base.errors import IsostainError
+from ...slides.slide import Slide
+from ...slides.sources import as_slide
+from ...slides.writers import ExportSettings, write_slide
+from ...stains.matching import match
+from ...stains.transform import Transform
+from ..forms import Form
+from ..layers import show
+from ..pair import Pair
+from ..panel import Panel
+from ..script import Code, call, changed, shown
+
+FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME-Zarr": ".ome.zarr"}
+
+
+class NormalisePanel(Panel):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(
+            napari_viewer, "Gives a slide the target's colours. Pixels are computed as you look or export."
+        )
+        self.pair, self.export_settings = Pair(self, self.body), Form(ExportSettings)
+        self.result: tuple[Transform, Any] | None = None
+        self.background = widgets.CheckBox(
+            text="Load views in the background",
+            value=get_settings().experimental.async_,
+            tooltip="Keeps panning smooth on slow files. This is napari's own setting, for all layers, and it is saved.",
+        )
+        self.background.changed.connect(lambda on: setattr(get_settings().experimental, "async_", on))
+        self.pair.advanced.add(*self.export_settings.others(), self.background)
+        self.go = self.button("Normalise", "Measure both slides and add the normalised layer.", self.normalise)
+        self.export_button = self.button("Export…", "Write the normalised slide as a pyramid.", self.export)
+        self.body.add(self.go, self.export_button)
+        self.body.row(
+            self.button("Save transform…", "Save as JSON, to apply to other slides of this batch.", self.save),
+            self.button("Copy for QuPath", "Copy the stain vectors that suit the normalised slide.", self.copy),
+        )
+        # The kernel compiles on its first use ever; start that while the user is still choosing.
+        threading.Thread(target=import_module, args=["isostain.stains.kernel"]).start()
+
+    def layers_changed(self, _: Any = None) -> None:
+        super().layers_changed()
+        self.pair.suggest()
+
+    def normalise(self) -> None:
+        (source, target), settings = self.pair.sides(), self.pair.matching.value
+
+        def work() -> tuple[Transform, Slide]:
+            transform = match(source.profile(), target.profile(), **dict(settings))
+            slide = transform.apply(source.source)
+            slide.pyramid[-1].read(slide.pyramid[-1].whole)  # napari reads this on the GUI thread; have it ready
+            return transform, slide
+
+        script = [
+            f"source = {source.code}",
+            f"target = {target.code}",
+            f"transform = {call('iso.match', Code('source'), Code('target'), **changed(settings))}",
+            shown(call("transform.apply", self.pair.source.value)),
+        ]
+        self.run(work, self._show, script)
+
+    def _show(self, result: tuple[Transform, Slide]) -> None:
+        transform, slide = result
+        self.result = transform, show(slide, self.viewer)
+        notes = [f"{side}: {note}" for side in ("Source", "Target") for note in getattr(transform, side.lower()).notes]
+        self.say(transform.summary, *transform.notes, *notes)
+
+    def _result(self) -> tuple[Transform, Any]:
+        if not self.result:
+            raise IsostainError("Nothing is normalised yet. Click Normalise first.")
+        return self.result
+
+    def export(self) -> None:
+        _, layer = self._result()
+        slide, settings = as_slide(layer), self.export_settings.value
+        if path := self.ask_save("Export the normalised slide", layer.name, FORMATS):
+            script = [call("iso.write_slide", layer, path, overwrite=True, **changed(settings))]
+            self.run(lambda: write_slide(slide, path, overwrite=True, **dict(settings)), self._exported, script)
+
+    def _exported(self, path: Path) -> None:
+        self.say(f"Wrote {path.name}. In QuPath, set its stains from Copy for QuPath.")
+
+    def save(self) -> None:
+        transform, layer = self._result()
+        if path := self.ask_save("Save the transform", f"{layer.name} transform", {"Transform": ".json"}):
+            transform.save(path, overwrite=True)
+            self.did(f"transform = {call('iso.transform_of', layer)}", call("transform.save", path, overwrite=True))
+            self.say(f"Saved {path.name}.")
+
+    def copy(self) -> None:
+        transform, layer = self._result()
+        QApplication.clipboard().setText(transform.target.to_qupath())
+        self.did(f"print({call('iso.transform_of', layer)}.target.to_qupath())")
+        self.say("Copied. In QuPath's script editor, run setColorDeconvolutionStains('…') with it between the quotes.")

@@ -1,0 +1,60 @@
+"""The pixel cloud, in the plane of the two stains."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..stains.dyes import colour_of, darkness
+from ..stains.profile import Profile
+from ..stains.sampling import thinned
+from .style import GREY, capitalised
+
+DOTS = 4000
+
+
+def draw_vectors(profile: Profile, figure: Figure) -> pd.DataFrame:
+    """Pixels in their own colours, with the two vectors at their true angle."""
+    axes, pixels = figure.subplots(), thinned(profile.held_out, DOTS)
+    first, second, normal = profile.vectors
+    along = (first + second) / np.linalg.norm(first + second)
+    plane = np.column_stack([along, np.cross(along, normal)])
+    points = darkness(pixels, profile.white) @ plane
+    reach = max(0.3, float(np.quantile(points[:, 0], 0.995))) if len(points) else 1.0
+    _scatter(axes, points, pixels)
+    for name, vector in zip(profile.names, profile.vectors, strict=False):
+        tip, absent = reach * 1.05 * vector @ plane, name in profile.absent
+        axes.plot(
+            *np.column_stack([(0, 0), tip]),
+            color=colour_of(0.5 * vector, np.full(3, 255)) / 255,
+            lw=2,
+            ls=":" if absent else "-",
+        )
+        axes.annotate(f"{name} (absent)" if absent else name, tip, ha="right", va="bottom" if tip[1] > 0 else "top")
+    height = reach * 1.45 * abs(first @ plane[:, 1])
+    axes.set(xlim=(0, reach * 1.05), ylim=(-height, height), xlabel="Staining darkness", ylabel="Towards one stain")
+    return _numbers(points, pixels, ["darkness", "across"])
+
+
+def draw_amounts(profile: Profile, pixels: np.ndarray, axes: Axes, reach: np.ndarray | None = None) -> pd.DataFrame:
+    """Pixels by their amounts of the two stains. With the right vectors the cloud's edges lie on the axes."""
+    pixels = thinned(pixels, DOTS)
+    points = (darkness(pixels, profile.white) @ profile.unmixing)[:, :2]
+    reach = np.maximum(np.quantile(points, 0.997, axis=0) * 1.1, 0.3) if reach is None else reach
+    _scatter(axes, points, pixels)
+    axes.axhline(0, color=GREY, lw=0.7)
+    axes.axvline(0, color=GREY, lw=0.7)
+    first, second = map(capitalised, profile.names)
+    axes.set(xlim=(-0.15 * reach[0], reach[0]), ylim=(-0.15 * reach[1], reach[1]), xlabel=first, ylabel=second)
+    return _numbers(points, pixels, list(profile.names))
+
+
+def _scatter(axes: Axes, points: np.ndarray, pixels: np.ndarray) -> None:
+    """Dark pixels are lightened and pale ones darkened, so that both show on either theme."""
+    grey = pixels.mean(axis=1, keepdims=True)
+    colours = (1.4 * (pixels - grey) + 105 + 0.33 * grey).clip(0, 255) / 255
+    axes.scatter(*points.T, c=colours, s=4, linewidths=0, rasterized=True)
+
+
+def _numbers(points: np.ndarray, pixels: np.ndarray, names: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(points, columns=names).assign(red=pixels[:, 0], green=pixels[:, 1], blue=pixels[:, 2])
