@@ -17,6 +17,7 @@ from ..classify.model_file import Archive, Array
 from ..slides.geojson import feature
 from ..slides.level import Window
 from ..slides.regions import Region
+from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from ..stains.profile import Profile
 from .grading import GRADE_COLOURS, GRADES, Grading, as_grading, grade_named, with_labels
@@ -182,6 +183,12 @@ class Nuclei(Archive):
                 f"These nuclei are from {self.name}, whose size differs from {slide.name}'s. Give that."
             )
         return self.replace(slide=slide)
+
+    def pixels(self) -> Slide:
+        """The slide that the nuclei lie on."""
+        if not isinstance(self.slide, Slide):
+            raise IsostainError("These nuclei were loaded without their slide. Call nuclei.on(slide) first.")
+        return self.slide
 
 
 def members_of(region: Region, outlines: Outlines) -> np.ndarray:
