@@ -194,7 +194,8 @@ def _limit(name: str, passed: bool) -> None:
 
 
 def _cells(numbered: Iterable[tuple[int, list[str]]], name: str, title: str = "") -> Cells:
-    rows, lines, width = [], [], 0
+    rows: list[list[str]] = []
+    lines, width = [], 0
     for line, row in numbered:
         width = max(width, len(row))
         _limit(name, len(rows) >= MOST_ROWS or len(rows) * width > MOST_CELLS)

@@ -9,18 +9,16 @@ import pandas as pd
 from ..base.errors import IsostainError
 
 GROUPS = ("batch", "marker", "stage", "case", "tissue")
-PLACES = ("row", "column", "y", "x", "radius")
-COUNTS = ("cells", "nuclei", "positive", "negative")
-CELLS = ("cells", "nuclei")
-WEIGHTS = {"mean_dab": ("positive_px",), "percent_positive": CELLS, "h_score": CELLS}
-CLASSES = ("grade", "allred")  # ordinal, so a mean is no score
+OF_A_CORE = ("row", "column", "y", "x", "radius", "ci_low", "ci_high", "hot_spot_y", "hot_spot_x", "hot_spot_radius")
+COUNTS = ("cells", "nuclei", "positive", "negative", "weak", "moderate", "strong")
+CLASSES = ("grade", "allred", "hot_spot")  # their mean is no score
 
 
 def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, str] | None = None) -> pd.DataFrame:
     """One row a case, as if its scored cores were one piece of tissue.
 
     Areas and counts are added. LI and QS are pooled over the area that they are a share of, the percent positive and
-    the H-score over the cells. Grades and Allred scores give their lowest and highest. Any other number is averaged.
+    the H-score over the cells. Grades, Allred scores and hot spots give their range. Other numbers are averaged.
     Cores with no score are left out; a case with none has no score, and says so. Cores with no case are not listed.
 
     Parameters
@@ -28,7 +26,7 @@ def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, 
     scores : result or DataFrame
         A row a core, with a column ``case``.
     by : list of str, optional
-        By default those of batch, marker, stage, case and tissue that the table has. Add ``slide`` to keep slides apart.
+        By default those of batch, marker, stage, case and tissue that the table has. Slides are pooled.
     weights : dict, optional
         For other scores, the column to weight each by.
 
@@ -47,7 +45,7 @@ def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, 
     table, by = table[known].reset_index(drop=True), list(by or (name for name in GROUPS if name in table))
     if absent := [name for name in (*by, *(weights or {}).values()) if name not in table]:
         raise IsostainError(f"The scores have no column {absent[0]}. Choose from {', '.join(table)}.")
-    values = table.drop(columns=[*by, *PLACES, "case"], errors="ignore").select_dtypes("number").astype(float)
+    values = table.drop(columns=[*by, *OF_A_CORE, "case"], errors="ignore").select_dtypes("number").astype(float)
     sums = [name for name in values if _adds_up(name) or name in (weights or {}).values()]
     rates = [name for name in values if name not in sums]
     scored = values[rates or sums].notna().any(axis=1)
@@ -79,5 +77,5 @@ def _weight(name: str, values: pd.DataFrame) -> pd.Series:
         # LI is a share of the tissue or of the nuclei, and the table shows which.
         of_tissue = np.isclose(values.li * values.tissue_px, 100 * values.positive_px, rtol=1e-3) | values.li.isna()
         return values.tissue_px if of_tissue.all() else values.positive_px + values.negative_px
-    column = next((each for each in WEIGHTS.get(name, ()) if each in values), None)
-    return values[column] if column else pd.Series(1.0, values.index)
+    column = "positive_px" if name == "mean_dab" else "cells" if name.startswith(("percent_", "h_score")) else ""
+    return values[column] if column in values else pd.Series(1.0, values.index)

@@ -16,7 +16,7 @@ FEWEST_CORES = 3
 FIRST_SIDE, LARGEST_SIDE = 1200, 3000  # of the overview
 RADII = (10, 20)  # the overview is chosen or shrunk so that a core's radius is this many pixels
 NARROWEST = 200  # µm; smaller discs are glands or nuclei
-WORST_MISFIT = 0.25  # steps; scattered points give about 0.3
+WORST_MISFIT = 0.16  # steps; real arrays give up to 0.11
 
 
 class Search(Value):
@@ -93,21 +93,24 @@ def _discs(slide: Slide, radius: float | None) -> tuple[Discs, np.ndarray]:
 def _whole_cores(discs: Discs, slide: Slide) -> Lattice:
     if not discs.tissue.any():
         raise _no_array(slide, "it shows no tissue")
-    centres = discs.whole()
-    if len(centres) < FEWEST_CORES:
+    centres, sure = discs.whole()
+    if sure.sum() < FEWEST_CORES:
         raise _no_array(slide, f"it has fewer than {FEWEST_CORES} round pieces of tissue")
-    if len(centres) > MOST_CORES:
-        raise _no_array(slide, f"it has more than the limit of {MOST_CORES:,} round pieces of tissue")
     in_cores = (discs.tissue.sum() - discs.outside(centres).sum()) / discs.stained.sum()
     if in_cores < (0.15 if len(centres) >= 20 else 0.5):  # a large array may share its slide with a section
         raise _no_array(slide, "most of its tissue is not in round cores")
     if slide.mpp and 2 * discs.radius * slide.mpp * slide.shape[0] / len(discs.tissue) < NARROWEST:
         raise _no_array(slide, f"its round pieces of tissue are under {NARROWEST} µm across")
+    if len(centres) > MOST_CORES:
+        raise _no_array(slide, f"its tissue is in more pieces than the limit of {MOST_CORES:,}")
     lattice, misfit = grow(centres)
     filled = len(centres) / np.prod(np.subtract(*main_block(lattice.places)[::-1]) + 1)
     if misfit > WORST_MISFIT or filled < 0.15:
         raise _no_array(slide, "its pieces of tissue do not lie in rows and columns")
-    return lattice
+    # A doubtful patch away from the array would add rows and columns, and so change every name.
+    places = lattice.places
+    near = ((places >= places[sure].min(axis=0) - 1) & (places <= places[sure].max(axis=0) + 1)).all(axis=1)
+    return Lattice(centres[near], places[near], lattice.steps)
 
 
 def _with_fragments(lattice: Lattice, discs: Discs) -> Lattice:

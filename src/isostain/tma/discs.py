@@ -76,8 +76,12 @@ class Discs:
         for shape in ((1, long), (long, 1)):
             mask &= ~cv2.morphologyEx(thin, cv2.MORPH_OPEN, np.ones(shape, np.uint8))
         _, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
-        keep = np.hypot(stats[:, cv2.CC_STAT_WIDTH], stats[:, cv2.CC_STAT_HEIGHT]) < 6 * self.radius
-        keep[labels[_contrast(mask.astype(np.float32), self.radius) > SURE * self.usual_contrast]] = True
+        length = np.hypot(stats[:, cv2.CC_STAT_WIDTH], stats[:, cv2.CC_STAT_HEIGHT]) / self.radius
+        contrast = _contrast(mask.astype(np.float32), self.radius) / self.usual_contrast
+        peaks = tuple(_peaks(contrast, 1.5 * self.radius, SURE).astype(int).T)
+        needed = np.digitize(length, [6, 12, 12])  # three in the longest, for the two ends of a band look like discs
+        keep = np.bincount(labels[peaks], minlength=len(length)) >= needed
+        keep[labels[contrast > 0.9]] = True
         keep &= stats[:, cv2.CC_STAT_AREA] > 0.01 * self.radius**2
         return np.asarray(keep[labels] & (mask > 0), np.float32)
 
@@ -85,12 +89,13 @@ class Discs:
     def _detail(self) -> np.ndarray:
         return np.abs(self.darkness - cv2.GaussianBlur(self.darkness, (0, 0), self.radius / 8))
 
-    def whole(self) -> np.ndarray:
-        """The centres (n, 2) of cores that are complete enough to be believed anywhere."""
+    def whole(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centres (n, 2) of cores that are complete enough to set the grid, and which are beyond doubt."""
         contrast = _contrast(self.tissue, self.radius) / self.usual_contrast
         centres = _peaks(contrast, 1.5 * self.radius, WHOLE)
         sure = contrast[tuple(centres.astype(int).T)] > SURE
-        return centres[sure | np.array([self._sharp(centre, self.tissue) for centre in centres], bool)]
+        kept = np.array([ok or self._sharp(at, self.tissue) for at, ok in zip(centres, sure, strict=True)], bool)
+        return centres[kept], sure[kept]
 
     def fragments(self, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centres of what tissue lies outside the whole cores, and the share of a core that each would fill."""
@@ -110,7 +115,7 @@ class Discs:
 
     def reach(self, centre: np.ndarray, others: np.ndarray) -> float:
         """The radius of a circle that holds a core's tissue, with a small margin."""
-        points = np.argwhere(self.tissue[box := self._box(centre, REACH)]) + [each.start for each in box]  # noqa: RUF005
+        points = np.argwhere(self.tissue[box := self._box(centre, REACH)]) + [each.start for each in box]
         distance = np.hypot(*(points - centre).T)
         own = distance < REACH * self.radius
         for other in others[np.hypot(*(others - centre).T) < 3 * self.radius]:
@@ -136,17 +141,22 @@ def _contrast(tissue: np.ndarray, radius: float) -> np.ndarray:
     """The share of tissue in a disc around each pixel, less that in the ring around the disc."""
     disc = _disc(radius)
     ring = _disc(radius * RING, len(disc) // 2) - disc
-    return np.asarray(cv2.filter2D(tissue, -1, disc / disc.sum() - ring / ring.sum()))
+    weights = disc / disc.sum() - ring / ring.sum()
+    # Beyond the image may be glass, or more of the same. Neither guess must make a disc of what the edge cuts.
+    borders = cv2.BORDER_CONSTANT, cv2.BORDER_REFLECT
+    return np.asarray(np.minimum(*(cv2.filter2D(tissue, -1, weights, borderType=each) for each in borders)))
 
 
-def _maxima(image: np.ndarray, within: float, least: float) -> np.ndarray:
+def _maxima(image: np.ndarray, within: float, least: float) -> tuple[np.ndarray, ...]:
+    """The index of each pixel that is highest in its surroundings; of a level ridge or top, only the middle."""
     side = 2 * int(within) + 1
-    return np.asarray((image >= cv2.dilate(image, np.ones((side, side), np.uint8))) & (image > least))
+    top = (image >= cv2.dilate(image, np.ones((side, side), np.uint8)) - 1e-4) & (image > least)
+    return tuple(cv2.connectedComponentsWithStats(top.view(np.uint8))[3][1:, ::-1].round().astype(int).T)
 
 
 def _peaks(image: np.ndarray, apart: float, least: float) -> np.ndarray:
     """The maxima (n, 2), highest first, each further than `apart` from any higher one."""
-    points = np.argwhere(_maxima(image, apart / 4, least))
+    points = np.column_stack(_maxima(image, apart / 4, least))
     taken, kept = np.zeros(image.shape, np.uint8), []
     for y, x in points[np.argsort(-image[tuple(points.T)], kind="stable")].tolist():
         if not taken[y, x]:

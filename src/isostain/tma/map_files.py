@@ -80,7 +80,9 @@ def read_map(path: PathLike, worksheet: str | None = None, holds: Holds = "case"
         raise IsostainError(f"{cells.name} holds no case ID or tissue type. Check the file and the worksheet.")
     if any(max(values) - min(values) >= MOST_LINES for values in zip(*((e.row, e.column) for e in found.entries))):  # noqa: B905
         raise IsostainError(f"{cells.name} spans over {MOST_LINES} rows or columns, which is the limit. Check it.")
-    return found
+    spelt: dict[str, str] = {}  # "Liver" and "liver" are one type
+    entries = (each.replace(tissue=spelt.setdefault(each.tissue.casefold(), each.tissue)) for each in found.entries)
+    return found.replace(entries=tuple(entries))
 
 
 def _list(cells: Cells) -> CaseMap | None:
@@ -89,7 +91,7 @@ def _list(cells: Cells) -> CaseMap | None:
     if not where or not what:
         if where is POSITION or (what and cells.header({"case": ["case id"]}) is not None and len(cells.rows[0]) < 4):
             raise IsostainError(
-                f"{cells.name} looks like a list but lacks a column. It needs case or tissue, and core or row and column."
+                f"{cells.name} is a list that lacks a column. It needs case or tissue, and core or row and column."
             )
         return None
     table = cells.table(where | {what: CONTENT[what]}, CONTENT)
@@ -133,9 +135,12 @@ def _count(heading: str) -> int | None:
     return int(text) if re.fullmatch("[0-9]{1,4}", text) else None
 
 
-def _headings(line: Sequence[str]) -> list[int]:
-    """The positions in a line of a run such as A, B, C or 3, 2, 1 that is all it holds, but for a corner cell."""
+def _headings(line: Sequence[str], remarks: bool = False) -> list[int]:
+    """The positions in a line of a run such as A, B, C or 3, 2, 1 that is all it holds, but for a corner cell and,
+    if allowed, remarks after it."""
     filled = [at for at, text in enumerate(line) if text]
+    while remarks and filled and _count(line[filled[-1]]) is None:
+        filled.pop()
     for run in (filled, filled[1:]):
         counts = [count for at in run if (count := _count(line[at])) is not None]
         steps = {after - before for before, after in pairwise(counts)}
@@ -185,7 +190,8 @@ def _extent(rows: list[list[str]]) -> tuple[int, int, int, int]:
         return 0, 0, 0, 0
     left = across[0]
     for top in down[:10]:
-        over, beside = _headings(["", *rows[top][left + 1 :]]), _headings([row[left] for row in rows[top + 1 :]])
+        over = _headings(["", *rows[top][left + 1 :]], remarks=True)
+        beside = _headings([row[left] for row in rows[top + 1 :]], remarks=True)
         corner = _count(rows[top][left]) is None
         if over and beside and corner:
             return top + 1 + beside[0], top + 2 + beside[-1], left + over[0], left + over[-1] + 1

@@ -124,7 +124,7 @@ def _fit(grid: Grid, case_map: CaseMap, placement: Placement) -> MapFit:
         else:
             places, problems = _by_position(places, used, every, present, placement.close_gaps, notes)
     at = {tuple(place): each for place, each, filled in zip(places.tolist(), entries, used, strict=True) if filled}
-    changes = {
+    changes: dict[int, dict[str, str]] = {
         core.id: {name: getattr(at.get((core.row, core.column), Entry()), name) for name in case_map.holds}
         for core in grid.cores
     }
