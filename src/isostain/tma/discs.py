@@ -85,10 +85,6 @@ class Discs:
         keep &= stats[:, cv2.CC_STAT_AREA] > 0.01 * self.radius**2
         return np.asarray(keep[labels] & (mask > 0), np.float32)
 
-    @cached_property
-    def _detail(self) -> np.ndarray:
-        return np.abs(self.darkness - cv2.GaussianBlur(self.darkness, (0, 0), self.radius / 8))
-
     def whole(self) -> tuple[np.ndarray, np.ndarray]:
         """The centres (n, 2) of cores that are complete enough to set the grid, and which are beyond doubt."""
         contrast = _contrast(self.tissue, self.radius) / self.usual_contrast
@@ -128,8 +124,14 @@ class Discs:
 
     def _sharp(self, centre: np.ndarray, tissue: np.ndarray) -> bool:
         box = self._box(centre, 1.1)
-        least = np.interp(tissue[box].sum() / (np.pi * self.radius**2), *SMOOTHEST)
-        return bool((self._detail[box] * tissue[box]).sum() > least * (self.darkness[box] * tissue[box]).sum())
+        inside = tissue[box] > 0
+        if not inside.any():
+            return False
+        # Capped, so that a speck of dust cannot lend its detail to a smudge.
+        darkness = np.minimum(self.darkness[box], np.quantile(self.darkness[box][inside], 0.9))
+        detail = np.abs(darkness - cv2.GaussianBlur(darkness, (0, 0), self.radius / 8))
+        least = np.interp(inside.sum() / (np.pi * self.radius**2), *SMOOTHEST)
+        return bool(detail[inside].sum() > least * darkness[inside].sum())
 
 
 def _disc(radius: float, half: int = 0) -> np.ndarray:
