@@ -144,11 +144,12 @@ def train_grader(examples: Sequence[tuple[Nuclei, Any]], method: Literal["cmyk",
 
 def _fitted(method: Any, features: np.ndarray, marked: np.ndarray) -> Grader:
     dark, brown, positive = features[:, 0], features[:, 1], marked != 0
-    # Darkness decides only beyond nearly every negative example, where a black nucleus has no colour to judge.
-    lowest = np.quantile(dark[~positive], 0.99)
-    least_dark = _cut(np.r_[dark[dark >= lowest], lowest, 1], np.r_[positive[dark >= lowest], False, True])
-    pale = dark < least_dark
-    least_brown = _cut(*((brown[pale], positive[pale]) if positive[pale].any() else (brown, positive)))
+    # The last cut on darkness leaves only black nuclei, which have no colour to judge, to the first step.
+    darks = np.r_[np.quantile(dark, np.linspace(0.02, 1, 50)), (dark.max() + 1) / 2]
+    pairs = [(cut, _cut(brown[dark <= cut], positive[dark <= cut])) for cut in darks]
+    errors = np.array([np.sum(((dark >= first) | (brown >= second)) != positive) for first, second in pairs])
+    best = np.flatnonzero(errors == errors.min())
+    least_dark, least_brown = pairs[best[len(best) // 2]]
     graded = (marked != POSITIVE) & positive
     cuts = sorted(_cut(dark[graded], marked[graded] >= grade) for grade in (2, 3)) if graded.any() else (0, 0)
     return Grader(

@@ -13,11 +13,23 @@ import numpy as np
 from ..scoring.nucleus_detectors import Patch, at_half
 from ..scoring.nucleus_kernels import RAYS, kernel, rays_of
 from ..stains.darkness import amount_pixels
+from ..stains.dyes import degrees
+from ..stains.profile import Profile
 from .features import feature_maps, halved, smooth
 
 HALO = 136  # pixels: the widest feature, then the smoothing of the heat map, a rival peak and a neighbour
 FAINTEST_RESPONSE = 0.02
 STEPS = 16
+SAME_STAIN = 15.0  # degrees
+
+
+def seen_with(vectors: np.ndarray, profile: Profile) -> Profile:
+    """A slide's glass with a model's stain colours, unless the slide's own are clearly others.
+
+    Colours fitted to one field wander by several degrees, and a model would take that for a change in the nuclei.
+    """
+    alike = degrees(vectors[:2], profile.vectors[:2]).max() <= SAME_STAIN
+    return profile.replace(vectors=vectors) if alike else profile
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """From marked slides to the samples that a nucleus model learns from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,8 +21,9 @@ from ..slides.region_sources import as_regions
 from ..slides.runner import run_tiles
 from ..slides.scaled import known_mpp
 from ..slides.sources import as_slide
+from ..stains.dyes import basis
 from .features import halved
-from .nucleus_features import HALO, View
+from .nucleus_features import HALO, View, seen_with
 
 SMALL_IMAGE, MOST_FIELDS = 1.0, 4.0  # mm²
 MOST_MARKS, MOST_PIECES = 50_000, 400
@@ -53,7 +55,10 @@ class Piece(NamedTuple):
     untrained: int  # how many nuclei the plain detector finds in the field
 
 
-def lessons_of(examples: Any, mpp: float | None, profile: Any, settings: Detection, detection: bool) -> list[Lesson]:
+def lessons_of(
+    examples: Any, mpp: float | None, profile: Any, settings: Detection, detection: bool
+) -> tuple[list[Lesson], np.ndarray]:
+    """The lessons, and the stain vectors that they share."""
     if not isinstance(examples, list | tuple) or not examples:
         raise IsostainError("Give a list of examples, each (source, points) or (source, points, fields).")
     if not all(isinstance(each, list | tuple) and len(each) in (2, 3) for each in examples):
@@ -75,7 +80,9 @@ def lessons_of(examples: Any, mpp: float | None, profile: Any, settings: Detecti
         lessons.append(Lesson(slide.name, Reader.of(slide, dab_profile(slide, profile), settings, HALO), marks, field))
     if sum(len(each.marks.points) for each in lessons) > MOST_MARKS:
         raise IsostainError(f"There are over {MOST_MARKS:,} points, which is the limit. Use fewer fields.")
-    return lessons
+    vectors = basis(np.median([each.reader.profile.vectors for each in lessons], axis=0))
+    readers = [replace(each.reader, profile=seen_with(vectors, each.reader.profile)) for each in lessons]
+    return [each._replace(reader=reader) for each, reader in zip(lessons, readers, strict=True)], vectors
 
 
 def pieces_of(lessons: Sequence[Lesson]) -> list[Piece]:

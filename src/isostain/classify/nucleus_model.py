@@ -10,6 +10,7 @@ import shapely
 from pydantic import model_validator
 
 from ..base.errors import IsostainError
+from ..base.values import Floats
 from ..scoring.agreement import Agreement, agreement_of, agreement_of_points
 from ..scoring.marks import NEAR, paired
 from ..scoring.nuclei import Reader, as_detection
@@ -18,7 +19,7 @@ from ..slides.runner import run_tiles
 from ..slides.slide import MOST_SIDE, Slide
 from ..stains.profile import Profile
 from .model_file import Array, Model
-from .nucleus_features import HALO, View, centres_in
+from .nucleus_features import HALO, View, centres_in, seen_with
 from .nucleus_lessons import Lesson, Piece, lessons_of, pieces_of
 from .trees import Trees
 
@@ -52,6 +53,7 @@ class NucleusModel(Model):
     kind = "nucleus-model"
 
     settings: Detection
+    vectors: Floats
     finder: Trees | None
     least_heat: float
     namer: Trees | None
@@ -63,6 +65,8 @@ class NucleusModel(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.vectors.shape != (3, 3):
+            raise ValueError("the stains need three vectors")
         if len(self.classes) != (self.namer.start.size if self.namer else 1):
             raise ValueError("the classes do not fit the trees")
         return self
@@ -78,7 +82,7 @@ class NucleusModel(Model):
 
     def reader(self, slide: Slide, profile: Profile) -> Reader:
         self.check_stains(profile)
-        return Reader.of(slide, profile, self.settings, HALO)
+        return Reader.of(slide, seen_with(self.vectors, profile), self.settings, HALO)
 
     def detect(self, patch: Patch) -> tuple[np.ndarray, np.ndarray]:
         """The centres and rays of the nuclei in a patch's window."""
@@ -127,7 +131,7 @@ def train_nuclei(
     >>> iso.find_nuclei(other_slide, model=model)
     """
     settings = as_detection(settings)
-    lessons = lessons_of(examples, mpp, profile, settings, detection)
+    lessons, vectors = lessons_of(examples, mpp, profile, settings, detection)
     classes = _classes(lessons, detection)
     pieces = pieces_of(lessons)
     source = np.concatenate([np.full(len(piece.marks), piece.lesson) for piece in pieces])
@@ -162,6 +166,7 @@ def train_nuclei(
         mpp=WORKING_MPP * settings.diameter / TYPICAL_DIAMETER,
         stains="H-DAB",
         settings=settings,
+        vectors=vectors,
         finder=finder,
         least_heat=least,
         namer=namer,
@@ -281,10 +286,11 @@ def _held_out_nuclei(
 
 
 def _best_heat(found: np.ndarray, heights: np.ndarray, marked: np.ndarray, radius: float) -> float:
-    """The middle of the heats whose F1 is within noise of the best."""
+    """Of the heats whose F1 is within noise of the best, the middle one of those that give the truest count."""
     kept = [found[heights > heat] for heat in HEATS]
     f1 = np.array([2 * len(paired(each, marked, radius)[0]) / (len(each) + len(marked)) for each in kept])
-    return float(np.median(HEATS[f1 >= f1.max() - 0.005]))
+    off = np.where(f1 >= f1.max() - 0.01, [abs(len(each) - len(marked)) for each in kept], np.inf)
+    return float(np.median(HEATS[off == off.min()]).round(4))
 
 
 def _validation(checked: Agreement) -> list[dict[str, Any]]:

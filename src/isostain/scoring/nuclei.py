@@ -149,7 +149,7 @@ def find_nuclei(
         windows = occupied(given.outlines, reader, tile)
         if len(given.outlines) and not windows:
             raise IsostainError(f"None of the nuclei in {given.name} lies on {slide.name}. Choose the matching slide.")
-    work = partial(_nuclei_in, reader, model, given)
+    work = partial(_nuclei_in, reader, profile, model, given)
     parts = run_tiles(work, windows, len(windows), f"Finding nuclei in {slide.name}")
     found = Found(*map(np.concatenate, zip(NOTHING, *parts, strict=True)))
 
@@ -202,7 +202,9 @@ def _needed(tile: Tile, reader: Reader) -> Window:
     return tile.window.overlap(reader.around(shapely.GeometryCollection(parts)).grown(1))
 
 
-def _nuclei_in(reader: Reader, model: "NucleusModel | None", given: Given | None, window: Window) -> Found:
+def _nuclei_in(
+    reader: Reader, profile: Profile, model: "NucleusModel | None", given: Given | None, window: Window
+) -> Found:
     patch = reader.patch(window)
     if given:
         own, centres, radii = reader.placed(given.outlines, patch)
@@ -212,5 +214,5 @@ def _nuclei_in(reader: Reader, model: "NucleusModel | None", given: Given | None
         centres, radii = model.detect(patch) if model else detect(patch)
         placed, rays = (centres + patch.outer[:2]) * reader.downsample, radii * np.float32(reader.scale)
         area, label = areas_of(rays), np.zeros(len(centres), np.uint8)
-    measures = np.column_stack([area * reader.mpp**2, patch.measured(centres, radii)]).astype(np.float32)
+    measures = np.column_stack([area * reader.mpp**2, patch.measured(centres, radii, profile)]).astype(np.float32)
     return Found(placed, rays.astype(np.float16), measures, model.classify(patch, centres) if model else label)

@@ -86,17 +86,11 @@ class Patch:
         return read_mirrored(self.level, self.outer)
 
     @cached_property
-    def table(self) -> np.ndarray:
-        """What each value of each channel adds to each stain, (3, 256, 2)."""
-        amounts = darkness_table(self.profile.white).clip(0).T[:, :, None] * self.profile.unmixing[:, None, :2]
-        return np.ascontiguousarray(amounts, np.float32)
-
-    @cached_property
     def signal(self) -> np.ndarray:
         """How much a pixel looks like a nucleus of either colour."""
         gain = self.settings.sensitivity / KNEE
         weight = DAB_WEIGHT if self.settings.nuclear_dab and self.profile.stains == "H-DAB" else 0.0
-        density = kernels.density(self.pixels, self.table * np.float32(gain), weight, DAB_WASH * gain)
+        density = kernels.density(self.pixels, _table(self.profile) * np.float32(gain), weight, DAB_WASH * gain)
         return smooth(np.tanh(density, out=density), 0.8 / self.step) * np.float32(CEILING)
 
     def rings(self, radii: Sequence[float], faintest: float = FAINTEST_SLOPE) -> list[np.ndarray]:
@@ -140,9 +134,9 @@ class Patch:
         kernels.fill(centres, radii, np.ones(2), np.arange(1, len(centres) + 1, dtype=np.int32), labels)
         return labels
 
-    def measured(self, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    def measured(self, centres: np.ndarray, radii: np.ndarray, profile: Profile | None = None) -> np.ndarray:
         """The mean haematoxylin, DAB, red, green and blue inside each outline."""
-        return kernels.means(self.labels(centres, radii), self.pixels, self.table, len(centres))
+        return kernels.means(self.labels(centres, radii), self.pixels, _table(profile or self.profile), len(centres))
 
 
 def detect(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
@@ -180,6 +174,12 @@ def _by_adaptive_threshold(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
     depth = np.minimum(cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * np.float32(patch.step), 6)
     centres = patch.peaks(smooth(halved(depth), 0.4 / patch.step), 1.4)
     return patch.outlined(centres, smooth(mask.astype(np.float32), 1))
+
+
+def _table(profile: Profile) -> np.ndarray:
+    """What each value of each channel adds to each stain, (3, 256, 2)."""
+    amounts = darkness_table(profile.white).clip(0).T[:, :, None] * profile.unmixing[:, None, :2]
+    return np.ascontiguousarray(amounts, np.float32)
 
 
 @lru_cache(maxsize=32)

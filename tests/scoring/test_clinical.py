@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+import shapely
+from drawn_nuclei import PROFILE
+from scipy.spatial import KDTree
+from scipy.stats import binomtest
+
+import isostain as iso
+from isostain.scoring.clinical import Scoring, score_counts
+from isostain.scoring.hot_spot import _squares, hot_spot
+from isostain.scoring.nucleus_set import Nuclei
+from isostain.scoring.outlines import Outlines
+from isostain.slides.regions import Region
+
+
+def scored(counts, marker="ER", **options):
+    return score_counts([counts], Scoring(marker=marker, **options)).iloc[0]
+
+
+def share(positive, marker="ER", total=3000, **options):
+    return scored([total - positive, 0, 0, positive], marker, **options)
+
+
+def grid_of(grade, rows=None, label=0, classes=()):
+    """Nuclei 10 px apart, with a 2D array's grades."""
+    centres = np.argwhere(np.ones(grade.shape)) * 10 + 5.0
+    return Nuclei(
+        name="slide",
+        shape=(10 * grade.shape[0], 10 * grade.shape[1]),
+        mpp=1,
+        profile=PROFILE,
+        rows=rows or [Region(name="all", geometry=shapely.box(0, 0, 9999, 9999))],
+        outlines=Outlines(centres=centres, radii=np.full((grade.size, 24), 3, np.float16)),
+        measures=np.zeros((grade.size, 6), np.float32),
+        grade=grade.ravel().astype(np.uint8),
+        label=np.broadcast_to(label, grade.shape).ravel().astype(np.uint8),
+        classes=classes,
+        found_by="a test",
+    )
+
+
+@pytest.mark.parametrize(
+    ("positive", "proportion"),
+    [(0, 0), (1, 1), (29, 1), (30, 2), (300, 2), (301, 3), (1000, 3), (1001, 4), (2000, 4), (2001, 5), (3000, 5)],
+)
+def test_allred_proportion(positive, proportion):
+    row = share(positive)
+    assert (row.allred_proportion, row.allred) == (proportion, proportion + 3 if positive else 0)
+
+
+@pytest.mark.parametrize(
+    ("positives", "intensity"),
+    [((0, 0, 0), 0), ((51, 49, 0), 1), ((50, 50, 0), 2), ((0, 51, 49), 2), ((0, 50, 50), 3), ((50, 0, 50), 2)],
+)
+def test_allred_intensity_rounds_halves_up(positives, intensity):
+    assert scored([500, *positives]).allred_intensity == intensity
+
+
+@pytest.mark.parametrize(
+    ("marker", "positive", "category"),
+    [
+        ("ER", 0, "negative"),
+        ("ER", 29, "negative"),
+        ("ER", 30, "low positive"),
+        ("ER", 300, "low positive"),
+        ("ER", 301, "positive"),
+        ("PR", 29, "negative"),
+        ("PR", 30, "positive"),
+        ("Ki67", 150, "low"),
+        ("Ki67", 151, "intermediate"),
+        ("Ki67", 899, "intermediate"),
+        ("Ki67", 900, "high"),
+        ("p53", 3000, ""),
+        ("AR", 3000, ""),
+    ],
+)
+def test_categories(marker, positive, category):
+    assert share(positive, marker).category == category
+
+
+@pytest.mark.parametrize(("cutoff", "first_high"), [(15, 450), (13.3, 399), (20, 600)])
+def test_one_ki67_cutoff(cutoff, first_high):
+    assert [share(n, "Ki67", ki67_cutoff=cutoff).category for n in (first_high - 1, first_high)] == ["low", "high"]
+
+
+def test_h_score_and_p53_tiers():
+    row = scored([80, 60, 40, 20], "p53")
+    assert (row.h_score, row.percent_positive) == (100, 60)
+    assert row[["percent_negative", "percent_weak", "percent_moderate", "percent_strong"]].tolist() == [40, 30, 20, 10]
+    assert (share(0).h_score, share(3000).h_score) == (0, 300)
+
+
+@pytest.mark.parametrize("positive", [0, 1, 47, 120])
+def test_the_interval_is_wilsons(positive):
+    row, expected = share(positive, total=120), binomtest(positive, 120).proportion_ci(method="wilson")
+    assert (row.ci_low / 100, row.ci_high / 100) == pytest.approx(expected, abs=1e-9)
+
+
+def test_too_few_cells_give_no_score_and_say_why():
+    few, enough = share(50, total=99), share(50, total=100)
+    assert np.isnan([few.percent_positive, few.h_score, few.allred]).all()
+    assert (few.cells, few.category, few.note) == (99, "", "too few cells: 99 of the 100 needed")
+    assert (enough.percent_positive, enough.note) == (50, "")
+
+
+def test_cores_cases_and_the_slide():
+    grade = np.zeros((10, 40), int)
+    grade[:, :6] = 3
+
+    def core(name, left, right, case, problem=""):
+        details = {"case": case, "category": "theirs"}
+        return Region(name=name, geometry=shapely.box(left, 0, right, 100), details=details, problem=problem)
+
+    cores = [core("A1", 0, 60, "007"), core("A2", 40, 120, "007"), core("A3", 200, 300, "8"), core("A4", 0, 9, None)]
+    scores = iso.score_nuclei(grid_of(grade, [*cores, core("A5", 300, 400, "9", "missing core")]), "er")
+    assert scores.table.cells.tolist() == [60, 80, 100, 10, 0]
+    assert scores.table.note.tolist()[2::2] == ["", "missing core"]
+    assert (scores.table.map_category == "theirs").all()
+    cases = scores.by_case.set_index("case")
+    assert cases.loc["007", ["regions", "cells", "percent_positive", "allred"]].tolist() == [2, 120, 50, 7]
+    assert cases.note.to_dict() == {"007": "", "8": "", "9": "missing core"}
+    assert scores.by_slide[["cells", "positive", "marker"]].iloc[0].tolist() == [220, 60, "ER"]
+
+
+def test_scores_can_be_limited_to_classes():
+    tumour = np.arange(30) < 10
+    nuclei = grid_of(np.tile(tumour, (20, 1)), label=tumour, classes=("stroma", "tumour"))
+    everything, only = (iso.score_nuclei(nuclei, "Ki-67", classes) for classes in (None, "tumour"))
+    assert everything.table[["counted", "cells"]].iloc[0].tolist() == ["all cells", 600]
+    assert only.table[["counted", "cells", "percent_positive"]].iloc[0].tolist() == ["tumour", 200, 100]
+    assert only.by_case.empty
+    with pytest.raises(iso.IsostainError, match="Choose from stroma, tumour"):
+        iso.score_nuclei(nuclei, classes="tumor")
+    with pytest.raises(iso.IsostainError, match="score_her2"):
+        iso.score_nuclei(nuclei, "HER-2")
+
+
+def test_the_hot_spot_is_found_and_exported():
+    grade = np.zeros((100, 100), int)
+    grade[10:40, 60:90] = 1
+    scores = iso.score_nuclei(grid_of(grade))
+    row = scores.table.iloc[0]
+    assert (row.percent_positive, row.hot_spot, scores.by_slide.hot_spot.item()) == (9, 100, 100)
+    assert np.hypot(row.hot_spot_y - 250, row.hot_spot_x - 750) < 45
+    assert [each["properties"]["name"] for each in scores.features()] == ["all", "all hot spot"]
+    assert np.isnan(iso.score_nuclei(grid_of(grade[:20, :24])).table.hot_spot.item())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_passing_over_groups_loses_no_hot_spot(seed):
+    rng = np.random.default_rng(seed)
+    centres = rng.uniform(0, 2000, (20_000, 2))
+    positive = rng.random(20_000) < 0.1 + 0.5 * np.exp(-((centres - 700) ** 2).sum(axis=1) / 200**2)
+    members = KDTree(centres).query(centres[_squares(centres, 20)[0]], 100)[1]
+    assert hot_spot(centres, positive, 100, 1).percent == positive[members].sum(axis=1).max()
