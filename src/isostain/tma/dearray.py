@@ -76,6 +76,8 @@ def _discs(slide: Slide, radius: float | None) -> tuple[Discs, np.ndarray]:
     overview = overview_of(slide, side=FIRST_SIDE)
     darkness = _darkness(overview)
     size = radius / overview.downsample[0] if radius else likeliest_radius(tissue_in(darkness))
+    if not radius and tissue_in(darkness).sum() > 2 * MOST_CORES * np.pi * size**2:  # nuclei or glands, not cores
+        raise _no_array(slide, "most of its tissue is not in round cores")
     if size < RADII[0] and overview.downsample[0] > 1.5:
         coarse = overview.downsample[0]
         overview = overview_of(slide, side=min(LARGEST_SIDE, round(max(darkness.shape) * 1.5 * RADII[0] / size)))
