@@ -11,13 +11,18 @@ from .focus.rescans import compare_scans as compare_scans
 from .gui.layers import show as show
 from .scoring.area import Thresholds as Thresholds
 from .scoring.area import score_area as score_area
+from .scoring.batches import compare_scores as compare_scores
 from .scoring.clinical import score_nuclei as score_nuclei
+from .scoring.her2 import score_her2 as score_her2
 from .scoring.nuclei import find_nuclei as find_nuclei
 from .slides.geojson import write_geojson as write_geojson
 from .slides.readers import open_slide as open_slide
 from .slides.region_sources import combine_regions as combine_regions
+from .slides.runner import cluster as cluster
 from .slides.slide import Slide as Slide
+from .slides.writers import ExportSettings as ExportSettings
 from .slides.writers import write_slide as write_slide
+from .stains.comparison import compare as compare
 from .stains.darkness import sda as sda
 from .stains.darkness import separate as separate
 from .stains.darkness import stain_alone as stain_alone
@@ -27,6 +32,11 @@ from .stains.matching import match as match
 from .stains.profile import Profile as Profile
 from .stains.transform import Transform as Transform
 from .stains.transform import transform_of as transform_of
+from .study.model import Study as Study
+from .study.report import write_report as write_report
+from .study.run import run_study as run_study
+from .study.sheet import read_folders as read_folders
+from .study.sheet import read_sheet as read_sheet
 from .tma.dearray import find_cores as find_cores
 
 __version__: str

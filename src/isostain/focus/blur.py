@@ -46,7 +46,7 @@ class FocusSettings(Value):
         description="Tissue is blurred where defocus has added more edge width than this to that of sharp tissue.",
     )
     most_blurred: float = Field(
-        25.0,
+        10.0,
         ge=0,
         le=100,
         title="Flag above (%)",

@@ -15,7 +15,7 @@ from ..slides.level import block_means
 
 CELL = 64  # pixels
 PATCH, CENTRE = 12, 5  # the filters' side, and the row and column on which they are centred
-MOST_EDGES = 64  # pixels that are looked at in a cell
+MOST_EDGES = 48  # pixels that are looked at in a cell
 RISE = 2.563  # the distance from 10 % to 90 % of a Gaussian edge, in σ
 FINE = 0.85, 1.25  # σ of the two Laplacians, in pixels
 COARSE = 0.7, 1.5  # σ of the two gradients, in pixels of the halved tile

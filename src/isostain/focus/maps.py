@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from ..base.errors import IsostainError
+from ..classify.region_features import around, cells_of
 from ..slides.level import Level, Window, block_means
 from ..slides.raster import bounds_of, outline_of, rasterise
 from ..slides.runner import run_tiles
@@ -96,31 +97,33 @@ def sampled_maps(survey: Survey, wavelet: bool, count: int) -> list[CellMap]:
     side = SAMPLE * math.ceil(math.sqrt(max(area, 1) / math.prod(survey.slide.downsample(level)) / count) / SAMPLE)
     while len(tiles := survey.tiles(level, side)) > 2 * count:  # scattered tissue touches many cells
         side += SAMPLE * math.ceil(side / SAMPLE / 3)
-    return _measure(survey, level, tiles, [_sample_of(survey, tile) for tile in tiles], side, wavelet)
+    edges = [
+        np.arange(0, size + SAMPLE, SAMPLE) * by
+        for size, by in zip(level.shape, survey.slide.downsample(level), strict=True)
+    ]
+    tissue = overview.share_in(overview.tissue, *edges) if overview else None
+    return _measure(survey, level, tiles, [_sample_of(survey, tile, tissue) for tile in tiles], side, wavelet)
 
 
-def _sample_of(survey: Survey, tile: Tile) -> Window:
+def _sample_of(survey: Survey, tile: Tile, tissue: np.ndarray | None) -> Window:
     """The square of a tile that lies in a region, has the most tissue, and is nearest the middle."""
-    window, (down, across) = tile.window, tile.downsample
-    squares = Window(*(edge // SAMPLE for edge in window[:2]), *(-(-edge // SAMPLE) for edge in window[2:]))
-    y, x = (np.arange(part.start, part.stop + 1) * SAMPLE for part in squares.slices)
-    merit = -0.01 * np.hypot(*np.meshgrid(np.linspace(-1, 1, len(x) - 1), np.linspace(-1, 1, len(y) - 1)))
-    if survey.overview:
-        merit += survey.overview.share_in(survey.overview.tissue, y * down, x * across)
+    squares = cells_of(tile.window, SAMPLE)
+    y, x = (np.linspace(-1, 1, size) for size in squares.shape)
+    merit = (0 if tissue is None else tissue[squares.slices]) - 0.01 * np.hypot(y[:, None], x)
     if all(part.geometry is not None for part in tile.parts):
-        scale = SAMPLE * down, SAMPLE * across
+        scale = SAMPLE * tile.downsample[0], SAMPLE * tile.downsample[1]
         merit += 2 * np.any([rasterise(survey.rows[part.row].geometry, squares, scale) for part in tile.parts], axis=0)
     row, column = divmod(int(merit.argmax()), merit.shape[1])
-    return Window(*(int(edge) for edge in (y[row], x[column], y[row + 1], x[column + 1]))).overlap(window)
+    top, left = (squares.top + row) * SAMPLE, (squares.left + column) * SAMPLE
+    return Window(top, left, top + SAMPLE, left + SAMPLE).overlap(tile.window)
 
 
 def _measure(
     survey: Survey, level: Level, tiles: list[Tile], windows: list[Window], cell: int, wavelet: bool
 ) -> list[CellMap]:
     slide, (down, across) = survey.slide, survey.slide.downsample(level)
-    places = [Window(*(e // cell for e in t.window[:2]), *(-(-e // cell) for e in t.window[2:])) for t in tiles]
-    corners = np.array(places or [Window(0, 0, 1, 1)])
-    grid = Window(*corners[:, :2].min(axis=0).tolist(), *corners[:, 2:].max(axis=0).tolist())
+    places = [cells_of(tile.window, cell) for tile in tiles]
+    grid = around(places)
     maps = np.full((1 + wavelet, *grid.shape), np.nan, np.float32)
     glass = float(survey.glass.white @ GREY) if survey.glass else ASSUMED
     work = partial(_cells, level, glass * 10 ** (-FAINTEST / 3**0.5), wavelet, cell > CELL)

@@ -1,0 +1,154 @@
+"""Classifying the tissue of a slide into regions."""
+
+import colorsys
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from ..base.errors import IsostainError
+from ..base.values import digest
+from ..slides.geojson import feature
+from ..slides.level import Level, Window
+from ..slides.raster import outline_of
+from ..slides.region_sources import as_regions
+from ..slides.regions import Region, Regions
+from ..slides.runner import run_tiles
+from ..slides.slide import Slide
+from ..slides.sources import Source, as_slide
+from ..stains.tissue import Survey, Tile
+from .region_features import CELL, around, cells_reached, check_stains, model_level, part_cells, white_of
+from .region_model import TOLERANCE, RegionModel
+from .region_network import Network
+
+
+@dataclass(frozen=True, eq=False)
+class RegionMap:
+    """The class of each part of a slide's tissue. As regions, it has one for each class.
+
+    Attributes
+    ----------
+    table : DataFrame
+        region (the class), area_mm2, and percent of the classified tissue.
+    map : (y, x) uint8 array
+        0 for glass or outside the regions, then the `classes` from 1. `origin` is its top left corner and `scale` a
+        cell's size, both (y, x) in level-0 pixels.
+    """
+
+    slide: Slide
+    classes: tuple[str, ...]
+    map: np.ndarray
+    origin: tuple[float, float]
+    scale: tuple[float, float]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        cells = np.array([np.count_nonzero(self.map == label + 1) for label in range(len(self.classes))])
+        area = cells * self.scale[0] * self.scale[1] * (self.slide.mpp or np.nan) ** 2 / 1e6
+        return pd.DataFrame(
+            {"region": self.classes, "area_mm2": area, "percent": 100 * cells / (cells.sum() or np.nan)}
+        )
+
+    @property
+    def colours(self) -> dict[str, tuple[int, int, int]]:
+        """An RGB colour for each class."""
+        hues = (colorsys.hsv_to_rgb(index * 0.382 % 1, 0.8, 230) for index in range(len(self.classes)))
+        return {name: (int(r), int(g), int(b)) for name, (r, g, b) in zip(self.classes, hues, strict=True)}
+
+    @cached_property
+    def regions(self) -> Regions:
+        whole = shapely.box(0, 0, *self.slide.shape[::-1])
+        outlines = (
+            shapely.transform(outline_of(self.map == label), lambda xy: xy * self.scale[::-1] + self.origin[::-1])
+            for label in range(1, len(self.classes) + 1)
+        )
+        pairs = zip(self.classes, outlines, strict=True)
+        return Regions(items=tuple(Region(name=name, geometry=area & whole) for name, area in pairs))
+
+    def select(self, *classes: str) -> Regions:
+        """The regions of some classes: ``combine_regions(slide, grid, within=found.select("tumour"))``."""
+        wanted = {name.casefold() for name in classes}
+        if not wanted or wanted - {name.casefold() for name in self.classes}:
+            raise IsostainError(f"Choose one or more of the model's classes: {', '.join(self.classes)}.")
+        return Regions(items=tuple(each for each in self.regions.items if each.name.casefold() in wanted))
+
+    @cached_property
+    def pyramid(self) -> tuple[Level, ...]:
+        """The map at the size of each of the slide's levels, for a lazy Labels layer."""
+        token = digest(self.map.tobytes(), self.origin, self.scale)
+        return tuple(_ClassLevel(self, level, token) for level in self.slide.pyramid)
+
+    def features(self) -> Iterable[dict[str, Any]]:
+        for region, area in zip(self.regions.items, self.table.area_mm2, strict=True):
+            if not region.geometry.is_empty:
+                kind = region.name, self.colours[region.name]
+                yield feature(region.geometry, region.name, classification=kind, values={"area_mm2": area})
+
+
+class _ClassLevel(Level):
+    dtype, bands = np.dtype(np.uint8), ()
+
+    def __init__(self, found: RegionMap, like: Level, token: str) -> None:
+        self.map, self.origin, self.scale = found.map, found.origin, found.scale
+        self.shape, self.downsample, self.token = like.shape, found.slide.downsample(like), digest(token, like.shape)
+
+    def read(self, window: Window) -> np.ndarray:
+        y, x = (
+            (((np.arange(part.start, part.stop) + 0.5) * by - start) // size).astype(int)
+            for part, by, start, size in zip(window.slices, self.downsample, self.origin, self.scale, strict=True)
+        )
+        inside = ((y >= 0) & (y < self.map.shape[0]))[:, None] & (x >= 0) & (x < self.map.shape[1])
+        return np.asarray(self.map.take(y, axis=0, mode="clip").take(x, axis=1, mode="clip") * inside)
+
+
+def as_region_model(model: Any) -> RegionModel | Network:
+    """A taught model or a network, or the file of either."""
+    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".onnx":
+        return Network.open(model)
+    return model if isinstance(model, Network) else RegionModel.given(model)
+
+
+def find_regions(source: Source, model: Any, regions: Any = None, mpp: float | None = None) -> RegionMap:
+    """Classify a slide's tissue, in cells of 8 × 8 of the model's pixels (8 µm for a taught model).
+
+    Parameters
+    ----------
+    source : source
+    model : RegionModel, Network or path
+        From `train_regions`, or an ONNX file. The slide is resampled to its pixel size.
+    regions : regions, optional
+        Where to classify, such as the view for a preview; all the tissue by default.
+    mpp : float, optional
+
+    Examples
+    --------
+    >>> found = iso.find_regions(slide, model)
+    >>> iso.score_area(slide, iso.combine_regions(slide, grid, within=found.select("tumour")))
+    """
+    slide, model = as_slide(source, mpp), as_region_model(model)
+    level = model_level(slide, model.mpp, "Finding regions", TOLERANCE)
+    survey = Survey(slide, as_regions(regions, slide))
+    check_stains(model.stains, survey)
+    tiles = [tile for tile in survey.tiles(level, model.side) if 0 not in cells_reached(tile).shape]
+    places = [cells_reached(tile) for tile in tiles]
+    grid = around(places)
+    classes = np.zeros(grid.shape, np.uint8)
+    work = partial(_classify, model, level, white_of(survey))
+    for place, found in zip(places, run_tiles(work, tiles, len(tiles), f"Regions of {slide.name}"), strict=True):
+        classes[place.within(grid)] = found
+    down, across = (CELL * by for by in slide.downsample(level))
+    return RegionMap(slide, model.classes, classes, (grid.top * down, grid.left * across), (down, across))
+
+
+def _classify(model: RegionModel | Network, level: Level, white: np.ndarray, tile: Tile) -> np.ndarray:
+    cells = cells_reached(tile)
+    inside = np.zeros(cells.shape, bool)
+    for part in tile.parts:
+        inside |= part_cells(tile, part, cells)
+    return np.asarray(model.classify(level, white, cells) * inside)

@@ -1,0 +1,282 @@
+"""Teaching the region classifier from a few drawn regions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import shapely
+from pydantic import Field, model_validator
+
+from ..base.errors import IsostainError
+from ..base.progress import report
+from ..base.values import Value
+from ..slides.level import Level, Window
+from ..slides.region_sources import as_regions
+from ..slides.regions import Region, Regions
+from ..slides.runner import run_tiles
+from ..slides.scaled import known_mpp
+from ..slides.slide import Slide
+from ..slides.sources import as_slide
+from ..stains.dyes import Stains
+from ..stains.sampling import thinned
+from ..stains.tissue import Survey, Tile
+from .features import smooth
+from .model_file import Array, Model
+from .region_features import (
+    CELL,
+    FEATURES,
+    WIDE,
+    DetailLevel,
+    cell_features,
+    cells_reached,
+    model_level,
+    part_cells,
+    shared_stains,
+    white_of,
+)
+from .trees import Trees
+
+MPP, TOLERANCE = 1.0, 0.1
+MOST_CLASSES, FEWEST_CELLS = 32, 10
+CELLS = 2500  # of each class
+TILE, TILES, UNDRAWN_TILES = 64 * CELL, 24, 6
+FOLDS, SURE = 3, 0.8
+
+
+class RegionSettings(Value):
+    self_training: bool = Field(
+        False, title="Second round", description="Learn again, adding undrawn tissue that the first round is sure of."
+    )
+
+
+class RegionModel(Model):
+    """A classifier of tissue regions.
+
+    Attributes
+    ----------
+    table : DataFrame
+        class, the regions and cells that it was taught on, and iou on regions that were left out of training
+        (NaN for a class with one region).
+    notes : tuple of str
+    """
+
+    kind = "region-model"
+
+    mpp: float = Field(gt=0)
+    stains: Stains
+    trees: Trees
+    settings: RegionSettings
+    examples: Array
+    labels: Array
+    drawn: tuple[int, ...]
+    iou: tuple[float | None, ...]
+    notes: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.classes) == len(self.drawn) == len(self.iou) == self.trees.start.size <= MOST_CLASSES:
+            raise ValueError("the classes and the trees do not fit together")
+        return self
+
+    @property
+    def table(self) -> pd.DataFrame:
+        cells, iou = np.bincount(self.labels, minlength=len(self.classes)), np.array(self.iou, float)
+        return pd.DataFrame({"class": self.classes, "regions": self.drawn, "cells": cells, "iou": iou})
+
+    @property
+    def side(self) -> int:
+        """The pixels that are classified in one go."""
+        return 256 * CELL
+
+    def classify(self, level: Level, white: np.ndarray, cells: Window) -> np.ndarray:
+        """The class of each of a window's cells, from 1; 0 is glass."""
+        outer = cells.grown(3)
+        features, tissue = cell_features(DetailLevel(level, white, self.stains), outer)
+        votes = np.zeros((*tissue.shape, len(self.classes)), np.float32)
+        votes[tissue] = self.trees.predict(features[tissue])
+        return np.asarray((smooth(votes, 1).argmax(axis=2) + 1) * tissue, np.uint8)[cells.within(outer)]
+
+    def __repr__(self) -> str:
+        return f"<RegionModel {self.stains} at {self.mpp:.3g} µm/px: {', '.join(self.classes)}>"
+
+    __str__ = __repr__
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """The tissue cells of one outline."""
+
+    name: str
+    features: np.ndarray
+
+
+def train_regions(
+    examples: Sequence[tuple[Any, Any]],
+    mpp: float | None = None,
+    *,
+    self_training: bool = RegionSettings().self_training,
+) -> RegionModel:
+    """Learn to tell kinds of tissue apart from regions that are named after them.
+
+    Parameters
+    ----------
+    examples : list of (source, regions)
+        A region's name is its class. `regions` may also be a dict of each class to its regions.
+    mpp : float, optional
+        µm per pixel of the sources.
+    self_training : bool
+        Add a second round on the tissue that the first is sure of.
+
+    Examples
+    --------
+    >>> model = iso.train_regions([(slide, viewer.layers["classes"])])
+    >>> model.table
+    """
+    settings = RegionSettings(self_training=self_training)
+    if not isinstance(examples, list | tuple) or not examples or any(not _is_pair(each) for each in examples):
+        raise IsostainError("Give the examples as a list of (slide, regions) pairs, at least one.")
+    slides = [as_slide(source, mpp) for source, _ in examples]
+    working = max(MPP, *(known_mpp(slide, "Teaching regions") for slide in slides))
+    surveys = [Survey(slide, _outlines(slide, each[1])) for slide, each in zip(slides, examples, strict=True)]
+    stains = shared_stains(surveys) or "H-DAB"
+    drawn, undrawn = [], []
+    for survey in surveys:
+        level = model_level(survey.slide, working, "Teaching regions", TOLERANCE)
+        detail = DetailLevel(level, white_of(survey), stains)
+        drawn += _cells_by_row(survey, detail, max(1, TILES // sum(len(each.rows) for each in surveys)))
+        if settings.self_training:
+            rest = Regions(items=tuple(each.replace(excluded=True) for each in survey.regions.items))
+            undrawn += _cells_by_row(Survey(survey.slide, rest), detail, max(1, UNDRAWN_TILES // len(surveys)))
+    classes, by_class, notes = _classes(drawn)
+    features = np.concatenate([part for parts in by_class for part in parts])
+    labels = np.concatenate([np.full(sum(map(len, parts)), label) for label, parts in enumerate(by_class)])
+    # A class with a single region is never left out, for nothing would remain to learn it from.
+    folds = np.concatenate(
+        [np.full(len(part), at % FOLDS if parts[1:] else -1) for parts in by_class for at, part in enumerate(parts)]
+    )
+    pool = thinned(np.concatenate([features[:0], *(each.features for each in undrawn)]), 4 * CELLS)
+    return RegionModel(
+        classes=classes,
+        mpp=working,
+        stains=stains,
+        iou=_left_out_iou(features, labels, folds, pool),
+        trees=_fit(features, labels, pool),
+        settings=settings,
+        examples=features,
+        labels=labels.astype(np.uint8),
+        drawn=tuple(map(len, by_class)),
+        notes=notes,
+    )
+
+
+def _is_pair(example: object) -> bool:
+    return isinstance(example, list | tuple) and len(example) == 2
+
+
+def _outlines(slide: Slide, given: Any) -> Regions:
+    """One named region for each separate outline."""
+    if isinstance(given, Mapping):
+        regions = Regions(
+            items=tuple(
+                each.replace(name=str(name), excluded=each.excluded or str(name).lower() == "exclude")
+                for name, value in given.items()
+                for each in as_regions(value, slide).items
+            )
+        )
+    else:
+        regions = as_regions(given, slide)
+    named = [each for each in regions.items if not each.excluded]
+    if not named or any(re.fullmatch(r"region \d+", each.name) for each in named):
+        raise IsostainError(f"Some regions of {slide.name} have no class. Draw regions and name each, such as tumour.")
+    parts = [Region(name=each.name, geometry=part) for each in named for part in shapely.get_parts(each.geometry)]
+    return regions.replace(items=(*parts, *(each for each in regions.items if each.excluded)))
+
+
+def _cells_by_row(survey: Survey, detail: DetailLevel, most: int) -> list[_Drawn]:
+    """The features of each region's tissue, from the tiles that up to `most` picks for each region come to."""
+    tiles = survey.tiles(detail.source, TILE)
+    having: dict[int, list[int]] = {}
+    for index, tile in enumerate(tiles):
+        for part in tile.parts:
+            having.setdefault(part.row, []).append(index)
+    picks = {index for each in having.values() for index in thinned(np.array(each), max(most, 3)).tolist()}
+    chosen = [tiles[index] for index in sorted(picks)]
+    found: list[list[np.ndarray]] = [[] for _ in survey.rows]
+    for parts in run_tiles(partial(_tile_cells, detail), chosen, len(chosen), f"Reading {survey.slide.name}"):
+        for row, features in parts:
+            found[row].append(features)
+    return [
+        _Drawn(row.name, np.concatenate(each) if each else np.empty((0, FEATURES), np.float32))
+        for row, each in zip(survey.rows, found, strict=True)
+    ]
+
+
+def _tile_cells(detail: DetailLevel, tile: Tile) -> list[tuple[int, np.ndarray]]:
+    cells = cells_reached(tile)
+    if 0 in cells.shape:
+        return []
+    features, tissue = cell_features(detail, cells)
+    return [(part.row, thinned(features[tissue & part_cells(tile, part, cells)], CELLS)) for part in tile.parts]
+
+
+def _classes(drawn: list[_Drawn]) -> tuple[tuple[str, ...], list[list[np.ndarray]], tuple[str, ...]]:
+    """The classes, the examples from each one's regions, and what was left out."""
+    spellings: dict[str, str] = {}
+    found: dict[str, list[np.ndarray]] = {}
+    for each in drawn:
+        parts = found.setdefault(spellings.setdefault(each.name.casefold(), each.name), [])
+        parts += [each.features] if len(each.features) else []
+    kept = {name: parts for name, parts in found.items() if sum(map(len, parts)) >= FEWEST_CELLS}
+    notes = tuple(f"The class {name} was left out: its regions hold too little tissue." for name in found - kept.keys())
+    if empty := sum(not len(each.features) for each in drawn if spellings[each.name.casefold()] in kept):
+        notes += (f"Regions that hold no tissue were left out: {empty}.",)
+    if len(kept) < 2:
+        raise IsostainError(
+            " ".join(("Teaching needs tissue of two classes or more.", *sorted(notes)))
+            + " Draw and name regions of each kind, such as tumour and stroma."
+        )
+    if len(kept) > MOST_CLASSES:
+        raise IsostainError(
+            f"There are {len(kept)} classes, over the limit of {MOST_CLASSES}. Name like regions alike."
+        )
+    examples = [[thinned(part, max(20, CELLS // len(parts))) for part in parts] for parts in kept.values()]
+    return tuple(kept), examples, tuple(sorted(notes))
+
+
+def _fit(features: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> Trees:
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    forest = ExtraTreesClassifier(40, max_depth=12, min_samples_leaf=5, class_weight="balanced", random_state=0)
+    # A few drawn regions are easily told apart by their surroundings alone. So every other example is given the
+    # surroundings of another, and the trees use context only where the detail leaves a doubt.
+    mixed = features.copy()
+    mixed[::2, WIDE] = np.random.default_rng(0).permutation(features[::2, WIDE])
+    trees = Trees.of(forest.fit(mixed, labels))
+    if not len(pool):
+        return trees
+    votes = trees.predict(pool)
+    sure = [thinned(np.flatnonzero(each >= SURE), int(np.sum(labels == label))) for label, each in enumerate(votes.T)]
+    added = np.concatenate(sure)
+    return _fit(np.vstack([features, pool[added]]), np.append(labels, votes[added].argmax(axis=1)), pool[:0])
+
+
+def _left_out_iou(
+    features: np.ndarray, labels: np.ndarray, folds: np.ndarray, pool: np.ndarray
+) -> tuple[float | None, ...]:
+    called = labels.copy()
+    for fold in range(folds.max() + 1):
+        report("Checking on regions left out", fold, FOLDS)
+        out = folds == fold
+        called[out] = _fit(features[~out], labels[~out], pool).predict(features[out]).argmax(axis=1)
+    report("Checking on regions left out", FOLDS, FOLDS)
+    truth, called = labels[folds >= 0], called[folds >= 0]
+    return tuple(
+        float(np.sum((truth == each) & (called == each)) / np.sum((truth == each) | (called == each)))
+        if each in truth
+        else None
+        for each in range(labels.max() + 1)
+    )

@@ -1,0 +1,134 @@
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from sklearn.metrics import cohen_kappa_score
+from synthetic import DAB, EOSIN, HAEMATOXYLIN, WHITE, paint, tissue
+
+import isostain as iso
+from isostain.scoring.her2_model import Her2Model, train_her2
+from isostain.scoring.her2_rules import Her2Settings, graded
+from isostain.slides.level import Window
+from isostain.stains.dyes import basis
+
+PROFILE = iso.Profile(white=WHITE, vectors=basis(np.array([HAEMATOXYLIN, DAB])))
+
+
+def sheet(dab=0.0, arc=360, stained=144, cytoplasm=0.0, nucleus=0.45, seed=0):
+    """12 × 12 cells at 0.5 µm/px. The first `stained` have a membrane of `dab` over `arc` degrees."""
+    rng, layers = np.random.default_rng(seed), np.zeros((2, 440, 440), np.float32)
+    layers[0, 20:-20, 20:-20] = 0.05
+    layers[0] = cv2.GaussianBlur(layers[0], (0, 0), 8)
+    for row, column in np.ndindex(12, 12):
+        centre = 44 + 32 * column + int(rng.integers(-1, 2)), 44 + 32 * row + int(rng.integers(-1, 2))
+        cv2.circle(layers[1], centre, 17, cytoplasm, -1)
+        cv2.circle(layers[1], centre, 5, 0, -1)
+        cv2.circle(layers[0], centre, 5, nucleus, -1)
+    for row, column in list(np.ndindex(12, 12))[:stained] if dab else ():
+        cv2.ellipse(layers[1], (44 + 32 * column, 44 + 32 * row), (8, 8), 0, 0, arc, dab + cytoplasm, 2)
+    return paint(cv2.GaussianBlur(np.dstack(layers), (0, 0), 0.6), seed=seed)
+
+
+def score(image, regions=None, **options):
+    return iso.score_her2(image, regions, 0.5, PROFILE, **options)
+
+
+@pytest.mark.parametrize(
+    ("drawn", "breast", "gastric"),
+    [
+        ({}, "0", "0"),
+        ({"dab": 0.12, "arc": 140, "stained": 8}, "0 (ultralow)", "0 (ultralow)"),
+        ({"dab": 0.12, "arc": 140}, "1+", "1+"),
+        ({"dab": 0.35, "arc": 200}, "1+", "2+"),
+        ({"dab": 0.35}, "2+", "2+"),
+        ({"dab": 0.9, "arc": 200}, "2+", "3+"),
+        ({"dab": 0.9, "stained": 8}, "2+", "0 (ultralow)"),
+        ({"dab": 0.9, "stained": 24}, "3+", "3+"),
+        ({"dab": 0.9, "cytoplasm": 0.25}, "3+", "3+"),
+        ({"dab": 0.9, "nucleus": 0.05}, "3+", "3+"),
+        ({"cytoplasm": 0.5}, "0", "0"),
+    ],
+)
+def test_grades(drawn, breast, gastric):
+    scores = score(sheet(**drawn))
+    assert (scores.table.score.item(), scores.regrade(variant="gastric").table.score.item()) == (breast, gastric)
+
+
+def test_brown_nuclei_are_not_membrane():
+    assert score(tissue(positive=0.5)).table.score.item() == "0"
+
+
+def test_a_cluster_counts_in_a_gastric_biopsy():
+    assert score(sheet(0.9, stained=8), variant="gastric", settings={"biopsy": True}).table.grade.item() == 3
+    assert score(sheet(0.9, stained=3), variant="gastric", settings={"biopsy": True}).table.grade.item() == 0
+
+
+def test_exactly_ten_percent():
+    classes, apart = np.repeat([2, 0], [10, 90]), np.arange(200).reshape(100, 2) * 100.0
+    assert [graded(classes, apart, Her2Settings(variant=each))["grade"] for each in ("breast", "gastric")] == [0, 2]
+
+
+def test_each_cell_is_measured_and_drawn(tmp_path):
+    scores = score(sheet(0.9, arc=180, stained=72))
+    upper = scores.cell_table.y < 220
+    assert (len(upper), scores.table.unstained_percent.item()) == (144, 50)
+    assert scores.cell_table.completeness[upper].median() == pytest.approx(0.6, abs=0.05)  # with the round ends
+    level = scores.pyramid[0]
+    whole = level.read(level.whole)
+    assert (np.unique(whole[:220]).tolist(), whole[225:].any()) == ([0, 2], False)
+    assert np.array_equal(level.read(Window(50, 77, 130, 141)), whole[50:130, 77:141])
+    assert len(json.loads(iso.write_geojson(scores, tmp_path / "her2.geojson").read_text())["features"]) == 145
+
+
+def test_tiles_do_not_change_the_cells(monkeypatch):
+    whole = score(sheet(0.5)).table
+    monkeypatch.setattr("isostain.scoring.her2.TILE", 128)
+    assert np.allclose(score(sheet(0.5)).table.select_dtypes(float), whole.select_dtypes(float))
+
+
+def strip(*images):
+    boxes = [[(0, x), (0, x + 440), (440, x + 440), (440, x)] for x in range(0, 440 * len(images), 440)]
+    return np.hstack(images), boxes
+
+
+def test_regions_the_slide_and_an_empty_region():
+    scores = score(*strip(sheet(), sheet(0.9), paint(np.zeros((440, 440, 2)))))
+    assert scores.table.score.tolist() == ["0", "3+", ""]
+    assert scores.table.note[2] == "too few cells: 0"
+    assert (scores.overall.cells.item(), scores.overall.intense_percent.item()) == (288, 50)
+    assert score(paint(np.zeros((99, 99, 2)))).table.grade.isna().all()
+
+
+def graded_strip():
+    return score(*strip(*(sheet(dab, seed=seed) for seed, dab in enumerate((0, 0, 0, 0.3, 0.33, 0.36, 0.8, 0.9, 1)))))
+
+
+def test_a_forest_learns_its_teacher_s_grades(tmp_path):
+    scores = graded_strip()
+    model = train_her2([(scores, [0, 0, 0, "1+", "1+", "1", 3, 3, None])])
+    table = score(sheet(0.34, seed=20), model=model.save(tmp_path / "her2.model")).table
+    assert (model.kappa, table.grade.item(), table.rule_grade.item()) == (1, 1, 2)
+    mixed = train_her2([(scores, [0, 1, 2, 2, 0, 1, 3, 3, 0])])
+    assert mixed.kappa == pytest.approx(cohen_kappa_score(mixed.grades, mixed.left_out, weights="quadratic"))
+    assert mixed.kappa < 0.5
+    for grades, message in ([2] * 9, "two grades"), ([4] * 9, "not a HER2 grade"), ({"A-1": 0}, "no region"):
+        with pytest.raises(iso.IsostainError, match=message):
+            train_her2([(scores, grades)])
+    with pytest.raises(iso.IsostainError, match="other settings"):
+        score(sheet(), variant="gastric", model=model)
+    old = Her2Model.load(Path(__file__).parents[1] / "formats/her2-model-1.zip")
+    assert scores.regrade(old).table.grade.tolist() == [0, 0, 0, 2, 2, 2, 3, 3, 3]
+
+
+def test_refusals():
+    h_and_e = iso.Profile(stains="H&E", white=WHITE, vectors=basis(np.array([HAEMATOXYLIN, EOSIN])))
+    for options, message in [
+        ({"mpp": 2}, "too coarse"),
+        ({}, "Give mpp"),
+        ({"mpp": 0.5, "variant": "lung"}, "variant"),
+        ({"mpp": 0.5, "profile": h_and_e}, "H-DAB"),
+    ]:
+        with pytest.raises(iso.IsostainError, match=message):
+            iso.score_her2(sheet(), **options)
