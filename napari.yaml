@@ -12,6 +12,14 @@ contributions:
     - {id: napari-isostain.normalise, title: Normalise, python_name: "isostain.gui.panels.normalise:NormalisePanel"}
     - {id: napari-isostain.vectors, title: Stain vectors, python_name: "isostain.gui.panels.vectors:VectorsPanel"}
     - {id: napari-isostain.darkness, title: Staining darkness, python_name: "isostain.gui.panels.darkness:DarknessPanel"}
+    - {id: napari-isostain.study, title: Study, python_name: "isostain.gui.panels.study:StudyPanel"}
+    - {id: napari-isostain.qc, title: Batch QC, python_name: "isostain.gui.panels.qc:QCPanel"}
+    - {id: napari-isostain.cores, title: TMA cores, python_name: "isostain.gui.panels.cores:CoresPanel"}
+    - {id: napari-isostain.area, title: Area scores, python_name: "isostain.gui.panels.area:AreaPanel"}
+    - {id: napari-isostain.cells, title: Cells, python_name: "isostain.gui.panels.cells:CellsPanel"}
+    - {id: napari-isostain.her2, title: HER2, python_name: "isostain.gui.panels.her2:Her2Panel"}
+    - {id: napari-isostain.teach, title: Teach, python_name: "isostain.gui.panels.teach:TeachPanel"}
+    - {id: napari-isostain.focus, title: Focus, python_name: "isostain.gui.panels.focus:FocusPanel"}
   readers:
     - command: napari-isostain.read
       accepts_directories: true
@@ -26,5 +34,13 @@ contributions:
     - {command: napari-isostain.demo, key: control-tmas, display_name: Two control TMAs}
   widgets:
     - {command: napari-isostain.normalise, display_name: Normalise}
+    - {command: napari-isostain.study, display_name: Study}
+    - {command: napari-isostain.qc, display_name: Batch QC}
+    - {command: napari-isostain.cores, display_name: TMA cores}
+    - {command: napari-isostain.area, display_name: Area scores}
+    - {command: napari-isostain.cells, display_name: Cells}
+    - {command: napari-isostain.her2, display_name: HER2}
+    - {command: napari-isostain.teach, display_name: Teach}
+    - {command: napari-isostain.focus, display_name: Focus}
     - {command: napari-isostain.vectors, display_name: Stain vectors}
     - {command: napari-isostain.darkness, display_name: Staining darkness}

@@ -9,6 +9,9 @@ from .classify.texture import train_texture as train_texture
 from .focus.blur import measure_focus as measure_focus
 from .focus.rescans import compare_scans as compare_scans
 from .gui.layers import show as show
+from .gui.session import prepared as prepared
+from .gui.session import study_of as study_of
+from .gui.side_by_side import side_by_side as side_by_side
 from .scoring.area import Thresholds as Thresholds
 from .scoring.area import score_area as score_area
 from .scoring.batches import compare_scores as compare_scores
@@ -37,6 +40,7 @@ from .study.report import write_report as write_report
 from .study.run import run_study as run_study
 from .study.sheet import read_folders as read_folders
 from .study.sheet import read_sheet as read_sheet
+from .tma.cases import by_case as by_case
 from .tma.dearray import find_cores as find_cores
 
 __version__: str

@@ -56,7 +56,7 @@ def _section(staining: Staining, section: int) -> np.ndarray:
             continue
         block = np.random.default_rng([1, index])  # what the block holds is the same in every section
         core = _core(amounts, block, rng)
-        core *= 1 + (np.float32(staining.gains) - 1) * np.exp(-core / 1.5)
+        core *= 1 + (np.array(staining.gains, np.float32) - 1) * np.exp(-core / 1.5)
         place = turn @ (np.array([row - ROWS / 2 + 0.5, column - COLUMNS / 2 + 0.5]) * PITCH + block.normal(0, 11, 2))
         top, left = np.rint(place + np.array([height, width]) / 2 - len(core) / 2).astype(int)
         patch = slide[top : top + len(core), left : left + len(core)]

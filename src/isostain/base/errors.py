@@ -10,3 +10,18 @@ class Cancelled(IsostainError):
 
     def __init__(self, message: str = "Cancelled.") -> None:
         super().__init__(message)
+
+
+class Refusal:
+    """A block whose refusal ends only the block. `message` then says why; cancelling still passes through."""
+
+    message = ""
+
+    def __enter__(self) -> "Refusal":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if isinstance(error, IsostainError) and not isinstance(error, Cancelled):
+            self.message = str(error)
+            return True
+        return False

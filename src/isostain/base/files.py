@@ -77,3 +77,9 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     elif path.exists():
         path.unlink()
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Remove what a killed process left under temporary names. Nothing else may be writing to the folder."""
+    for part in folder.glob(".*.????????.part"):
+        _remove(part)

@@ -59,3 +59,16 @@ def _write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
                 cells.append(cell)
             sheet.append(cells)
     book.save(path)
+
+
+def shown_value(value: Any) -> str:
+    """A cell as people read it: three or four figures, yes or no, and nothing for no value."""
+    if isinstance(value, str) or pd.isna(value):
+        return value if isinstance(value, str) else ""
+    if pd.api.types.is_bool(value):
+        return "yes" if value else "no"
+    if value == int(value) and (pd.api.types.is_integer(value) or abs(value) >= 100):
+        return f"{int(value):,}"
+    return (
+        f"{value:.2g}" if 0 < abs(value) < 1e-3 else f"{value:.{3 if abs(value) < 1 else 2 if abs(value) < 10 else 1}f}"
+    )

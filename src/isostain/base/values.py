@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import zlib
+from collections.abc import Generator
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -64,12 +65,16 @@ class Value(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some fields changed."""
-        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+        return type(self)(**dict(self) | changes)
 
     @cached_property
     def token(self) -> str:
         """A digest of the content, the same in every process."""
         return digest(type(self).__name__, self.model_dump_json())
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """The fields alone; pydantic would also give what `cached_property` has stored."""
+        yield from ((name, getattr(self, name)) for name in type(self).model_fields)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Value) and self.token == other.token

@@ -16,6 +16,10 @@ from ..base.values import Value
 
 Mpp = Annotated[float | None, typer.Option(help="µm per pixel, overriding what the files state.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier outputs. Inputs are never replaced.")]
+Coded = Annotated[
+    bool,
+    typer.Option("--coded/--real-names", help="Code slides and cases in the report, with the key in NAME.key.csv."),
+]
 RegionsFile = Annotated[Path | None, typer.Option("--regions", help="A GeoJSON file of regions, as QuPath exports.")]
 ProfileFile = Annotated[
     Path | None, typer.Option("--profile", help="A saved profile. By default the one a slide carries, or its own.")

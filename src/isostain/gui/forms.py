@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QComboBox, QSizePolicy
 from ..base.values import Value
 from ..slides.sources import SLIDE_KEY
 
+OVERLAY_KEY = "isostain overlay"  # marks a layer that is for looking at, and no choice of slide or regions
 Settings = TypeVar("Settings", bound=Value)
 
 
@@ -85,11 +86,13 @@ class Form(Generic[Settings]):
 def is_slide_layer(layer: Any) -> bool:
     """An image layer, other than those that hold our measurements."""
     slide = layer.metadata.get(SLIDE_KEY)
-    return isinstance(layer, Image) and "measure" not in getattr(slide, "notes", {})
+    return (
+        isinstance(layer, Image) and "measure" not in getattr(slide, "notes", {}) and OVERLAY_KEY not in layer.metadata
+    )
 
 
 def is_region_layer(layer: Any) -> bool:
-    return isinstance(layer, Shapes | Labels) and not layer.metadata.get("isostain overlay")
+    return isinstance(layer, Shapes | Labels) and OVERLAY_KEY not in layer.metadata
 
 
 class LayerPicker:

@@ -16,11 +16,15 @@ from ..slides.slide import Slide
 from ..slides.sources import SLIDE_KEY, as_slide, is_array
 
 MADE_KEY = "isostain made"  # marks layers that show a result, which a newer result of the same name replaces
+FLIP_KEY = "N"
+PLACING = ("scale", "translate", "affine", "units")
 DARKEST_SHOWN = 1.2  # the same for all slides, so that they can be compared
 
 # The module and function that show each class of result; each takes the result and the viewer.
 SHOWN_BY = {
     "Slide": ("layers", "show_slide"),
+    "Study": ("study_layers", "show_study"),
+    "AreaScores": ("area_layers", "show_area"),
 }
 
 
@@ -49,6 +53,8 @@ def show(result: Any, viewer: Any = None) -> Any:
 
 
 def show_slide(slide: Slide, viewer: Any) -> Any:
+    if slide.origin:
+        viewer.bind_key(FLIP_KEY, _flip, overwrite=True)
     if slide.notes.get("measure") != "amounts":
         return put_layer(viewer, "image", *image_options(slide))
     layers = []
@@ -57,6 +63,13 @@ def show_slide(slide: Slide, viewer: Any) -> Any:
         data, options = image_options(one.replace(name=f"{slide.name}: {stain}"))
         layers.append(put_layer(viewer, "image", data, options | {"colormap": "gray_r"}))
     return layers[-1]
+
+
+def _flip(viewer: Any) -> None:
+    """Flip between before and after normalisation."""
+    from .side_by_side import flip
+
+    flip(viewer)
 
 
 def image_options(slide: Slide) -> tuple[Any, dict[str, Any]]:
@@ -75,13 +88,13 @@ def pyramid_options(levels: Sequence[Any], slide: Slide, downsample: Any = 1.0) 
     return levels[0] if len(levels) == 1 else list(levels), {"multiscale": len(levels) > 1, **placed(slide, downsample)}
 
 
-def placed(slide: Slide, downsample: Any = 1.0) -> dict[str, Any]:
-    """The options that lay a layer over a slide. The layer's pixels are `downsample` times the slide's."""
+def placed(slide: Slide, downsample: Any = 1.0, origin: Any = (0, 0)) -> dict[str, Any]:
+    """The options that lay a layer over a slide. Its pixels are `downsample` times the slide's, from `origin`."""
     scale = np.array(slide.placement.get("scale", (slide.mpp or 1.0,) * 2))
     matrix = np.array(slide.placement.get("matrix", np.diag([*scale, 1])))
     return {
         "scale": tuple(scale * downsample),
-        "translate": tuple(scale * (np.asarray(downsample) - 1) / 2),
+        "translate": tuple(scale * (np.asarray(origin) + (np.asarray(downsample) - 1) / 2)),
         "affine": matrix @ np.diag([*1 / scale, 1]),
         "units": slide.placement.get("units", ("micrometer",) * 2),  # napari needs one unit for all layers
     }
@@ -98,11 +111,17 @@ def put_layer(viewer: Any, kind: str, data: Any, options: dict[str, Any]) -> Any
     if old is None or old.metadata.get(MADE_KEY) != made or _shapes(old.data, old.multiscale) != _shapes(data, made[1]):
         return getattr(viewer, f"add_{kind}")(data, **options | {"metadata": metadata})
     old.metadata.update(metadata)
-    for name in ("scale", "translate", "affine", "units", "features", "colormap"):
-        if name in options:
+    for name in ("scale", "translate", "affine", "units", "features", "colormap", "contrast_limits"):
+        if name in options and not (name in PLACING and _as_set(old, name, options[name])):
             setattr(old, name, options[name])
     old.data, old.visible = data, True
     return old
+
+
+def _as_set(layer: Any, name: str, value: Any) -> bool:
+    """Setting one of these redraws the layer, even to the value that it has."""
+    own = getattr(layer, name)
+    return tuple(map(str, own)) == tuple(value) if name == "units" else bool(np.allclose(own, value))
 
 
 def _shapes(data: Any, multiscale: bool) -> list[tuple[Any, ...]]:

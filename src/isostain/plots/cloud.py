@@ -1,5 +1,8 @@
 """The pixel cloud, in the plane of the two stains."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,7 +11,7 @@ from matplotlib.figure import Figure
 from ..stains.dyes import colour_of, darkness
 from ..stains.profile import Profile
 from ..stains.sampling import thinned
-from .style import GREY, capitalised
+from .style import GREY, ORANGE, RED, SKY, capitalised
 
 DOTS = 4000
 
@@ -53,8 +56,38 @@ def _scatter(axes: Axes, points: np.ndarray, pixels: np.ndarray) -> None:
     """Dark pixels are lightened and pale ones darkened, so that both show on either theme."""
     grey = pixels.mean(axis=1, keepdims=True)
     colours = (1.4 * (pixels - grey) + 105 + 0.33 * grey).clip(0, 255) / 255
-    axes.scatter(*points.T, c=colours, s=4, linewidths=0, rasterized=True)
+    axes.scatter(points[:, 0], points[:, 1], c=colours, s=4, linewidths=0, rasterized=True)
 
 
 def _numbers(points: np.ndarray, pixels: np.ndarray, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(points, columns=names).assign(red=pixels[:, 0], green=pixels[:, 1], blue=pixels[:, 2])
+
+
+def draw_thresholds(
+    profile: Profile, pixels: np.ndarray, thresholds: Callable[[], Any], figure: Figure
+) -> pd.DataFrame:
+    """The H–DAB cloud with the lines that sort it. Each line's gid is the name of its threshold."""
+    axes = figure.subplots()
+    numbers = draw_amounts(profile, pixels, axes)
+    for name, colour in (("dab", RED), ("factor", ORANGE), ("haematoxylin", SKY)):
+        axes.plot([], [], color=colour, lw=2, gid=name)
+    axes.text(0.17, 0.98, "positive", transform=axes.transAxes, va="top")
+    axes.text(0.99, 0.01, "negative nuclei", transform=axes.transAxes, ha="right", va="bottom")
+    place_thresholds(figure, thresholds())
+    return numbers
+
+
+def place_thresholds(figure: Figure, thresholds: Any) -> None:
+    axes = figure.axes[0]
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    corner = min(right, thresholds.dab / max(thresholds.factor, 1e-6))
+    end = min(right, top / max(thresholds.factor, 1e-6))
+    blue = thresholds.haematoxylin
+    ends = {
+        "dab": ([left, corner], [thresholds.dab] * 2),
+        "factor": ([corner, end], [thresholds.dab, max(thresholds.dab, end * thresholds.factor)]),
+        "haematoxylin": ([blue] * 2, [bottom, max(thresholds.dab, blue * thresholds.factor)]),
+    }
+    for line in axes.lines:
+        if line.get_gid() in ends:
+            line.set_data(*ends[str(line.get_gid())])

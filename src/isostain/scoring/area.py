@@ -196,6 +196,6 @@ def _why_not(region: Region, tissue: int, base: int, thresholds: Thresholds) -> 
     if tissue < FEWEST_PIXELS:
         return f"too little tissue: {tissue} px"
     share = 100 * tissue / region.geometry.area
-    if "row" in region.details and share < thresholds.least_tissue:
+    if region.is_core and share < thresholds.least_tissue:
         return f"too little tissue: {share:.1f} % of the core"
     return f"too few nuclei: {base} px" if base < FEWEST_PIXELS / 2 else ""

@@ -45,6 +45,10 @@ class Region(Value):
     details: dict[str, int | float | str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     problem: str = ""
 
+    @property
+    def is_core(self) -> bool:
+        return "row" in self.details
+
 
 class Regions(Value):
     """Areas to use and areas to leave out. With no area to use, the whole slide is meant."""

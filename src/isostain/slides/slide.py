@@ -45,6 +45,8 @@ class Slide:
     path: Path | None = None
     notes: Mapping[str, Any] = field(default_factory=dict)
     placement: Mapping[str, Any] = field(default_factory=dict)
+    stated_mpp: float | None = None  # what the file says, whatever `mpp` was set to
+    origin: "tuple[Slide, Any] | None" = None  # the slide and the transform of a lazily normalised one
 
     def __post_init__(self) -> None:
         if self.mpp is not None and not (isinstance(self.mpp, int | float | np.floating) and 0 < self.mpp < math.inf):

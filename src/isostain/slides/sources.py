@@ -62,6 +62,7 @@ def _from_layer(layer: Any) -> Slide:
     placement = {
         "scale": tuple(layer.scale[-2:].tolist()),
         "units": tuple(str(unit) for unit in layer.units[-2:]),
+        "layer": str(layer.unique_id),
         "matrix": world_matrix(layer).tolist(),
     }
     return slide.replace(name=layer.name, mpp=layer_mpp(layer), placement=placement)

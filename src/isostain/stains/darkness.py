@@ -58,7 +58,7 @@ def stain_alone(source: Source, stain: str, profile: Profile | None = None) -> A
         raise IsostainError(f"This profile has no {stain}. Choose {' or '.join(profile.names)}.")
     index = names.index(stain.lower())
     alone = slide.mapped(partial(_alone, profile, index), f"alone {index} {profile.token}")
-    return in_kind(source, alone.replace(name=f"{slide.name} {profile.names[index]}", notes={}))
+    return in_kind(source, alone.replace(name=f"{slide.name} {profile.names[index]}", notes={"measure": "alone"}))
 
 
 def sda_pixels(profile: Profile, pixels: np.ndarray) -> np.ndarray:

@@ -74,13 +74,9 @@ def match(profile: Profile, target: Profile, controls: bool = DEFAULT.controls, 
             f"The fit {fit} would change DAB strength, which may be biology. Fit H-DAB only between sections of the "
             "same reference block, and declare them as controls."
         )
-    if (fit != "none" or settings.controls) and not sampled:
-        raise IsostainError(
-            "A profile from QuPath or from an export's metadata holds colours only. To match strength, fit both "
-            "profiles on the slides."
-        )
     curves: list[Curve | None] = [None, None]
     if fit != "none" or settings.controls:
+        require_pixels(source, target)
         ours, theirs = (each.amounts(each.pixels) for each in (source, target))
         for stain, name in enumerate(source.names if settings.controls else ()):
             _check_controls(name, source, target, ours[:, stain], theirs[:, stain])
@@ -101,6 +97,14 @@ def match(profile: Profile, target: Profile, controls: bool = DEFAULT.controls, 
         curves=curves,
         notes=notes,
     )
+
+
+def require_pixels(*profiles: Profile) -> None:
+    if not all(len(each.pixels) and len(each.held_out) for each in profiles):
+        raise IsostainError(
+            "A profile from QuPath or from an export's metadata holds colours only. To compare or match strength, fit "
+            "both profiles on the slides."
+        )
 
 
 def _aligned(source: Profile, ours: np.ndarray, theirs: np.ndarray) -> Profile:

@@ -67,7 +67,9 @@ class Transform(Saved):
         if "transform" in slide.notes:
             notes["earlier"] = [*slide.notes.get("earlier", ()), slide.notes["transform"]]
         pyramid = tuple(_NormalisedLevel(level, self) for level in slide.pyramid)
-        return in_kind(source, slide.replace(pyramid=pyramid, name=f"{slide.name} normalised", notes=notes))
+        return in_kind(
+            source, slide.replace(pyramid=pyramid, name=f"{slide.name} normalised", notes=notes, origin=(slide, self))
+        )
 
     def pixels(self, pixels: np.ndarray) -> np.ndarray:
         """Normalise uint8 RGB values shaped (n, 3) or (y, x, 3), on this thread."""

@@ -26,15 +26,13 @@ FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME
 
 class NormalisePanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(
-            napari_viewer, "Gives a slide the target's colours. Pixels are computed as you look or export."
-        )
+        super().__init__(napari_viewer, "Gives a slide of any size the colours of a target.")
         self.pair, self.export_settings = Pair(self, self.body), Form(ExportSettings)
         self.result: tuple[Transform, Any] | None = None
         self.background = widgets.CheckBox(
             text="Load views in the background",
             value=get_settings().experimental.async_,
-            tooltip="Keeps panning smooth on slow files. This is napari's own setting, for all layers, and it is saved.",
+            tooltip="Keeps panning smooth on slow files. It is napari's own setting, for all layers, and is saved.",
         )
         self.background.changed.connect(lambda on: setattr(get_settings().experimental, "async_", on))
         self.pair.advanced.add(*self.export_settings.others(), self.background)

@@ -46,7 +46,7 @@ def open_slide(path: PathLike, mpp: float | None = None) -> Slide:
             f"{path.name} cannot be read: {error or type(error).__name__}. "
             "It may be damaged or incomplete; copy or scan it again."
         ) from error
-    return slide.replace(name=slide_name(path), path=path, mpp=slide.mpp if mpp is None else mpp)
+    return slide.replace(name=slide_name(path), path=path, stated_mpp=slide.mpp, mpp=slide.mpp if mpp is None else mpp)
 
 
 def slide_name(path: Path) -> str:

@@ -47,6 +47,8 @@ class FileLevel(TiledLevel):
 
 
 def _reopen(open_levels: Callable[[Path], Any], path: Path, index: int) -> Any:
+    if not path.exists():
+        raise IsostainError(f"A worker cannot see {path.name}. Put the slides where every machine has the same path.")
     return open_levels(path)[index]
 
 

@@ -1,0 +1,64 @@
+"""``isostain qc``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..base.errors import IsostainError
+from ..base.files import check_output
+from ..slides.readers import SUFFIXES, slide_name
+from ..stains.fitting import ProfileSettings
+from ..stains.matching import MatchSettings
+from ..study.batches import comparison_of
+from ..study.model import Study
+from ..study.report import write_report
+from ..study.run import as_study
+from ..study.scoring import score_controls
+from ..study.sheet import problems_error
+from .common import Coded, Overwrite, progress_bar, with_settings
+
+
+@with_settings
+def command(
+    sources: Annotated[list[Path], typer.Argument(help="A slide sheet or saved study; or one slide of each batch.")],
+    profiling: ProfileSettings,
+    matching: MatchSettings,
+    target: Annotated[str | None, typer.Option(help="The target batch; or, with slides, the target slide.")] = None,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The HTML file.")] = Path("report.html"),
+    ranking: Annotated[bool, typer.Option("--ranking", help="Also try every vector method and fit.")] = False,
+    coded: Coded = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say whether batches differ and what corrects it, and write the report."""
+    for output in (out, out.with_suffix(".key.csv"))[: 1 + coded]:
+        check_output(output, overwrite, [each for each in sources if not each.is_dir()])
+    study = _study(sources, target, matching.controls)
+    chosen = profiling.model_dump(exclude_defaults=True) | matching.model_dump(
+        exclude_defaults=True, exclude={"controls"}
+    )
+    for marker in {marker for marker, _ in study.groups}:
+        study = study.with_marker(marker, **chosen)
+    with progress_bar():
+        study = score_controls(study.fitted())
+        write_report(study, out, overwrite, coded=coded, ranking=ranking)
+    batches = [study.batch(name, marker) for marker, name in study.groups]
+    for batch in batches:
+        if batch.problem or batch.name != study.marker(batch.marker).target:
+            print(f"{batch.marker} {batch.name}:".strip(), batch.problem or comparison_of(study, batch).sentence)
+    print(f"Wrote {out}")
+    raise typer.Exit(3 if any(batch.problem for batch in batches) else 0)
+
+
+def _study(sources: list[Path], target: str | None, controls: bool) -> Study:
+    if len(sources) == 1 and sources[0].suffix.lower() not in SUFFIXES:
+        study, problems = as_study(sources[0], target)
+        if problems:
+            raise problems_error(problems)
+        return study
+    if target is None:
+        raise IsostainError("There is no target. Name the target slide with --target.")
+    study = Study()
+    for path in dict.fromkeys([Path(target), *sources]):
+        study = study.add(path, slide_name(path), control=controls)
+    return study.with_target(slide_name(Path(target)))

@@ -1,0 +1,35 @@
+"""The window that ``isostain demo`` opens."""
+
+from pathlib import Path
+from typing import Any
+
+import napari
+
+from ..study.model import Study
+from .layers import show
+from .panels.qc import lay_out
+from .session import session_of
+
+PLUGIN = "napari-isostain"
+
+
+def demo_viewer(study_file: Path) -> Any:
+    """Target, scan and result side by side, with the cores of both batches scored."""
+    viewer = napari.Viewer(title="IsoStain demo")
+    study = Study.load(study_file)
+    show(study, viewer)
+    session = session_of(viewer)
+    session.path, session.saved = study_file, session.study
+    target, source = (session.layers_of(name) for name in study.names)
+    for layer in viewer.layers:
+        layer.visible = layer.visible and not layer.name.endswith(" mask")
+    panel = [viewer.window.add_plugin_dock_widget(PLUGIN, name)[1] for name in ("Study", "Area scores", "Batch QC")][-1]
+    lay_out(panel, [*target, *source])
+    panel.wait()
+    panel.compare()
+    return viewer
+
+
+def open_demo(study_file: Path) -> None:
+    viewer = demo_viewer(study_file)  # noqa: F841 (the window closes with its last reference)
+    napari.run()

@@ -1,0 +1,345 @@
+"""*Batch QC*: whether a batch differs from its target, and what corrects it."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+from qtpy.QtWidgets import QSizePolicy, QTabWidget
+
+from ...base.errors import IsostainError, Refusal
+from ...focus.lining_up import line_up
+from ...plots import qc as plots
+from ...plots.scores import draw_array, draw_batch_scores
+from ...scoring.batches import compare_scores, score_sections
+from ...slides.slide import Slide
+from ...slides.sources import as_slide
+from ...stains.comparison import compare
+from ...stains.qc import BatchQC
+from ...study.batches import array_on, comparison_of
+from ...study.model import Study
+from ...study.report import write_report
+from ...study.scoring import control_scores, score_controls
+from ..forms import choice_box
+from ..layers import FLIP_KEY, show
+from ..pair import Pair, Side
+from ..panel import Panel, Section, text_label
+from ..plot_view import PlotView
+from ..script import Code, call, changed, shown
+from ..session import session_of
+from ..side_by_side import side_by_side
+from ..study_layers import open_entry, refresh_normalised
+from ..tables import TableView
+
+ACTIONS = {"none": "Leave it as it is", "colour": "Match colours", "fit": "Match colours and fit intensities"}
+TWO_LAYERS = "two layers"
+
+
+class QCPanel(Panel):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Says whether a batch differs from its target, and what corrects it.")
+        self.session = session_of(self.viewer)
+        self.qc: BatchQC | None = None
+        self.subject: Any = None  # what `qc` is of: a (marker, batch), or the source and target with their layers
+        self.inputs = ""
+        self.what = choice_box(
+            "Compare", "Two open slides, or a batch of the study against its target.", self._subjects
+        )
+        self.pair_box = Section()
+        self.pair = Pair(self, self.pair_box)
+        self.advice = text_label()
+        self.advice.setStyleSheet("font-weight: bold")
+        self.apply_button = self.button("Apply the advice", "Add the layer that the advice calls for.", self.apply)
+        self.tabs = QTabWidget(visible=False)
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.views = {
+            "quantiles": PlotView(
+                self, "Quantiles", 185, "Each stain's quantiles against the target's. The diagonal is a match."
+            ),
+            "clouds": PlotView(self, "Pixel clouds", 150, "With the right vectors, the cloud's edges follow the axes."),
+            "crops": PlotView(self, "Crops", 130, "A typical crop, and the one whose structure was kept worst."),
+            "settling": PlotView(
+                self, "Settling", 150, "The distance that is left as cores are added to the reference."
+            ),
+            "scores": PlotView(self, "Core scores", 270, "LI and QS of the cores, with the target's thresholds."),
+            "array": PlotView(self, "Array", 130, "The LI of each core, in its row and column."),
+            "overview": PlotView(
+                self, "Batches", 200, "The furthest batch first. The redder a cell, the further past its limit."
+            ),
+        }
+        self.tables = {
+            "gaps": TableView("Distance to the target, on pixels that were not used for fitting. Lower is closer."),
+            "quality": TableView("How well two stains describe the pixels, and how much fine detail survives."),
+            "spread": TableView("Degrees that each vector moves between random halves of the reference."),
+            "ranking": TableView("Every vector method and fit on this data, the best first.", 10),
+            "scores": TableView("The two-sample KS test of the cores' scores against the target's."),
+        }
+        rank = self.button("Rank all methods", "Try every method and fit, and resample the reference.", self.rank)
+        cores = self.button(
+            "Score the cores", "For control TMAs: compare LI and QS, and add cores one by one.", self.score_cores
+        )
+        views, tables = self.views, self.tables
+        self._tab("Stains", "Whether the amounts of stain agree.", views["quantiles"], tables["gaps"])
+        self._tab(
+            "Model",
+            "Whether the vectors and the transform are sound.",
+            views["clouds"],
+            views["crops"],
+            tables["quality"],
+        )
+        self._tab("Methods", "Which method suits this data.", rank, tables["ranking"], tables["spread"])
+        self._tab(
+            "Cores",
+            "Whether the cores score alike.",
+            cores,
+            views["scores"],
+            tables["scores"],
+            views["array"],
+            views["settling"],
+        )
+        self._tab("Batches", "All batches of the marker at a glance.", views["overview"])
+        self.body.add(self.what, self.pair_box, self.button("Compare", "Sample both and compare them.", self.compare))
+        self.body.add(self.advice, self.apply_button)
+        self.body.row(
+            self.button(
+                "Side by side",
+                f"Target, scan and result with one camera. {FLIP_KEY} flips before and after.",
+                self.lay_out,
+            ),
+            self.button("Write report…", "One HTML page to share, with coded names.", self.report),
+        )
+        self.body.add(self.tabs)
+        self.apply_button.visible = False
+        self.what.changed.connect(lambda: self.pair_box.setVisible(self.what.value == TWO_LAYERS))
+        self.listen(self.session.changed, self._study_changed)
+        self._study_changed()
+
+    def _tab(self, title: str, tooltip: str, *controls: Any) -> None:
+        section = Section(2)
+        section.add(*controls)
+        self.tabs.setTabToolTip(self.tabs.addTab(section, title), tooltip)
+
+    def _subjects(self, _: Any = None) -> list[tuple[str, Any]]:
+        study = self.session.study
+        others = [key for key in study.groups if study.marker(key[0]).target not in ("", key[1])]
+        return [*((" ".join(key).strip(), key) for key in others), (TWO_LAYERS, TWO_LAYERS)]
+
+    def _study_changed(self) -> None:
+        had_batches = len(self.what.choices) > 1
+        self.what.reset_choices()
+        if not had_batches:
+            self.what.value = self.what.choices[0]
+        self.body.rows.setRowVisible(self.what.native, len(self.what.choices) > 1)
+        self.pair_box.setVisible(self.what.value == TWO_LAYERS)
+        if self.qc and self.inputs and self.inputs != self._inputs(self.session.study, self.subject):
+            self._clear("This comparison is stale: its slides or settings have changed. Compare again.")
+
+    def layers_changed(self, _: Any = None) -> None:
+        super().layers_changed()
+        self.pair.suggest()
+
+    @staticmethod
+    def _inputs(study: Study, key: tuple[str, str]) -> str:
+        return (
+            study.match_inputs(study.batch(key[1], key[0]).replace(correction="auto"))
+            if key in study.groups
+            else "gone"
+        )
+
+    def _clear(self, text: str = "") -> None:
+        self.qc, self.apply_button.visible = None, False
+        self.advice.setText(text)
+        self.tabs.setVisible(False)
+
+    def compare(self) -> None:
+        self._clear()
+        if self.what.value != TWO_LAYERS:
+            self._compare_batch(self.what.value)
+            return
+        (source, target), settings = self.pair.sides(), self.pair.matching.value
+        subject = (source, target, self.pair.source.value, self.pair.target.value)
+
+        def work() -> BatchQC:
+            ours, theirs = source.sample(), target.sample()
+            qc = BatchQC(
+                source.name, compare(source.profile(ours), target.profile(theirs), **dict(settings)), ours, theirs
+            )
+            return qc.worked_out()
+
+        line = call("iso.compare", Code(source.code), Code(target.code), **changed(settings))
+        self.run(
+            work, lambda qc: self._show(qc, subject, {}, ""), [f"comparison = {line}", "print(comparison.sentence)"]
+        )
+
+    def _compare_batch(self, key: tuple[str, str]) -> None:
+        before, (marker, name) = self.session.study, key
+
+        def work() -> tuple[Study, BatchQC | str, dict[str, Any]]:
+            study, everyone = before.fitted(), {}
+            for other in (
+                batch for each, batch in study.groups if each == marker and batch != study.marker(marker).target
+            ):
+                with Refusal():
+                    everyone[other] = comparison_of(study, study.batch(other, marker)).worked_out()
+            with Refusal() as refusal:
+                return study, study.qc(name, marker).worked_out(), everyone
+            return study, refusal.message, everyone
+
+        def done(found: tuple[Study, BatchQC | str, dict[str, Any]]) -> None:
+            study, qc, everyone = found
+            self.session.adopt(before, study)
+            if isinstance(qc, str):
+                raise IsostainError(qc)
+            self._show(qc, key, everyone, self._inputs(study, key))
+
+        self.run(
+            work,
+            done,
+            [
+                f"comparison = {call('iso.study_of(viewer).fitted().qc', name, marker)}.comparison",
+                "print(comparison.sentence)",
+            ],
+        )
+
+    def _show(self, qc: BatchQC, subject: Any, everyone: dict[str, Any], inputs: str) -> None:
+        self.qc, self.subject, self.inputs, comparison = qc, subject, inputs, qc.comparison
+        self.advice.setText(comparison.sentence)
+        self.apply_button.text, self.apply_button.visible = ACTIONS[comparison.advice], True
+        self.views["overview"].setFixedHeight(60 + 20 * len(everyone))
+        drawings = {
+            "quantiles": partial(plots.draw_quantiles, comparison),
+            "clouds": partial(plots.draw_clouds, comparison),
+            "crops": qc.kept and partial(plots.draw_crops, qc),
+            "overview": everyone and partial(plots.draw_overview, everyone),
+        }
+        for name, view in self.views.items():
+            view.plot(drawings.get(name) or None)  # type: ignore[arg-type]
+        for name, table in self.tables.items():
+            table.set_table({"gaps": comparison.table, "quality": qc.quality}.get(name))
+        self.tabs.setTabVisible(4, bool(everyone))
+        self.tabs.setVisible(True)
+        self.say(*qc.notes)
+
+    def _qc(self) -> BatchQC:
+        if self.qc is None:
+            raise IsostainError("Nothing is compared yet. Click Compare first.")
+        return self.qc
+
+    def rank(self) -> None:
+        qc = self._qc()
+
+        def done(_: Any) -> None:
+            self.tables["ranking"].set_table(qc.ranking)
+            self.tables["spread"].set_table(qc.spread)
+            best = qc.ranking.iloc[0]
+            self.say(
+                f"The closest here is {best.method} with the fit {best.fit}. Differences under 0.01 are within noise."
+            )
+
+        self.run(lambda: (qc.ranking, qc.spread), done)
+
+    def score_cores(self) -> None:
+        qc, subject, before = self._qc(), self.subject, self.session.study
+
+        def work() -> tuple[Study, BatchQC]:
+            if len(subject) == 2:
+                study = score_controls(before)
+                tables = control_scores(study, study.batch(subject[1], subject[0]))
+            else:
+                study, tables = before, _scores_of_pair(qc, subject[0], subject[1], before)
+            if tables is None:
+                raise IsostainError(
+                    "Comparing cores needs a control TMA in both batches, and no array was found on one."
+                )
+            scored = dataclasses.replace(qc, scores=tables)
+            return study, scored if scored.settling is not None else qc
+
+        def done(found: tuple[Study, BatchQC]) -> None:
+            study, self.qc = found
+            self.session.adopt(before, study)
+            tables, settling = self.qc.scores, self.qc.settling
+            assert tables
+            self.tables["scores"].set_table(compare_scores(tables))
+            self.views["scores"].plot(partial(draw_batch_scores, tables))
+            self.views["array"].plot(partial(draw_array, tables, "li"))
+            self.views["settling"].plot(partial(plots.draw_settling, settling) if len(settling) else None)
+            self.say(*qc.notes)
+
+        self.run(work, done)
+
+    def apply(self) -> None:
+        comparison = self._qc().comparison
+        if len(self.subject) == 4:
+            show(comparison.transform.apply(as_slide(self.subject[2])), self.viewer)
+            self.did(*self.script.splitlines()[1:2], shown(call("comparison.transform.apply", self.subject[2])))
+            self.say(
+                comparison.transform.summary if comparison.advice != "none" else "The layer keeps its colours.",
+                f"Press {FLIP_KEY} to flip.",
+            )
+            return
+        (marker, name), advice = self.subject, comparison.advice
+        before = self.session.study = self.session.study.with_correction(name, advice, marker)
+
+        def done(study: Study) -> None:
+            self.session.adopt(before, study)
+            for entry in study.groups[marker, name]:
+                if self.session.layers_of(entry.name):
+                    refresh_normalised(self.session, entry.name)
+            self.say(f"{ACTIONS[advice]}: this now holds for every slide of {name}.")
+
+        line = call("iso.study_of(viewer).with_correction", name, advice, marker)
+        self.run(before.fitted, done, [shown(Code(f"{line}.fitted()"))])
+
+    def lay_out(self) -> None:
+        if self.session.layout:
+            side_by_side(None, self.viewer)
+            self.say("Back to one view.")
+            return
+        qc = self._qc()
+        if len(self.subject) == 2:
+            study, (marker, name) = self.session.study, self.subject
+            names = [
+                study.profiled_slides(study.batch(each, marker))[0].name for each in (study.marker(marker).target, name)
+            ]
+            target, result = (open_entry(self.session, each) for each in names)
+            layers = list(dict.fromkeys([target, self.session.layers_of(names[1])[0], result]))
+        else:
+            _, side, source, target = self.subject
+            result = show(qc.comparison.transform.apply(as_slide(source)), self.viewer)
+            layers = [target, source, result] if isinstance(side.source, Slide) else [source, result]
+        lay_out(self, layers)
+
+    def report(self) -> None:
+        subject = self.session.study if self.what.value != TWO_LAYERS else self._qc()
+        if path := self.ask_save("Write the report", "report", {"Web page": ".html"}):
+            code = "iso.study_of(viewer).fitted()" if isinstance(subject, Study) else "comparison"
+            script = [
+                *self.script.splitlines()[1:2] * (code == "comparison"),
+                call("iso.write_report", Code(code), path, overwrite=True),
+            ]
+            self.run(
+                lambda: write_report(subject.fitted() if isinstance(subject, Study) else subject, path, overwrite=True),
+                lambda _: self.say(
+                    f"Wrote {path.name}. The key to its coded names is {path.stem}.key.csv; do not share that."
+                ),
+                script,
+            )
+
+
+def lay_out(panel: Panel, layers: list[Any]) -> None:
+    """Line slides up off the GUI thread, then show them side by side."""
+    slides = [as_slide(layer) for layer in layers]
+
+    def done(moves: Any) -> None:
+        side_by_side(layers, panel.viewer, moves)
+        panel.say("Click the button again to go back to one view.")
+
+    panel.run(lambda: line_up(slides), done, [call("iso.side_by_side", layers, Code("viewer"))])
+
+
+def _scores_of_pair(qc: BatchQC, source: Side, target: Side, study: Study) -> Any:
+    if not (isinstance(source.source, Slide) and isinstance(target.source, Slide)):
+        return None
+    grids = array_on(target.source), array_on(source.source)
+    if not all(grids):
+        return None
+    return score_sections(target.source, source.source, grids, qc.comparison.transform, study.marker().thresholds)

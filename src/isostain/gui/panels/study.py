@@ -1,0 +1,321 @@
+"""*Study*: slides in batches, one target, and all of it saved, reopened or run unattended."""
+
+from pathlib import Path
+from typing import Any
+
+from magicgui import widgets
+from qtpy.QtWidgets import QMessageBox
+
+from ...base.errors import IsostainError
+from ...base.tables import write_table
+from ...slides.readers import SUFFIXES
+from ...slides.sources import as_slide
+from ...stains.fitting import ProfileSettings
+from ...stains.matching import MatchSettings
+from ...study.model import Study
+from ...study.records import Entry
+from ...study.run import Run, run_study
+from ...study.sheet import read_folders, read_sheet
+from ..forms import Form, choice_box, is_slide_layer
+from ..layers import FLIP_KEY, show
+from ..panel import Panel, text_label
+from ..script import Code, call, shown
+from ..session import session_of
+from ..side_by_side import side_by_side
+from ..study_layers import MOST_OPENED, assign_role, open_entry, refresh_normalised, store_drawings, with_open_layers
+from ..tables import TableView
+from .qc import lay_out
+
+STUDY = "iso.study_of(viewer)"
+
+
+class StudyPanel(Panel):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(
+            napari_viewer, "Groups slides into batches. One transform and one set of thresholds serve each."
+        )
+        self.session = session_of(self.viewer)
+        self.table = TableView("Select slides to edit them below. Double-click one to open it.", 7)
+        self.warning = text_label()
+        self.batch = widgets.LineEdit(label="Batch", tooltip="The staining run or scanner of the selected slides.")
+        self.marker = widgets.LineEdit(label="Marker", tooltip="Ki67, ER, PR, p53 and HER2 bring their own scores.")
+        self.case = widgets.LineEdit(
+            label="Case", tooltip="The case of the selected slides. TMA cores get theirs from a map."
+        )
+        self.control = widgets.CheckBox(
+            text="Section of the reference block", tooltip=MatchSettings.model_fields["controls"].description
+        )
+        self.reference = self.region_picker(
+            "Reference piece", "none", "Shapes around a piece of the reference block on the selected slide."
+        )
+        self.target = choice_box("Target batch", "The batch whose colours all others get.", self._batches)
+        self.profiling, self.matching = Form(ProfileSettings), Form(MatchSettings, ["fit"])
+        self.tma = widgets.CheckBox(
+            text="All slides are TMAs", tooltip="Find and score cores on every slide, not only on controls."
+        )
+        self.write_slides = widgets.CheckBox(
+            text="Run writes normalised slides", value=True, tooltip="Scores do not need them."
+        )
+        button = self.button
+        self.body.row(
+            button("Add open slides", "Add the slides that are open in the viewer.", self.add_layers),
+            button("Sheet…", "Load a slide sheet with the columns slide, batch and control.", self.load_sheet),
+            button("Folders…", "Load a folder that holds one folder a batch.", self.load_folders),
+        )
+        self.body.add(self.table, self.warning, self.batch, self.marker, self.control)
+        more = self.body.fold("More for the selected slides", "Case, an on-slide reference, locating and removing.")
+        more.add(self.case, self.reference)
+        more.row(
+            button("Locate…", "Point the selected slide to its file again.", self.locate),
+            button("Remove", "Take the selected slides out of the study. Their files stay.", self.remove),
+        )
+        self.body.add(self.target)
+        self.body.fold().add(*self.profiling.others(), *self.matching.others(), self.tma, self.write_slides)
+        self.body.row(
+            button("Normalise batches", "Profile and match the batches that are new or stale.", self.fit),
+            button("Side by side", f"Every batch with one camera. {FLIP_KEY} flips before and after.", self.lay_out),
+        )
+        self.body.row(
+            button("Run all…", "Normalise and score every slide; write the slides, tables and report.", self.run_all),
+            button("Export scores…", "Write the current scores of all slides.", self.export),
+        )
+        self.body.row(
+            button("Open study…", "Open a saved study with its layers.", self.open),
+            button("Save study…", "Save batches, transforms, drawings, thresholds and scores.", self.save),
+        )
+        for field, box in (("batch", self.batch), ("marker", self.marker), ("case", self.case)):
+            box.native.editingFinished.connect(lambda field=field, box=box: self._typed(field, box))
+        self.control.native.clicked.connect(lambda: self.guarded(lambda: self.edit(control=self.control.value)))
+        self.reference.widget.native.activated.connect(lambda: self.guarded(self._set_reference))
+        self.target.native.activated.connect(lambda: self.guarded(self.set_target))
+        for form in (self.profiling, self.matching):
+            form.on_change(lambda: self.guarded(self._store_settings))
+        self.tma.native.clicked.connect(lambda: self.guarded(self._store_settings))
+        self.table.selectionModel().selectionChanged.connect(self._show_selected)
+        self.table.doubleClicked.connect(
+            lambda: self.guarded(lambda: open_entry(self.session, self._selected()[0].name))
+        )
+        self.listen(self.session.changed, self.refresh)
+        self.refresh()
+
+    def _batches(self, _: Any = None) -> list[str]:
+        return ["", *dict.fromkeys(name for _, name in self.session.study.groups)]
+
+    def _selected(self) -> list[Entry]:
+        if not self.table.selected:
+            raise IsostainError("No slide is selected. Click one or more in the table.")
+        return [self.session.study.slides[row] for row in self.table.selected]
+
+    def refresh(self) -> None:
+        study, names = self.session.study, self.table.source.frame.get("slide", {})
+        selected, table = {names[row] for row in self.table.selected}, study.table
+        self.table.set_table(table, ("slide", "batch", "marker", "control", "state", "case"))
+        self.table.select([row for row, name in enumerate(table.slide) if name in selected])
+        missing = study.missing
+        self.warning.setText(
+            f"Missing: {', '.join(missing[:5])}{'…' * (len(missing) > 5)}. Select one and click Locate."
+        )
+        self.warning.setVisible(bool(missing))
+        self.target.reset_choices()
+        self._show_selected()
+
+    def _show_selected(self, *_: Any) -> None:
+        study, rows = self.session.study, self.table.selected
+        entries = [study.slides[row] for row in rows if row < len(study.slides)]
+        for field, box in (("batch", self.batch), ("marker", self.marker), ("case", self.case)):
+            values = {getattr(each, field) for each in entries}
+            box.value, box.enabled = values.pop() if len(values) == 1 else "", bool(entries)
+        self.control.value, self.control.enabled = bool(entries) and all(e.control for e in entries), bool(entries)
+        marker = study.marker(self._markers()[0])
+        self.target.value = marker.target if marker.target in self.target.choices else ""
+        self.profiling.value = ProfileSettings(stains=marker.stains, method=marker.method)
+        self.matching.value, self.tma.value = MatchSettings(fit=marker.fit), marker.tma
+
+    def _markers(self) -> list[str]:
+        """Those of the selected slides, or else all."""
+        slides = self.session.study.slides
+        chosen = [slides[row] for row in self.table.selected if row < len(slides)] or slides
+        return list(dict.fromkeys(each.marker for each in chosen)) or [""]
+
+    def _typed(self, field: str, box: Any) -> None:
+        if box.native.isModified():
+            box.native.setModified(False)
+            self.guarded(lambda: self.edit(**{field: box.value.strip()}))
+
+    def edit(self, **fields: Any) -> None:
+        study, code = self.session.study, STUDY
+        for entry in self._selected():
+            study, code = study.edit(entry.name, **fields), call(f"{code}.edit", entry.name, **fields)
+        for marker, name in study.groups:  # the first batch is the target until another is chosen
+            if (marker, study.marker(marker).target) not in study.groups:
+                study, code = study.with_target(name, marker), call(f"{code}.with_target", name, marker)
+        self.session.study = study
+        self.did(shown(Code(code)))
+
+    def set_target(self) -> None:
+        if self.target.value:
+            self.did(shown(call(f"{STUDY}.with_target", self.target.value)))
+            self.session.study = self.session.study.with_target(self.target.value)
+
+    def _store_settings(self) -> None:
+        study, fields = (
+            self.session.study,
+            {**dict(self.profiling.value), "fit": self.matching.value.fit, "tma": self.tma.value},
+        )
+        old = study.marker(self._markers()[0])
+        for marker in self._markers():
+            study = study.with_marker(
+                marker, **{key: value for key, value in fields.items() if value != getattr(old, key)}
+            )
+        self.session.study = study
+
+    def _set_reference(self) -> None:
+        name, shapes = self._selected()[0].name, self.reference.value
+        layer = open_entry(self.session, name)
+        assign_role(self.session, layer, "reference", shapes)
+        self.session.study = self.session.study.edit(name, reference=None)
+        store_drawings(self.session, layer)
+
+    def add_layers(self) -> None:
+        layers = [layer for layer in self.viewer.layers if is_slide_layer(layer)]
+        if not layers:
+            raise IsostainError("No slide is open. Drop some on the viewer, or load a sheet.")
+        for layer in layers:
+            if not as_slide(layer).path:
+                raise IsostainError(
+                    f"{layer.name} is not a file, so a study could not reopen it. Save it and open that."
+                )
+            self.session.entry(layer)
+        self.say("Select slides in the table, and type their batch.")
+
+    def _replace(self, study: Study, code: str, path: Path | None = None) -> None:
+        current = self.session.study
+        if current != self.session.saved and (current.groups or current.scores):
+            question = "The open study has changes that are not saved. Replace it?"
+            if QMessageBox.question(self, "Replace the study", question) != QMessageBox.StandardButton.Yes:
+                return
+        for marker, name in study.groups:
+            if not study.marker(marker).target:
+                study = study.with_target(name, marker)
+        show(study, self.viewer)
+        self.session.path, self.session.saved = path, self.session.study
+        self.did(shown(Code(code)))
+        self.say(f"{len(study.slides)} slides in {len(study.groups)} batches.", "Check the target batch." * (not path))
+
+    def load_sheet(self) -> None:
+        if path := self.ask_open("Load a slide sheet", "Sheets (*.csv *.tsv *.txt *.xlsx)"):
+            self.run(lambda: read_sheet(path), lambda study: self._replace(study, call("iso.read_sheet", path)))
+
+    def load_folders(self) -> None:
+        if path := self.ask_folder("Choose the folder that holds one folder a batch"):
+            self.run(lambda: read_folders(path), lambda study: self._replace(study, call("iso.read_folders", path)))
+
+    def open(self) -> None:
+        if path := self.ask_open("Open a study", "Studies (*.json)"):
+            self.run(lambda: Study.load(path), lambda study: self._replace(study, call("iso.Study.load", path), path))
+
+    def save(self) -> None:
+        study = with_open_layers(self.session)
+        name = self.session.path.stem if self.session.path else "study"
+        if path := self.ask_save("Save the study", name, {"Study": ".json"}):
+            unsaved = [each.name for each in study.slides if not each.file.path]
+            kept = study
+            for each in unsaved:
+                kept = kept.remove(each)
+
+            def done(_: Path) -> None:
+                self.session.path, self.session.saved = path, study
+                self.say(
+                    f"Saved {path.name}.", f"Left out, since they are not files: {', '.join(unsaved)}." * bool(unsaved)
+                )
+
+            self.run(lambda: kept.save(path, overwrite=True), done, [call(f"{STUDY}.save", path, overwrite=True)])
+
+    def locate(self) -> None:
+        name = self._selected()[0].name
+        if path := self.ask_open(f"Locate {name}", f"Slides ({' '.join(f'*{each}' for each in SUFFIXES)})"):
+            self.session.study = self.session.study.locate(name, path)
+            open_entry(self.session, name)
+            self.did(shown(call(f"{STUDY}.locate", name, path)))
+
+    def remove(self) -> None:
+        study = self.session.study
+        for entry in self._selected():
+            study = study.remove(entry.name)
+        self.session.study = study
+
+    def _ready(self) -> Study:
+        if not with_open_layers(self.session).groups:
+            raise IsostainError("No slide has a batch yet. Select slides in the table, and type their batch.")
+        return self.session.study
+
+    def fit(self, then: Any = None) -> None:
+        before = self._ready()
+
+        def done(study: Study) -> None:
+            self.session.adopt(before, study)
+            for name in self.session.study.shown:
+                if self.session.layers_of(name):
+                    refresh_normalised(self.session, name)
+            problems = [
+                f"{each.name}: {each.problem}"
+                for each in study.batches
+                if each.problem and (each.marker, each.name) in study.groups
+            ]
+            self.say(*problems or ["The batches are matched. Batch QC shows how well."], error=bool(problems))
+            if then:
+                then()
+
+        self.run(before.fitted, done, [shown(Code(f"{STUDY}.fitted()"))])
+
+    def lay_out(self) -> None:
+        if self.session.layout:
+            side_by_side(None, self.viewer)
+            return
+
+        def show_batches() -> None:
+            study, marker = self.session.study, self._markers()[0]
+            names = sorted(
+                (name for each, name in study.groups if each == marker),
+                key=lambda name: name != study.marker(marker).target,
+            )
+            firsts = [study.profiled_slides(study.batch(name, marker))[0] for name in names]
+            lay_out(
+                self,
+                [open_entry(self.session, each.name) for each in firsts if not each.file.missing][: MOST_OPENED + 1],
+            )
+
+        self.fit(show_batches)
+
+    def run_all(self) -> None:
+        before, slides = self._ready(), self.write_slides.value
+        if folder := self.ask_folder("Choose a folder for the results"):
+
+            def done(run: Run) -> None:
+                self.session.adopt(before, run.study)
+                skipped = [f"Skipped {name}: {problem}" for name, problem in list(run.problems.items())[:4]]
+                total = len(run.study.slides)
+                self.say(
+                    f"{total - len(skipped and run.problems)} of {total} slides are done; see report.html.",
+                    *skipped,
+                    error=bool(skipped),
+                )
+
+            self.run(
+                lambda: run_study(before, folder, slides=slides),
+                done,
+                [call("iso.run_study", Code(STUDY), folder, slides=slides)],
+            )
+
+    def export(self) -> None:
+        study = self.session.study
+        if not study.scores:
+            raise IsostainError("Nothing is scored yet. Click Run all, or score slides in the other docks.")
+        if path := self.ask_save("Export the scores", "scores", {"Table": ".csv", "Workbook": ".xlsx"}):
+            pers = ["region"] if path.suffix.lower() == ".csv" else ["region", "slide", "case"]
+            tables = ", ".join(f"'by {per}': {STUDY}.score_table({per!r})" for per in pers)
+            self.run(
+                lambda: write_table({f"by {per}": study.score_table(per) for per in pers}, path, True, study.inputs),
+                lambda _: self.say(f"Wrote {path.name}."),
+                [call("iso.write_table", Code(f"{{{tables}}}"), path, overwrite=True)],
+            )

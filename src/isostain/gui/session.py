@@ -1,0 +1,165 @@
+"""The study of a viewer. Layers and docks are views of it, so closing or renaming one loses nothing."""
+
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+import napari
+from psygnal import Signal
+
+from ..base.errors import IsostainError
+from ..slides.slide import Slide
+from ..slides.sources import as_slide
+from ..study.model import Study
+from ..study.records import Entry, File, Kind, Scores
+from ..study.scoring import SlideJob, inputs_of
+from .forms import is_slide_layer
+from .layers import unwrapped
+
+_sessions: dict[int, "Session"] = {}
+
+
+class Session:
+    """Use it on the GUI thread only. Jobs get the frozen `study`, and hand back what they found."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: Any) -> None:
+        self._viewer, self._study = weakref.ref(viewer), Study()
+        self.path: Path | None = None  # where the study was last saved
+        self.saved = self._study
+        self.layout: Any = None  # the side-by-side layout, while there is one
+        self.results: dict[tuple[str, Kind], tuple[str, Any]] = {}  # each with the digest of its inputs
+        self._scratch = tempfile.TemporaryDirectory(prefix="isostain-")
+
+    @property
+    def viewer(self) -> Any:
+        return self._viewer()
+
+    @property
+    def folder(self) -> Path:
+        """Holds models and nuclei until the study is saved."""
+        return Path(self._scratch.name)
+
+    @property
+    def study(self) -> Study:
+        return self._study
+
+    @study.setter
+    def study(self, study: Study) -> None:
+        if study is not self._study:
+            self._study = study
+            self.changed.emit()
+
+    def keep(self, model: Any, suffix: str = ".model") -> File:
+        """A file of a model, for a `Marker` to refer to."""
+        return File.of(model.save(self.folder / f"{model.token}{suffix}", overwrite=True))
+
+    def find(self, layer: Any) -> Entry | None:
+        """The study's slide that a layer shows, as scanned or normalised."""
+        if not is_slide_layer(layer):
+            return None
+        try:
+            wanted = _identity(_scanned(as_slide(layer)))
+        except IsostainError:
+            return None
+        return next((e for e in self.study.slides if (e.file.path or e.file.fingerprint) == wanted), None)
+
+    def entry(self, layer: Any) -> Entry:
+        """The same, added to the study, in no batch, if it is not there yet."""
+        scanned = _scanned(as_slide(layer))
+        if entry := self.find(layer):
+            return entry
+        taken, name = (
+            {each.name.casefold() for each in self.study.slides},
+            scanned.name.replace("/", "-").replace("\\", "-"),
+        )
+        name = next(
+            each
+            for each in (name, *(f"{name} ({n})" for n in range(2, len(taken) + 3)))
+            if each.casefold() not in taken
+        )
+        file = File.of(scanned.path) if scanned.path else File(path="", fingerprint=_identity(scanned))
+        self.study = self.study.replace(slides=(*self.study.slides, Entry(name=name, file=file)))
+        return self.study.entry(name)
+
+    def layers_of(self, name: str) -> list[Any]:
+        """The layers that show a slide, the scanned one first."""
+        layers = [layer for layer in self.viewer.layers if (entry := self.find(layer)) and entry.name == name]
+        return sorted(layers, key=lambda layer: as_slide(layer).origin is not None)
+
+    def job(self, layer: Any) -> SlideJob:
+        """The analyses of a layer's slide. A slide in a batch is always scored with that batch's transform."""
+        slide, entry = as_slide(layer), self.entry(layer)
+        scanned, transform = _scanned(slide), slide.origin and slide.origin[1]
+        if entry.batch and transform and transform != self.study.transform(entry.name):
+            raise IsostainError(
+                f"{layer.name} was not normalised as its batch {entry.batch} now is. Choose {scanned.name}."
+            )
+        changes: dict[str, Any] = {"transform": transform} if not entry.batch and transform != entry.transform else {}
+        if (
+            slide.mpp
+            and (not scanned.stated_mpp or abs(slide.mpp / scanned.stated_mpp - 1) > 1e-6)
+            and slide.mpp != entry.mpp
+        ):
+            changes["mpp"] = slide.mpp
+        if changes:
+            self.study = self.study.edit(entry.name, **changes)
+        original = scanned.replace(name=entry.name, placement=slide.placement)
+        kinds = [kind for name, kind in self.results if name == entry.name]
+        known = {kind: result for kind in kinds if (result := self.result(entry.name, kind)) is not None}
+        return SlideJob(self.study, entry.name, original, known)
+
+    def result(self, name: str, kind: Kind) -> Any:
+        """A result that is still in memory, unless it is stale."""
+        inputs, result = self.results.get((name, kind), ("", None))
+        return result if inputs == inputs_of(self.study, self.study.entry(name), kind) else None
+
+    def record(self, job: SlideJob, scores: list[Scores]) -> None:
+        """Take in what a job found. The study may have changed meanwhile; the scores then show as stale."""
+        if any(each.name == job.name for each in self.study.slides):
+            for kind, result in job.results.items():
+                self.results[job.name, kind] = inputs_of(job.study, job.entry, kind), result
+            self.study = self.study.with_scores(scores)
+
+    def adopt(self, before: Study, after: Study) -> None:
+        """Take in the profiles, grids and scores that a job made from `before`, and keep edits made since."""
+        study = self.study
+        if study is before:
+            self.study = after
+            return
+        for entry in after.slides:
+            if entry.name in study.names and study.entry(entry.name) is before.entry(entry.name):
+                study = study.edit(entry.name, grid=entry.grid, file=entry.file)
+        for batch in (each for each in after.batches if (each.marker, each.name) in study.groups):
+            study = study.with_batch(batch.replace(correction=study.batch(batch.name, batch.marker).correction))
+        self.study = study.with_scores(each for each in after.scores if each.slide in study.names)
+
+
+def _scanned(slide: Slide) -> Slide:
+    return slide.origin[0] if slide.origin else slide
+
+
+def _identity(slide: Slide) -> str:
+    return str(slide.path) if slide.path else slide.placement.get("layer", slide.token)
+
+
+def session_of(viewer: Any = None) -> Session:
+    viewer = unwrapped(viewer or napari.current_viewer())
+    if viewer is None:
+        raise IsostainError("There is no napari viewer. Open one, or use iso.Study without napari.")
+    if id(viewer) not in _sessions:
+        _sessions[id(viewer)] = Session(viewer)
+        weakref.finalize(viewer, _sessions.pop, id(viewer), None)
+    return _sessions[id(viewer)]
+
+
+def study_of(viewer: Any = None) -> Study:
+    """The study that a viewer's docks work on. ``iso.show(study)`` puts another in its place."""
+    return session_of(viewer).study
+
+
+def prepared(layer: Any, viewer: Any = None) -> SlideJob:
+    """A layer as the docks score it: `.slide` (normalised, if its batch is), `.regions` and `.profile`."""
+    return session_of(viewer).job(layer)

@@ -1,0 +1,206 @@
+"""Whether two batches differ, and which correction removes the difference."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from .curves import QUANTILES, Fit
+from .dyes import degrees
+from .fitting import as_profile
+from .matching import DEFAULT, match, require_pixels
+from .profile import Profile
+from .sampling import thinned
+from .transform import Transform
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Advice = Literal["none", "colour", "fit"]
+STAGES = {"before": "Before", "colour": "Colours matched", "fit": "Intensities fitted"}
+MOST_DEGREES, MOST_LEVELS, MOST_RMSE, MOST_KS = 2.0, 3.0, 0.05, 0.05
+LEAST_RMSE = 0.012  # a large KS with less than this is a shift within the noise around zero
+NOISE_MARGIN = 2
+RUNS = 32
+
+
+class Gap(NamedTuple):
+    """How far apart two distributions of a stain's amount are."""
+
+    ks: float
+    rmse: float
+
+
+def gap(one: np.ndarray, other: np.ndarray) -> Gap:
+    """The two-sample KS statistic, and the RMSE of 1,000 quantile pairs. Negative amounts count as zero."""
+    one, other = np.sort(one.clip(0)), np.sort(other.clip(0))
+    at = np.concatenate([thinned(one, 4000), thinned(other, 4000)])
+    shares = [each.searchsorted(at, "right") / len(each) for each in (one, other)]
+    return Gap(
+        float(np.abs(shares[0] - shares[1]).max()), float(np.sqrt(np.mean((_ranked(one) - _ranked(other)) ** 2)))
+    )
+
+
+def _ranked(ordered: np.ndarray) -> np.ndarray:
+    return ordered[(QUANTILES * len(ordered)).astype(int)]
+
+
+def held_out_amounts(profile: Profile, transform: Transform) -> np.ndarray:
+    """The two amounts of a profile's held-out pixels after a transform, as the target's vectors measure them."""
+    amounts = transform.source.amounts(profile.held_out)[:, :2]
+    return np.column_stack(
+        [curve(each) if curve else each for curve, each in zip(transform.curves, amounts.T, strict=True)]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A batch against its target, on pixels that were not used for fitting.
+
+    Attributes
+    ----------
+    advice : {"none", "colour", "fit"}
+    sentence : str
+        The advice and its reason, in words.
+    table : DataFrame
+        stain, stage, ks, rmse. The stages are "before" (the target's glass and vectors imposed), "colour" and, where
+        intensities may be fitted, "fit".
+    transform : Transform
+        The one that the advice calls for.
+    """
+
+    source: Profile
+    target: Profile
+    controls: bool
+    transforms: dict[str, Transform]  # of each stage
+
+    @cached_property
+    def amounts(self) -> dict[str, np.ndarray]:
+        """Held-out amounts (n, 2) of each stage, and of the target."""
+        stages = {stage: held_out_amounts(self.source, each) for stage, each in self.transforms.items()}
+        return stages | {"target": self.target.amounts(self.target.held_out)[:, :2]}
+
+    @cached_property
+    def gaps(self) -> dict[str, list[Gap]]:
+        return {stage: list(map(gap, self.amounts[stage].T, self.amounts["target"].T)) for stage in self.transforms}
+
+    @cached_property
+    def noise(self) -> list[Gap]:
+        """The gap that two samples of one batch would show, for each stain: from halves that share no place."""
+        rng, found = np.random.default_rng(0), []
+        for stage in ("colour", "target"):
+            amounts = thinned(self.amounts[stage], 20_000)
+            for _ in range(4):
+                half = (rng.permutation(RUNS) % 2 == 0)[np.arange(len(amounts)) * RUNS // len(amounts)]
+                found.append(list(map(gap, amounts[half].T, amounts[~half].T)))
+        return [Gap(*each) for each in (np.mean(found, axis=0) / np.sqrt(2)).tolist()]
+
+    @cached_property
+    def quantiles(self) -> dict[str, np.ndarray]:
+        return {stage: _ranked(np.sort(each.clip(0), axis=0)) for stage, each in self.amounts.items()}
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [
+            (name, stage, *gaps[at]) for at, name in enumerate(self.source.names) for stage, gaps in self.gaps.items()
+        ]
+        return pd.DataFrame(rows, columns=["stain", "stage", "ks", "rmse"])
+
+    @property
+    def glass_shift(self) -> float:
+        return float(np.abs(self.source.white - self.target.white).max())
+
+    @property
+    def turns(self) -> list[float]:
+        """Degrees between the two profiles' vectors; NaN for a stain that either lacks."""
+        absent = self.source.absent + self.target.absent
+        angles = degrees(self.source.vectors, self.target.vectors).tolist()
+        return [np.nan if name in absent else angle for name, angle in zip(self.source.names, angles, strict=False)]
+
+    @cached_property
+    def unequal(self) -> list[int]:
+        """The stains whose strength still differs after colour matching, by more than the samples' own noise."""
+        return [
+            stain
+            for stain, (left, noise) in enumerate(zip(self.gaps["colour"], self.noise, strict=True))
+            if left.rmse > max(MOST_RMSE, NOISE_MARGIN * noise.rmse)
+            or (left.ks > max(MOST_KS, NOISE_MARGIN * noise.ks) and left.rmse > max(LEAST_RMSE, noise.rmse))
+        ]
+
+    @cached_property
+    def advice(self) -> Advice:
+        fitted = self.gaps.get("fit") if self.controls else None
+        if fitted and any(fitted[stain].rmse < self.gaps["colour"][stain].rmse for stain in self.unequal):
+            return "fit"
+        return "colour" if self._colour_reasons else "none"
+
+    @property
+    def transform(self) -> Transform:
+        return self.transforms["before" if self.advice == "none" else self.advice]
+
+    @property
+    def _colour_reasons(self) -> list[str]:
+        reasons = [f"the glass differs by {self.glass_shift:.0f} levels"] if self.glass_shift >= MOST_LEVELS else []
+        turns = zip(self.source.names, self.turns, strict=True)
+        return reasons + [
+            f"{name} by {turn:.1f}°" if reasons else f"{name} differs by {turn:.1f}°"
+            for name, turn in turns
+            if turn >= MOST_DEGREES
+        ]
+
+    @property
+    def sentence(self) -> str:
+        names = " and ".join(self.source.names[stain] for stain in self.unequal)
+        if self.advice == "fit":
+            stain = max(self.unequal, key=lambda each: self.gaps["colour"][each].rmse)
+            left, fitted = self.gaps["colour"][stain], self.gaps["fit"][stain]
+            return (
+                f"Match colours and fit intensities: with colours matched, {self.source.names[stain]} still differs in "
+                f"strength (RMSE {left.rmse:.3f}, KS {left.ks:.2f}), and fitting brings it to {fitted.rmse:.3f} and "
+                f"{fitted.ks:.2f}."
+            )
+        if self.advice == "colour":
+            text = f"Match colours: {', '.join(self._colour_reasons)}."
+        else:
+            text = f"Leave it: the glass is within {MOST_LEVELS:.0f} levels and each stain within {MOST_DEGREES:.0f}°."
+        if not names:
+            return f"{text} The stains' strength agrees."
+        if self.controls:
+            return f"{text} The strength of {names} differs too, but fitting does not help."
+        return f"{text} The difference that remains in {names} may be biology; only sections of one block can tell."
+
+    def worked_out(self) -> "Comparison":
+        """With all its figures computed now, so that showing it takes no time."""
+        _ = self.sentence, self.quantiles
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.sentence}>"
+
+
+def compare(profile: Profile, target: Profile, controls: bool = DEFAULT.controls, fit: Fit = DEFAULT.fit) -> Comparison:
+    """Say whether a batch needs normalising, and how much each step achieves.
+
+    Parameters
+    ----------
+    profile, target : Profile, or the path of a saved one
+    controls : bool
+        Both come from sections of the same reference block. Without that, the advice is never "fit".
+    fit : str
+        The intensity fit to try, as for `match`.
+
+    Examples
+    --------
+    >>> comparison = iso.compare(iso.fit_profile(control_b), iso.fit_profile(control_a), controls=True)
+    >>> comparison.sentence, comparison.table
+    """
+    source, target = as_profile(profile), as_profile(target)
+    colour = match(source, target, controls, "none")
+    require_pixels(source, target)
+    transforms = {"before": match(target, target, fit="none"), "colour": colour}
+    if (fitted := match(source, target, controls, fit)).fit != "none":
+        transforms["fit"] = fitted
+    return Comparison(source, target, controls, transforms)

@@ -1,0 +1,82 @@
+"""Where on a slide to take crops."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from ..slides.level import Window
+from ..slides.raster import bounds_of, rasterise
+from ..slides.regions import Region
+from ..slides.slide import Slide
+from .overview import COSTLIEST_OVERVIEW, overview_cost, overview_of
+
+CROP = 256
+GLASS_CROPS = 12
+CORE_CROP_UM = 226  # Van Eycke et al. take 500 px at 0.452 µm
+
+
+class Place(NamedTuple):
+    """A window to sample. A core's crop is wholly for fitting or wholly held out; any other is split between both."""
+
+    window: Window
+    core: Region | None = None
+    fitting: bool | None = None
+
+
+def core_places(slide: Slide, cores: Sequence[Region], count: int) -> list[Place]:
+    """The tiled reference of a TMA: a crop left of each core's centre to fit on, and one right of it to check on."""
+    most = np.sqrt(count * CROP**2 / len(cores) / 2)
+    places = []
+    for core in cores:
+        centre, diameter = core.geometry.centroid, 2 * np.sqrt(core.geometry.area / np.pi)
+        side = max(4, int(min(most, 0.44 * diameter, CORE_CROP_UM / slide.mpp if slide.mpp else most)))
+        top, middle = round(centre.y - side / 2), round(centre.x)
+        for left in (middle - side, middle):
+            window = Window(top, left, top + side, left + side).overlap(slide.pyramid[0].whole)
+            if all(window.shape):
+                places.append(Place(window, core, left < middle))
+    return places
+
+
+class Cells:
+    """A grid over a slide, on its stored tiles where they suit, from which crops are picked."""
+
+    def __init__(self, slide: Slide, area: shapely.Geometry) -> None:
+        self.slide, self.area, (height, width) = slide, area, slide.pyramid[0].tile
+        self.side = height if height == width and 128 <= height <= 320 else CROP
+        self.edges = [np.append(np.arange(0, size, self.side), size) for size in slide.shape]
+        self.has_overview = overview_cost(slide) <= COSTLIEST_OVERVIEW
+
+    @cached_property
+    def inside(self) -> np.ndarray:
+        reach = self.area.buffer(self.side / 2, cap_style="square", join_style="mitre")
+        return rasterise(reach, Window(0, 0, *(len(each) - 1 for each in self.edges)), (self.side, self.side))
+
+    def of_tissue(self, count: int) -> list[Place]:
+        wanted = self.inside
+        if np.count_nonzero(wanted) > count and self.has_overview:
+            overview = overview_of(self.slide, bounds_of(self.area))
+            tissue = overview.share_in(overview.tissue, *self.edges)
+            dense = wanted & (tissue > 0.1)
+            wanted = dense if dense.any() else wanted & (tissue > 0)
+        return self._spread(wanted, count)
+
+    def of_glass(self) -> list[Place]:
+        if not self.has_overview:
+            return self._spread(~self.inside, 4 * GLASS_CROPS)
+        overview = overview_of(self.slide)
+        near_white = np.abs(overview.pixels - overview.white.astype(np.float32)).max(axis=2) < 5
+        bare = overview.share_in(near_white, *self.edges)
+        return self._spread((bare > 0) & (bare >= 0.8 * bare.max()), GLASS_CROPS)
+
+    def _spread(self, wanted: np.ndarray, count: int) -> list[Place]:
+        """One cell from each of `count` equal runs. A seeded pick avoids falling in step with a TMA's grid."""
+        cells = np.flatnonzero(wanted)
+        if len(cells) > count:
+            starts = np.arange(count + 1) * len(cells) // count
+            cells = cells[np.random.default_rng(0).integers(starts[:-1], starts[1:])]
+        (rows, columns), (ys, xs) = np.divmod(cells, wanted.shape[1]), self.edges
+        return [Place(Window(*each)) for each in np.c_[ys[rows], xs[columns], ys[rows + 1], xs[columns + 1]].tolist()]

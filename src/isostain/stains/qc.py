@@ -1,0 +1,83 @@
+"""All that quality control shows of one batch, worked out on demand."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+import pandas as pd
+
+from ..base.errors import IsostainError
+from . import diagnostics
+from .comparison import Comparison
+from .sampling import Sample
+from .vectors import Method
+
+
+@dataclass(frozen=True, eq=False)
+class BatchQC:
+    """A comparison with the samples behind it. A sample is None where only a saved profile is at hand."""
+
+    name: str
+    comparison: Comparison
+    source: Sample | None = None
+    target: Sample | None = None
+    scores: Mapping[str, pd.DataFrame] | None = None  # of the cores, as `compare_scores` takes them
+
+    @property
+    def method(self) -> Method:
+        method = self.comparison.source.method
+        return method if method in get_args(Method) else "macenko"  # type: ignore[return-value]
+
+    @cached_property
+    def kept(self) -> list[diagnostics.Kept]:
+        """Crops under the furthest-reaching transform that was compared, the worst kept first."""
+        return (
+            diagnostics.structure_kept(self.source, [*self.comparison.transforms.values()][-1]) if self.source else []
+        )
+
+    @cached_property
+    def quality(self) -> pd.DataFrame:
+        """A row for each measure, for the batch and for the target."""
+        sides = {"batch": self.comparison.source, "target": self.comparison.target}
+        table = pd.DataFrame({side: diagnostics.quality(profile) for side, profile in sides.items()})
+        table.index = ["Explained variance (%)", "Residual (RMS)", *(f"Negative {n} (%)" for n in sides["batch"].names)]
+        if self.kept:
+            table.loc["Structure kept, median crop", "batch"] = self.kept[len(self.kept) // 2].score
+            table.loc["Structure kept, worst crop", "batch"] = self.kept[0].score
+        return table.rename_axis("measure").reset_index()
+
+    def worked_out(self) -> "BatchQC":
+        _ = self.comparison.worked_out(), self.quality
+        return self
+
+    @property
+    def notes(self) -> list[str]:
+        sides = (("Batch", self.comparison.source, self.source), ("Target", self.comparison.target, self.target))
+        return [
+            f"{side}: {note}"
+            for side, profile, sample in sides
+            for note in profile.notes + (diagnostics.core_notes(sample) if sample else ())
+        ] + list([*self.comparison.transforms.values()][-1].notes)
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        if not (self.source and self.target):
+            raise IsostainError(
+                "Ranking the methods needs both slides. A saved profile holds only one method's result."
+            )
+        return diagnostics.rank_methods(self.source, self.target, self.comparison.controls)
+
+    @cached_property
+    def spread(self) -> pd.DataFrame:
+        sides = {"batch": self.source, "target": self.target}
+        tables = {side: diagnostics.vector_spread(sample, self.method) for side, sample in sides.items() if sample}
+        return (
+            pd.concat(tables, names=["side", None]).reset_index(0).reset_index(drop=True) if tables else pd.DataFrame()
+        )
+
+    @cached_property
+    def settling(self) -> pd.DataFrame:
+        if not self.source:
+            return pd.DataFrame()
+        return diagnostics.settling(self.source, self.comparison.target, self.method, self.comparison.controls)

@@ -1,0 +1,1 @@
+"""A study: slides in batches, their transforms and scores, the unattended run and the report."""

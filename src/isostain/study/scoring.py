@@ -1,0 +1,322 @@
+"""Running a marker's analyses on a study's slides. The panels, `Study.scored` and ``isostain run`` all come here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..base.errors import IsostainError, Refusal
+from ..base.progress import report
+from ..base.values import Value, digest
+from ..classify.region_map import find_regions
+from ..classify.texture import TextureModel
+from ..focus.blur import measure_focus
+from ..scoring.area import AreaScores, pixel_rule, score_area
+from ..scoring.clinical import score_nuclei
+from ..scoring.her2 import score_her2
+from ..scoring.nuclei import find_nuclei
+from ..scoring.nucleus_set import Nuclei
+from ..slides.region_sources import combine_regions
+from ..slides.regions import Regions
+from ..slides.slide import Slide
+from ..stains.fitting import profile_for
+from ..stains.profile import Profile
+from ..stains.tissue import Survey
+from .batches import array_on
+from .model import Study
+from .records import Batch, Entry, File, Kind, Scores, plain_columns
+
+# The marker's settings that each analysis depends on. Those after "tissue" also depend on the regions that remain.
+SETTINGS: dict[Kind, tuple[str, ...]] = {
+    "focus": ("focus",),
+    "tissue": ("region_model",),
+    "area": ("thresholds",),
+    "area before": ("thresholds",),
+    "cells": ("cells", "detection", "grading", "nucleus_model", "grader"),
+    "her2": ("her2", "her2_model"),
+    "texture": ("texture_model",),
+}
+
+
+def wanted_kinds(study: Study, entry: Entry) -> list[Kind]:
+    marker = study.marker(entry.marker)
+    dab = marker.stains == "H-DAB"
+    wanted: dict[Kind, Any] = {
+        "focus": marker.focus,
+        "tissue": marker.region_model,
+        "area": dab,
+        "area before": dab and entry.control and entry.grid and entry.batch not in ("", marker.target),
+        "cells": dab and marker.cells,
+        "her2": dab and marker.her2,
+        "texture": marker.texture_model,
+    }
+    return [kind for kind, on in wanted.items() if on]
+
+
+def inputs_of(study: Study, entry: Entry, kind: Kind) -> str:
+    """A digest of all that an analysis of a slide depends on. Scores with another are stale."""
+    marker, names = study.marker(entry.marker), SETTINGS[kind]
+    parts: list[Any] = [
+        entry.file,
+        entry.mpp,
+        entry.grid if entry.use_grid else None,
+        entry.regions,
+        entry.reference,
+        entry.control,
+    ]
+    if kind != "focus":
+        parts.append(study.match_inputs(study.batch(entry.batch, entry.marker)) if entry.batch else entry.transform)
+    if kind not in ("focus", "tissue"):
+        names += ("exclude_blurred", *["focus"] * marker.exclude_blurred, "region_classes")
+        names += ("region_model",) * bool(marker.region_classes)
+    if (kind == "focus" or marker.exclude_blurred) and _sets_focus(study, entry) is False:
+        parts.append(study.profile_inputs(study.batch(marker.target, marker.name)))
+    parts += [getattr(marker, name) for name in names]
+    return digest(
+        kind,
+        [
+            each.fingerprint if isinstance(each, File) else each.token if isinstance(each, Value) else each
+            for each in parts
+        ],
+    )
+
+
+def _sets_focus(study: Study, entry: Entry) -> bool | None:
+    """Whether a slide is one of those whose sharpness the others are held to; None if there is no target."""
+    marker = study.marker(entry.marker)
+    if not entry.batch or (marker.name, marker.target) not in study.groups:
+        return None
+    return entry.name == study.profiled_slides(study.batch(marker.target, marker.name))[0].name
+
+
+def is_current(study: Study, scores: Scores) -> bool:
+    return scores.inputs == inputs_of(study, study.entry(scores.slide), scores.kind)
+
+
+@dataclass(eq=False)
+class SlideJob:
+    """The analyses of one slide. Each runs once, and takes from the others what it needs.
+
+    `original` may be given for a slide that is not a file. `results` may start with those that are known already.
+    """
+
+    study: Study
+    name: str
+    original: Slide | None = None
+    results: dict[Kind, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.entry = self.study.entry(self.name)
+        self.marker = self.study.marker(self.entry.marker)
+
+    @cached_property
+    def scanned(self) -> Slide:
+        if self.original is None:
+            return self.study.open(self.name)
+        return self.original.replace(mpp=self.entry.mpp or self.original.mpp)
+
+    @cached_property
+    def slide(self) -> Slide:
+        transform = self.study.transform(self.name)
+        return transform.apply(self.scanned).replace(name=self.scanned.name) if transform else self.scanned
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile_for(self.slide, stains=self.marker.stains)
+
+    @cached_property
+    def drawn(self) -> Regions:
+        """The cores, or else the drawn regions, less exclusions and any piece of the reference block."""
+        entry, grid = self.entry, self.entry.grid if self.entry.use_grid else None
+        regions = combine_regions(self.scanned, grid or entry.regions, exclude=grid and entry.exclusions)
+        return regions if entry.control else combine_regions(self.scanned, regions, exclude=entry.reference)
+
+    @cached_property
+    def regions(self) -> Regions:
+        """What is scored: `drawn`, less blurred areas and within the chosen tissue classes, if those are asked for."""
+        blurred = self.result("focus").exclusions if self.marker.exclude_blurred and self.marker.focus else None
+        classes = self.marker.region_classes if self.marker.region_model else ()
+        within = self.result("tissue").select(*classes) if classes else None
+        return combine_regions(self.scanned, self.drawn, exclude=blurred, within=within)
+
+    def result(self, kind: Kind) -> Any:
+        if kind not in self.results and self.restored(kind) is None:
+            self.results[kind] = self.analyse(kind, self.drawn if kind in ("focus", "tissue") else self.regions)
+        return self.results[kind]
+
+    def restored(self, kind: Kind) -> Any:
+        """The result of current scores in the study, where it can be had without analysing again."""
+        scores = next((each for each in self.study.scores if (each.slide, each.kind) == (self.name, kind)), None)
+        if scores and not scores.problem and is_current(self.study, scores):
+            if kind == "area" and not (self.marker.exclude_blurred or self.marker.region_classes):
+                survey = Survey(self.slide, self.regions)
+                rule = pixel_rule(survey, self.profile, self.marker.thresholds)
+                self.results[kind] = AreaScores(
+                    scores.table.astype({"li": float, "qs": float}), self.slide, survey.rows, rule
+                )
+            elif kind == "cells" and scores.saved and not scores.saved.missing:
+                self.results[kind] = score_nuclei(
+                    Nuclei.load(scores.saved.path).on(self.slide), **dict(self.marker.cells or {})
+                )
+        return self.results.get(kind)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What was done to the slide and its regions before scoring, in words."""
+        entry, marker = self.entry, self.marker
+        remarks = {
+            f"It was normalised to {marker.target}.": entry.batch not in ("", marker.target),
+            "Blurred areas were left out.": marker.exclude_blurred and marker.focus,
+            f"Only {' and '.join(marker.region_classes)} counted.": marker.region_model and marker.region_classes,
+        }
+        return [text for text, holds in remarks.items() if holds]
+
+    def analyse(self, kind: Kind, regions: Regions) -> Any:
+        """An analysis of any regions, such as the view that a panel previews."""
+        marker = self.marker
+        if kind == "focus":
+            return measure_focus(self.scanned, regions, reference=self._sharpness(), **dict(marker.focus or {}))
+        if kind == "tissue":
+            return find_regions(self.slide, _path(marker.region_model), regions)
+        if kind == "texture":
+            return TextureModel.given(_path(marker.texture_model)).classify(self.slide, regions)
+        if kind == "her2":
+            return score_her2(
+                self.slide, regions, profile=self.profile, settings=marker.her2, model=_path(marker.her2_model)
+            )
+        if kind == "cells":
+            grading, model = _path(marker.grader) or marker.grading, _path(marker.nucleus_model)
+            nuclei = find_nuclei(
+                self.slide, regions, None, self.profile, model, settings=marker.detection, grading=grading
+            )
+            return score_nuclei(nuclei, **dict(marker.cells or {}))
+        return score_area(self.slide if kind == "area" else self.scanned, regions, self.profile, marker.thresholds)
+
+    def _sharpness(self) -> float | None:
+        """The edge width of the target batch: that of its first control, or else of its first slide."""
+        if _sets_focus(self.study, self.entry) is False:
+            first = self.study.profiled_slides(self.study.batch(self.marker.target, self.marker.name))[0]
+            with Refusal():
+                return _edge_width(self.study.open(first.name))
+        return None
+
+    def scores(self, kind: Kind, folder: Path | None = None) -> Scores:
+        """The record of an analysis, with its nuclei saved in `folder` if one is given.
+
+        A refusal is recorded too, except that of a slide which cannot be opened.
+        """
+        inputs, _ = inputs_of(self.study, self.entry, kind), self.slide if kind != "focus" else self.scanned
+        with Refusal() as refusal:
+            result = self.result(kind)
+            summary = plain_columns(_summary(kind, result))
+            return Scores(
+                slide=self.name,
+                kind=kind,
+                inputs=inputs,
+                saved=File.of(result.nuclei.save(folder / f"{inputs}.nuclei", True))
+                if folder and kind == "cells"
+                else None,
+                columns=plain_columns(result.table),
+                summary={name: values[0] for name, values in summary.items()},
+            )
+        return Scores(slide=self.name, kind=kind, inputs=inputs, problem=refusal.message)
+
+
+_widths: dict[tuple[str, float | None], float] = {}
+
+
+def _edge_width(slide: Slide) -> float:
+    key = slide.token, slide.mpp
+    if key not in _widths:
+        _widths[key] = measure_focus(slide, quick=True).edge_width
+    return _widths[key]
+
+
+def _path(file: File | None) -> str | None:
+    if file and file.missing:
+        raise IsostainError("A model of this study is missing. Put the study's .files folder beside it again.")
+    return file.path if file else None
+
+
+def _summary(kind: Kind, result: Any) -> pd.DataFrame:
+    """One row for the whole slide."""
+    if kind == "focus":
+        return pd.DataFrame(
+            [{"blur": result.blur, "blurred_percent": result.blurred_percent, "blurred": result.rescan}]
+        )
+    if kind in ("cells", "her2"):
+        return result.by_slide if kind == "cells" else result.overall
+    if kind == "tissue":
+        return pd.DataFrame([{f"{row.region}_percent": row.percent for row in result.table.itertuples()}])
+    if kind == "texture":
+        return result.table.label.mode().to_frame("label").iloc[:1] if len(result.table) else pd.DataFrame()
+    scored = result.table.dropna(subset="li")
+    base = (scored.positive_px + scored.negative_px) if result.rule.thresholds.mode == "nuclear" else scored.tissue_px
+    pooled = {name: np.average(scored[name], weights=base) if len(scored) else np.nan for name in ("li", "qs")}
+    return pd.DataFrame([pooled | {"tissue_mm2": scored.tissue_mm2.sum(min_count=1)}])
+
+
+def with_grid(study: Study, name: str) -> Study:
+    """The study with a slide's cores found, if its marker is on arrays and the user has drawn nothing else."""
+    entry = study.entry(name)
+    drawn = entry.grid or (entry.regions and any(not each.excluded for each in entry.regions.items))
+    if drawn or not study.marker(entry.marker).tma or entry.is_control:
+        return study
+    return study.edit(name, grid=array_on(study.open(name)))
+
+
+def pending(study: Study, name: str, known: Iterable[Scores]) -> list[Kind]:
+    """The analyses of a slide that have no current scores among `known`. One that failed is tried again."""
+    done = {each.kind for each in known if each.slide == name and not each.problem and is_current(study, each)}
+    return [kind for kind in wanted_kinds(study, study.entry(name)) if kind not in done]
+
+
+def score_slide(study: Study, name: str) -> Study:
+    """A slide that cannot be scored gets records that say why."""
+    with Refusal() as refusal:
+        study = with_grid(study, name)
+        job = SlideJob(study, name)
+        return study.with_scores([job.scores(kind) for kind in pending(study, name, study.scores)])
+    entry = study.entry(name)
+    return study.with_scores(
+        Scores(slide=name, kind=kind, inputs=inputs_of(study, entry, kind), problem=refusal.message)
+        for kind in pending(study, name, study.scores)
+    )
+
+
+def score_study(study: Study, names: Iterable[str] | None) -> Study:
+    names = [each.name for each in study.slides] if names is None else list(names)
+    for done, name in enumerate(names):
+        report("Scoring slides", done, len(names))
+        study = score_slide(study, name)
+    report("Scoring slides", len(names), len(names))
+    return study
+
+
+def score_controls(study: Study) -> Study:
+    """The study with LI and QS of the cores of its control TMAs, before and after normalisation."""
+    for entry in study.slides:
+        if entry.control and entry.grid:
+            job = SlideJob(study, entry.name)
+            with Refusal():
+                kinds = [kind for kind in pending(study, entry.name, study.scores) if kind.startswith("area")]
+                study = study.with_scores([job.scores(kind) for kind in kinds])
+    return study
+
+
+def control_scores(study: Study, batch: Batch) -> dict[str, pd.DataFrame] | None:
+    """The scores of the control TMAs' cores, as `compare_scores` takes them, if they are all current."""
+    target, tables = study.batch(study.marker(batch.marker).target, batch.marker), {}
+    for stage, each, kind in (("target", target, "area"), ("before", batch, "area before"), ("after", batch, "area")):
+        name = next((entry.name for entry in study.profiled_slides(each) if entry.control and entry.grid), None)
+        found = [
+            s for s in study.scores if (s.slide, s.kind) == (name, kind) and not s.problem and is_current(study, s)
+        ]
+        if not found:
+            return None
+        tables[stage] = found[0].table
+    return tables

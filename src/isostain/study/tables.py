@@ -1,0 +1,79 @@
+"""A study's scores as one table."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+import pandas as pd
+
+from ..base.errors import IsostainError
+from ..tma.cases import by_case
+from .model import Study
+from .records import Entry, Scores
+from .scoring import is_current
+
+SHARED = ("region", "row", "column", "case", "tissue", "marker")
+PREFIXES = {"her2": "her2_", "texture": "texture_"}
+ORDER = ("area", "cells", "her2", "texture", "tissue", "focus")
+
+
+def score_table(study: Study, per: str = "region") -> pd.DataFrame:
+    if per not in ("region", "slide", "case"):
+        raise IsostainError(f"Scores come for each region, slide or case, not for each {per}.")
+    by_slide: dict[str, list[Scores]] = {}
+    for scores in study.scores:
+        by_slide.setdefault(scores.slide, []).append(scores)
+    tables = [_slide_rows(study, entry, by_slide.get(entry.name, []), per == "slide") for entry in study.slides]
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["slide", "case", "note"])
+    table = table[[*table.columns.drop("note"), "note"]]
+    if per != "case":
+        return table
+    cases = table[table.case.fillna("").astype(bool) & ~table.get("control", False)].drop(
+        columns="control", errors="ignore"
+    )
+    return (
+        by_case(cases.drop(columns=["slide", "batch"]).infer_objects())
+        if len(cases)
+        else pd.DataFrame(columns=["case"])
+    )
+
+
+def _slide_rows(study: Study, entry: Entry, found: Iterable[Scores], whole: bool) -> pd.DataFrame:
+    """Stale scores never show as numbers."""
+    notes, tables = [], []
+    for scores in sorted((each for each in found if each.kind in ORDER), key=lambda each: ORDER.index(each.kind)):
+        if not is_current(study, scores):
+            notes.append(f"{scores.kind} scores are stale")
+        elif scores.problem:
+            notes.append(scores.problem)
+        elif whole or scores.kind != "tissue":
+            tables.append(_named(pd.DataFrame([scores.summary]) if whole else scores.table, scores.kind))
+    table = reduce(_beside, tables) if tables else pd.DataFrame({"note": ["" if notes else "not scored"]})
+    table["note"] = [_joined([each, *notes]) for each in table.note]
+    case = table.pop("case").fillna("").replace("", entry.case) if "case" in table else entry.case
+    lead = {"slide": entry.name, "batch": entry.batch, "marker": entry.marker, "control": entry.control, "case": case}
+    return pd.concat([pd.DataFrame(lead, index=table.index), table.drop(columns="marker", errors="ignore")], axis=1)
+
+
+def with_blur(study: Study, scores: Scores) -> pd.DataFrame:
+    """A table with the blur of its regions beside it, if that has been measured and is current."""
+    table = scores.table
+    for focus in study.scores if scores.kind not in ("focus", "tissue") else ():
+        if (focus.slide, focus.kind, focus.problem) == (scores.slide, "focus", "") and is_current(study, focus):
+            return table.join(focus.table[["blur", "blurred_percent", "blurred"]])
+    return table
+
+
+def _named(table: pd.DataFrame, kind: str) -> pd.DataFrame:
+    prefix = PREFIXES.get(kind, "")
+    table = table.drop(columns="image", errors="ignore").assign(note=table.get("note", ""))
+    return table.rename(columns=lambda name: name if name in (*SHARED, "note") else prefix + name)
+
+
+def _beside(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
+    """Every analysis of a slide has the same rows, in the same order."""
+    notes = [_joined(pair) for pair in zip(left.note, right.note, strict=True)]
+    return pd.concat([left, right.drop(columns=left.columns, errors="ignore")], axis=1).assign(note=notes)
+
+
+def _joined(notes: Iterable[str | None]) -> str:
+    return "; ".join(dict.fromkeys(each for each in notes if isinstance(each, str) and each))
