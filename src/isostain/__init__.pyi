@@ -42,5 +42,12 @@ from .study.sheet import read_folders as read_folders
 from .study.sheet import read_sheet as read_sheet
 from .tma.cases import by_case as by_case
 from .tma.dearray import find_cores as find_cores
+from .tma.grid import Grid as Grid
+from .tma.map_files import read_map as read_map
+from .tma.maps import Placement as Placement
+from .tma.maps import apply_map as apply_map
+from .tma.maps import fit_map as fit_map
+from .tma.naming import Naming as Naming
+from .tma.sections import match_grids as match_grids
 
 __version__: str

@@ -69,6 +69,4 @@ def shown_value(value: Any) -> str:
         return "yes" if value else "no"
     if value == int(value) and (pd.api.types.is_integer(value) or abs(value) >= 100):
         return f"{int(value):,}"
-    return (
-        f"{value:.2g}" if 0 < abs(value) < 1e-3 else f"{value:.{3 if abs(value) < 1 else 2 if abs(value) < 10 else 1}f}"
-    )
+    return "<0.001" if 0 < value < 5e-4 else f"{value:.{3 if abs(value) < 1 else 2 if abs(value) < 10 else 1}f}"

@@ -20,7 +20,7 @@ TOP = {"li": 100.0, "qs": 0.6}  # the ends of the colour scales, the same for al
 
 def show_area(scores: AreaScores, viewer: Any) -> Any:
     if len(scores.rows) > 1:
-        show_region_scores(scores, viewer, "li").visible = False
+        show_region_scores(scores, viewer, "li", visible=False)
     return show_mask(scores.slide, scores.rows, scores.rule, viewer)
 
 
@@ -30,7 +30,7 @@ def show_mask(slide: Slide, rows: Sequence[Region], rule: PixelRule, viewer: Any
     return put_labels(viewer, slide, class_labels(slide, rows, rule), "mask", colours, features=features)
 
 
-def show_region_scores(scores: AreaScores, viewer: Any, measure: str) -> Any:
+def show_region_scores(scores: AreaScores, viewer: Any, measure: str, visible: bool = True) -> Any:
     """A label for each core that carries its name, case, LI and QS. One with no score is grey."""
     table = scores.table
     features = table[table.columns.intersection(["region", "case", "li", "qs", "note"])].round(3)
@@ -44,4 +44,5 @@ def show_region_scores(scores: AreaScores, viewer: Any, measure: str) -> Any:
         dict(enumerate(shades, 1)),
         features=features.assign(index=np.arange(1, len(table) + 1)),
         opacity=0.75,
+        visible=visible,
     )

@@ -22,7 +22,8 @@ def demo_viewer(study_file: Path) -> Any:
     session.path, session.saved = study_file, session.study
     target, source = (session.layers_of(name) for name in study.names)
     for layer in viewer.layers:
-        layer.visible = layer.visible and not layer.name.endswith(" mask")
+        layer.visible = not layer.name.endswith(" mask")
+        layer.opacity = 0.35 if layer.name.endswith(" scores") else layer.opacity
     panel = [viewer.window.add_plugin_dock_widget(PLUGIN, name)[1] for name in ("Study", "Area scores", "Batch QC")][-1]
     lay_out(panel, [*target, *source])
     panel.wait()

@@ -28,8 +28,10 @@ class Section(qt.QWidget):
 
     def __init__(self, margin: int = 0) -> None:
         super().__init__()
-        self.rows = qt.QFormLayout(self)
-        self.rows.setContentsMargins(margin, margin, margin, margin)
+        self.rows, outer = qt.QFormLayout(), qt.QVBoxLayout(self)
+        outer.setContentsMargins(margin, margin, margin, margin)
+        outer.addLayout(self.rows)
+        outer.addStretch(1)
         self.rows.setSpacing(4)
         self.rows.setFieldGrowthPolicy(qt.QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         self.kept: list[Any] = []
@@ -65,6 +67,33 @@ class Section(qt.QWidget):
         self.add(toggle, section)
         section.setVisible(False)
         return section
+
+
+class Tabs(qt.QWidget):
+    """Pages of which one shows. Unlike Qt's own tabs, they are only as tall as that page."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bar, self.pages, self.column = (
+            qt.QTabBar(expanding=False, drawBase=False),
+            list[Section](),
+            qt.QVBoxLayout(self),
+        )
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.column.addWidget(self.bar)
+        self.bar.currentChanged.connect(self._turn)
+
+    def page(self, title: str, tooltip: str, *controls: Any) -> Section:
+        self.pages.append(section := Section())
+        section.add(*controls)
+        self.column.addWidget(section)
+        self.bar.setTabToolTip(self.bar.addTab(title), tooltip)
+        self._turn()
+        return section
+
+    def _turn(self, _: Any = None) -> None:
+        for index, page in enumerate(self.pages):
+            page.setVisible(index == self.bar.currentIndex())
 
 
 def text_label(text: str = "") -> qt.QLabel:

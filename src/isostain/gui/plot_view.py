@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QSize
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton
 
 from ..plots.style import Drawing, Theme, render, save_plot
@@ -22,12 +22,12 @@ class PlotView(FigureCanvasQTAgg):
         self.setFixedHeight(height)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setToolTip(tooltip or name)
-        self.save_button = QToolButton(text="Save…", toolTip="Save this plot as PNG or SVG, or its numbers as CSV.")
+        self.save_button = QToolButton(text="⤓", toolTip="Save this plot as PNG or SVG, or its numbers as CSV.")
         self.save_button.clicked.connect(lambda: panel.guarded(self.save))
         corner = QHBoxLayout(self)
-        corner.setContentsMargins(0, height - 20, 0, 0)
+        corner.setContentsMargins(0, 0, 0, 0)
         corner.addStretch()
-        corner.addWidget(self.save_button)
+        corner.addWidget(self.save_button, alignment=Qt.AlignmentFlag.AlignTop)
         panel.listen(panel.viewer.events.theme, self.redraw)
         self.plot(None)
 

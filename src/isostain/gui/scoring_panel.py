@@ -43,7 +43,7 @@ class ScoringPanel(Panel):
         super().__init__(napari_viewer, purpose)
         self.session = session_of(self.viewer)
         self.source = self.slide_picker()
-        self.regions = self.region_picker("Regions", f"the cores, or {WHOLE}")
+        self.regions = self.region_picker("Regions", "the cores, if any")
         self.regions.fixed.append((WHOLE, WHOLE))
         self.regions.refresh()
         self.exclusions = self.region_picker("Leave out", "nothing", "A layer of folds, necrosis or ink to leave out.")

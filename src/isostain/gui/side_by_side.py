@@ -36,7 +36,7 @@ class SideBySide:
         for anchor, move in zip(anchors, moves, strict=True):
             self.move(anchor, move)
             anchor.name_overlay.visible = anchor.name_overlay.gridded = True
-            anchor.name_overlay.font_size = 10
+            anchor.name_overlay.font_size = 8
             anchor.contrast_limits, anchor.gamma, anchor.opacity = anchor.contrast_limits_range, 1, 1
         self.active = viewer.layers.selection.active
         viewer.layers.events.inserted.connect(self._inserted)
@@ -111,10 +111,16 @@ class SideBySide:
             if layers[index] is not layer:
                 layers.move(layers.index(layer), index)
         grid.stride, grid.spacing = stride, 4
-        grid.shape = (1, len(groups)) if len(groups) <= 3 else (-1, -1)
+        grid.shape = self._best_shape()
         grid.enabled = True
         layers.selection = {layer for layer in selection if layer in layers}
         self.busy = False
+
+    def _best_shape(self) -> tuple[int, int]:
+        """The rows and columns in which the first slide is drawn largest."""
+        count, size = len(self.anchors), np.ptp(self.anchors[0].extent.world[:, -2:], axis=0)
+        shapes = [(rows, -(-count // rows)) for rows in range(1, count + 1)]
+        return max(shapes, key=lambda shape: np.min(np.divide(self.viewer.canvas.size, shape) / size))
 
     def _spacer(self) -> Any:
         units = self.anchors[0].units[-2:]

@@ -74,7 +74,8 @@ class TableView(QTableView):
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.horizontalHeader().setStretchLastSection(True)
-        self.horizontalHeader().setResizeContentsPrecision(50)
+        self.horizontalHeader().setMinimumSectionSize(20)
+        self.setStyleSheet("QHeaderView::section {padding: 2px 0}")
         self.setSortingEnabled(True)
         self.setWordWrap(False)
         self.verticalHeader().hide()
@@ -100,7 +101,13 @@ class TableView(QTableView):
         self.source.frame, self.source.flagged = table, flagged
         self.source.endResetModel()
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.resizeColumnsToContents()
+        metrics = self.fontMetrics()
+        for column in range(len(table.columns)):  # napari's style would pad each column to twice its text
+            texts = [
+                self.source.headerData(column, Qt.Orientation.Horizontal),
+                *map(shown_value, table.iloc[:200, column]),
+            ]
+            self.setColumnWidth(column, 14 + max(map(metrics.horizontalAdvance, texts)))
         bar = self.horizontalScrollBar().sizeHint().height()
         rows = min(len(table), self.most_rows) * self.verticalHeader().defaultSectionSize()
         self.setFixedHeight(rows + self.horizontalHeader().sizeHint().height() + bar + 4)

@@ -118,6 +118,6 @@ class AreaPanel(ScoringPanel):
     def _colour(self) -> None:
         result, measure = self.result, self.colouring.value
         if result is not None and (measure or len(result.rows) > 1):
-            show_region_scores(result, self.viewer, measure or "li").visible = bool(measure)
+            show_region_scores(result, self.viewer, measure or "li", bool(measure))
             if measure:
                 self.say(f"Dark violet is {measure.upper()} 0, and yellow {TOP[measure]:g} or more. Grey has no score.")

@@ -4,8 +4,6 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QSizePolicy, QTabWidget
-
 from ...base.errors import IsostainError, Refusal
 from ...focus.lining_up import line_up
 from ...plots import qc as plots
@@ -22,7 +20,7 @@ from ...study.scoring import control_scores, score_controls
 from ..forms import choice_box
 from ..layers import FLIP_KEY, show
 from ..pair import Pair, Side
-from ..panel import Panel, Section, text_label
+from ..panel import Panel, Section, Tabs, text_label
 from ..plot_view import PlotView
 from ..script import Code, call, changed, shown
 from ..session import session_of
@@ -49,8 +47,7 @@ class QCPanel(Panel):
         self.advice = text_label()
         self.advice.setStyleSheet("font-weight: bold")
         self.apply_button = self.button("Apply the advice", "Add the layer that the advice calls for.", self.apply)
-        self.tabs = QTabWidget(visible=False)
-        self.tabs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.tabs = Tabs()
         self.views = {
             "quantiles": PlotView(
                 self, "Quantiles", 185, "Each stain's quantiles against the target's. The diagonal is a match."
@@ -78,16 +75,16 @@ class QCPanel(Panel):
             "Score the cores", "For control TMAs: compare LI and QS, and add cores one by one.", self.score_cores
         )
         views, tables = self.views, self.tables
-        self._tab("Stains", "Whether the amounts of stain agree.", views["quantiles"], tables["gaps"])
-        self._tab(
+        self.tabs.page("Stains", "Whether the amounts of stain agree.", views["quantiles"], tables["gaps"])
+        self.tabs.page(
             "Model",
             "Whether the vectors and the transform are sound.",
             views["clouds"],
             views["crops"],
             tables["quality"],
         )
-        self._tab("Methods", "Which method suits this data.", rank, tables["ranking"], tables["spread"])
-        self._tab(
+        self.tabs.page("Methods", "Which method suits this data.", rank, tables["ranking"], tables["spread"])
+        self.tabs.page(
             "Cores",
             "Whether the cores score alike.",
             cores,
@@ -96,7 +93,7 @@ class QCPanel(Panel):
             views["array"],
             views["settling"],
         )
-        self._tab("Batches", "All batches of the marker at a glance.", views["overview"])
+        self.tabs.page("Batches", "All batches of the marker at a glance.", views["overview"])
         self.body.add(self.what, self.pair_box, self.button("Compare", "Sample both and compare them.", self.compare))
         self.body.add(self.advice, self.apply_button)
         self.body.row(
@@ -108,15 +105,10 @@ class QCPanel(Panel):
             self.button("Write report…", "One HTML page to share, with coded names.", self.report),
         )
         self.body.add(self.tabs)
-        self.apply_button.visible = False
+        self._clear()
         self.what.changed.connect(lambda: self.pair_box.setVisible(self.what.value == TWO_LAYERS))
         self.listen(self.session.changed, self._study_changed)
         self._study_changed()
-
-    def _tab(self, title: str, tooltip: str, *controls: Any) -> None:
-        section = Section(2)
-        section.add(*controls)
-        self.tabs.setTabToolTip(self.tabs.addTab(section, title), tooltip)
 
     def _subjects(self, _: Any = None) -> list[tuple[str, Any]]:
         study = self.session.study
@@ -215,7 +207,7 @@ class QCPanel(Panel):
             view.plot(drawings.get(name) or None)  # type: ignore[arg-type]
         for name, table in self.tables.items():
             table.set_table({"gaps": comparison.table, "quality": qc.quality}.get(name))
-        self.tabs.setTabVisible(4, bool(everyone))
+        self.tabs.bar.setTabVisible(4, bool(everyone))
         self.tabs.setVisible(True)
         self.say(*qc.notes)
 
@@ -258,7 +250,7 @@ class QCPanel(Panel):
             self.session.adopt(before, study)
             tables, settling = self.qc.scores, self.qc.settling
             assert tables
-            self.tables["scores"].set_table(compare_scores(tables))
+            self.tables["scores"].set_table(compare_scores(tables), ("score", "stage", "ks", "p", "median"))
             self.views["scores"].plot(partial(draw_batch_scores, tables))
             self.views["array"].plot(partial(draw_array, tables, "li"))
             self.views["settling"].plot(partial(plots.draw_settling, settling) if len(settling) else None)

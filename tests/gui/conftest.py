@@ -1,0 +1,68 @@
+"""A real napari window. These tests need a display; the README's test command provides one."""
+
+import os
+import sys
+
+import pytest
+
+PLUGIN = "napari-isostain"
+
+
+@pytest.fixture
+def viewer(qtbot, monkeypatch):
+    import napari
+
+    monkeypatch.setattr("isostain.gui.panel.update_save_history", lambda _: None)
+    viewer = napari.Viewer()
+    yield viewer
+    viewer.close()
+
+
+@pytest.fixture
+def dock(viewer):
+    """Open a dock by its name in the Plugins menu."""
+    return lambda name: viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
+
+
+@pytest.fixture
+def click():
+    """Click a dock's button by its text, wait for the job, and return the dock's message."""
+
+    def click(panel, text):
+        (button,) = [each for each in panel.buttons if each.text == text]
+        button.native.click()
+        panel.wait()
+        assert "Unexpected error" not in panel.message.text()
+        return panel.message.text()
+
+    return click
+
+
+@pytest.fixture
+def answer(monkeypatch):
+    """Make the next file dialogs answer with a path."""
+
+    def answer(path):
+        for name in ("getSaveFileName", "getOpenFileName"):
+            monkeypatch.setattr(f"qtpy.QtWidgets.QFileDialog.{name}", lambda *_: (str(path), ""))
+        monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(path))
+        return path
+
+    return answer
+
+
+@pytest.fixture
+def replay(viewer):
+    """Run a dock's *Copy as Python* as the console would, and return its variables."""
+
+    def replay(panel):
+        variables = {"viewer": viewer}
+        exec(panel.script, variables)
+        return variables
+
+    return replay
+
+
+def pytest_runtest_setup(item):
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        pytest.skip("no display")
