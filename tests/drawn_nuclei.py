@@ -29,7 +29,10 @@ def field(kinds=GRADED, side=384, seed=0, apart=32, jitter=3):
     layers[0] = 0.04
     for y in range(apart, side - apart + 1, apart):
         for x in range(apart, side - apart + 1, apart):
-            label, (down, across) = str(rng.choice(kinds)), (rng.integers(-jitter, jitter + 1, 2) + (y, x)).tolist()
+            label, (down, across) = (
+                str(rng.choice(kinds)),
+                np.add((y, x), rng.integers(-jitter, jitter + 1, 2)).tolist(),
+            )
             *stains, radius = KINDS[label]
             for layer, amount in zip(layers, stains, strict=True):
                 cv2.circle(layer, (across, down), radius, amount, -1)

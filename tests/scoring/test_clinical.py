@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 import isostain as iso
 from isostain.scoring.clinical import Scoring, score_counts
-from isostain.scoring.hot_spot import _squares, hot_spot
+from isostain.scoring.hot_spot import hot_spot
 from isostain.scoring.nucleus_set import Nuclei
 from isostain.scoring.outlines import Outlines
 from isostain.slides.regions import Region
@@ -103,6 +103,13 @@ def test_too_few_cells_give_no_score_and_say_why():
     assert (enough.percent_positive, enough.note) == (50, "")
 
 
+def test_no_counterstain_gives_no_score():
+    nuclei = grid_of(np.ones((30, 30))).replace(profile=PROFILE.replace(absent=("haematoxylin",)))
+    row = iso.score_nuclei(nuclei).table.iloc[0]
+    assert np.isnan([row.percent_positive, row.hot_spot]).all()
+    assert (row.positive, row.category, row.note[:15]) == (900, "", "no counterstain")
+
+
 def test_cores_cases_and_the_slide():
     grade = np.zeros((10, 40), int)
     grade[:, :6] = 3
@@ -147,9 +154,9 @@ def test_the_hot_spot_is_found_and_exported():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_passing_over_groups_loses_no_hot_spot(seed):
+def test_ranking_by_squares_loses_no_hot_spot(seed):
     rng = np.random.default_rng(seed)
     centres = rng.uniform(0, 2000, (20_000, 2))
     positive = rng.random(20_000) < 0.1 + 0.5 * np.exp(-((centres - 700) ** 2).sum(axis=1) / 200**2)
-    members = KDTree(centres).query(centres[_squares(centres, 20)[0]], 100)[1]
+    members = KDTree(centres).query(centres[np.unique(centres // 20, axis=0, return_index=True)[1]], 100)[1]
     assert hot_spot(centres, positive, 100, 1).percent == positive[members].sum(axis=1).max()

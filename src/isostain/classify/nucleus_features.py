@@ -71,7 +71,7 @@ class View:
         yield smooth(np.maximum(response, 0), *self._sigmas(5))
 
     def of_places(self, where: np.ndarray) -> np.ndarray:
-        """The features (n, 61) of the half-size pixels in a mask."""
+        """The features (n, features) of the half-size pixels in a mask."""
         at = np.flatnonzero(where)
         return np.stack([each.take(at) for each in self._place_maps()]).T
 

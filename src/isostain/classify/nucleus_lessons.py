@@ -25,7 +25,7 @@ from ..stains.dyes import basis
 from .features import halved
 from .nucleus_features import HALO, View, seen_with
 
-SMALL_IMAGE, MOST_FIELDS = 1.0, 4.0  # mm²
+SMALL_IMAGE, MOST_FIELDS = 1.0, 3.0  # mm²
 MOST_MARKS, MOST_PIECES = 50_000, 400
 SPREAD = 2.0  # µm: σ of the heat around a mark
 SAME = 3.2  # µm

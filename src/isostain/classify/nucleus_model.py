@@ -26,7 +26,7 @@ from .trees import Trees
 FOLDS = 3
 FEWEST_MARKS, FEWEST_OF_A_CLASS, MOST_CLASSES = 15, 3, 30
 LEAST_MARKED_SHARE = 0.1
-MOST_PLACES, MOST_CENTRES = 80_000, 12_000
+MOST_PLACES, MOST_CENTRES = 80_000, 4000
 HEATS = np.arange(0.15, 0.66, 0.025)
 UNNAMED = "nucleus"
 STRIDE = 2 * MOST_SIDE  # lays the lessons side by side
@@ -252,13 +252,13 @@ def _fit(
             finder = Trees.of(boosting.fit(places[0][places[2] != without], places[1][places[2] != without]))
     used = np.flatnonzero((codes >= 0) & (folds != without))
     if classes > 1 and len(used):
-        used = np.random.default_rng(0).permutation(used)
-        used = np.concatenate([used[codes[used] == code][: MOST_CENTRES // 2 // classes] for code in range(classes)])
+        used, marked = np.random.default_rng(0).permutation(used), np.bincount(codes[used])
+        used = np.concatenate([used[codes[used] == code][: MOST_CENTRES // classes] for code in range(classes)])
+        # Equal weights would lose a rare class, and balanced ones inflate its count. This is half way.
+        weights = np.sqrt(marked[codes[used]]) / np.bincount(codes[used])[codes[used]]
         leaf = int(np.clip(len(used) // 100, 1, 6))
-        forest = ExtraTreesClassifier(
-            100, min_samples_leaf=leaf, max_features=0.2, max_depth=20, class_weight="balanced", random_state=0
-        )
-        namer = Trees.of(forest.fit(np.vstack(features[:, used]), np.tile(codes[used], 2)))
+        forest = ExtraTreesClassifier(100, min_samples_leaf=leaf, max_features=0.2, max_depth=20, random_state=0)
+        namer = Trees.of(forest.fit(np.concatenate(features[:, used]), np.tile(codes[used], 2), np.tile(weights, 2)))
         widen = np.eye(classes, dtype=np.float32)[forest.classes_]  # a fold may lack a class
         namer = namer.replace(value=namer.value @ widen, start=np.zeros(classes, np.float32))
     return finder, namer

@@ -191,7 +191,7 @@ def _by_class(confusion: pd.DataFrame, ours: np.ndarray, theirs: np.ndarray) -> 
     rows = []
     for name in dict.fromkeys([*confusion.index, *sorted(set(theirs))]):
         same = confusion.at[name, name] if name in confusion.index else 0
-        called, marked = np.count_nonzero(ours == name), np.count_nonzero(theirs == name)
+        called, marked = int(np.sum(ours == name)), int(np.sum(theirs == name))
         rows.append({"label": name, "pathologist": marked, "isostain": called, **_rates(same, called, marked)})
     return pd.DataFrame(rows, columns=["label", "pathologist", "isostain", "precision", "sensitivity", "f1"])
 

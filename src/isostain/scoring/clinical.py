@@ -21,7 +21,7 @@ from .grading import GRADES
 from .hot_spot import NO_SPOT, HotSpot, hot_spot
 from .nucleus_set import Nuclei
 
-MARKERS = ("Ki67", "ER", "PR", "p53")
+MARKERS = ("Ki67", "ER", "PR", "p53")  # those with a scale of their own
 SPELLINGS = {"ki67": "Ki67", "mib1": "Ki67", "er": "ER", "pr": "PR", "pgr": "PR", "p53": "p53", "tp53": "p53"}
 WHOLE = ("allred_proportion", "allred_intensity", "allred")
 SCORES = ("percent_positive", "ci_low", "ci_high", "h_score", *WHOLE, "category")
@@ -90,8 +90,8 @@ class NucleusScores:
     def features(self) -> Iterator[dict[str, Any]]:
         """The regions with their scores, then the hot spots, as QuPath annotations."""
         yield from scored_features(self.rows, self.table)
-        for row, spot in zip(self.rows, self._spots, strict=True):
-            if spot is not NO_SPOT:
+        for row, spot, note in zip(self.rows, self._spots, self.table.note, strict=True):
+            if spot is not NO_SPOT and not note:
                 circle = shapely.Point(spot.x, spot.y).buffer(spot.radius)
                 yield feature(circle, f"{row.name} hot spot", values={"percent_positive": spot.percent})
 
@@ -131,6 +131,10 @@ class NucleusScores:
             spots = [max((self._spots[index] for index in group), key=_heat) for group in groups]
             columns = ["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]
             scores[columns] = np.array(spots, float).reshape(-1, len(columns))
+        if "haematoxylin" in self.nuclei.profile.absent:
+            scores.loc[:, scores.select_dtypes(float).columns] = np.nan
+            scores["category"] = ""
+            note = note.mask(note == "", "no counterstain was found, so negative nuclei cannot be counted")
         # A map's own columns, such as a pathologist's category, stay beside ours.
         names = names.rename(columns={name: f"map_{name}" for name in (*scores, "note")})
         return pd.concat([names, scores], axis=1).assign(note=note)

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from .nucleus_kernels import kernel
+
 CELL = 20.0  # µm between the places tried
 WIDEST = 500.0  # µm; nuclei spread over a larger radius are no spot
-AT_ONCE = 2048
+FINALISTS, MOST_CELLS = 2048, 1 << 24
 
 
 class HotSpot(NamedTuple):
@@ -25,33 +27,39 @@ NO_SPOT = HotSpot(np.nan, np.nan, np.nan, np.nan)
 def hot_spot(centres: np.ndarray, positive: np.ndarray, size: int, mpp: float) -> HotSpot:
     """The most positive of the circles that hold `size` nuclei.
 
-    Circles are centred on one nucleus in each 20 µm square. They are tried in groups, the best first, and a group
-    is passed over when a wider circle around it shows that none of it can win.
+    Circles are centred on one nucleus in each 20 µm square. Counts by square rank them, and the best are counted
+    nucleus by nucleus.
     """
     if len(centres) < size:
         return NO_SPOT
-    everyone, positives = KDTree(centres, balanced_tree=False), KDTree(centres[positive], balanced_tree=False)
-    places = centres[_squares(centres, CELL / mpp)[0]]
-    leaders, group = _squares(places, 4 * CELL / mpp)
-    apart = np.hypot(*(places - places[leaders][group]).T)
-    spread = np.zeros(len(leaders))
-    np.maximum.at(spread, group, apart)
-    radius = everyone.query(places[leaders], [size])[0][:, 0]
-    bound = positives.query_ball_point(places[leaders], radius + 2 * spread + 1e-6, return_length=True)
-    bound = np.minimum(bound, size)[group]
-    waiting, best, most = np.argsort(-bound, kind="stable"), NO_SPOT, -1
-    while len(waiting := waiting[bound[waiting] > most]):
-        tried, waiting = places[waiting[:AT_ONCE]], waiting[AT_ONCE:]
-        distance, members = everyone.query(tried, size)
-        count = np.where(distance[:, -1] * mpp <= WIDEST, positive[members].sum(axis=1), -1)
-        if count.max() > most:
-            at, most = count.argmax(), count.max()
-            best = HotSpot(100 * most / size, tried[at, 0], tried[at, 1], distance[at, -1])
-    return best
+    side = max(CELL / mpp, np.sqrt(np.ptp(centres, axis=0).prod() / MOST_CELLS))
+    reach, cells = int(WIDEST / mpp / side) + 1, (centres // side).astype(int)
+    cells += reach - cells.min(axis=0)
+    height, width = cells.max(axis=0) + reach + 1
+    cell = cells @ (width, 1)
+    counts = (np.bincount(each, minlength=height * width).astype(np.int32) for each in (cell, cell[positive]))
+    steps = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
+    steps = steps[np.argsort(np.hypot(*steps.T), kind="stable")]
+    occupied, first = np.unique(cell, return_index=True)
+    rough = _positives_around(occupied, steps[np.hypot(*steps.T) <= reach] @ (width, 1), *counts, size)
+    tried = centres[first[np.argsort(-rough, kind="stable")[:FINALISTS]]]
+    distance, members = KDTree(centres, balanced_tree=False, compact_nodes=False).query(tried, size)
+    count = np.where(distance[:, -1] * mpp <= WIDEST, positive[members].sum(axis=1), -1)
+    at = count.argmax()
+    return HotSpot(100 * count[at] / size, tried[at, 0], tried[at, 1], distance[at, -1]) if count[at] >= 0 else NO_SPOT
 
 
-def _squares(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
-    """The first point in each square of a grid, and each point's square."""
-    row, column = (points // side).astype(np.int64).T
-    _, first, square = np.unique((row << 32) + column, return_index=True, return_inverse=True)
-    return first, square
+@kernel
+def _positives_around(
+    places: np.ndarray, steps: np.ndarray, nuclei: np.ndarray, positives: np.ndarray, size: int
+) -> np.ndarray:
+    """The positive share in the nearest squares that together hold `size` nuclei; -1 where there are too few."""
+    shares = np.full(len(places), -1.0)
+    for index, place in enumerate(places):
+        seen = positive = 0
+        for step in steps:
+            seen, positive = seen + nuclei[place + step], positive + positives[place + step]
+            if seen >= size:
+                shares[index] = positive / seen
+                break
+    return shares

@@ -87,8 +87,14 @@ def paired(one: np.ndarray, other: np.ndarray, radius: float) -> tuple[np.ndarra
     if not len(one) or not len(other):
         return np.zeros(0, int), np.zeros(0, int)
     near = KDTree(one).sparse_distance_matrix(KDTree(other), radius, output_type="ndarray")
-    alone = np.arange(len(one))  # each point may instead take a partner of its own, at a high price
-    costs = np.r_[1 + near["v"] / radius, np.full(len(one), 1e3)]
-    where = np.r_[near["i"], alone].astype(np.int32), np.r_[near["j"], alone + len(other)].astype(np.int32)
-    rows, columns = min_weight_full_bipartite_matching(csr_array((costs, where)))
-    return rows[columns < len(other)], columns[columns < len(other)]
+    plain = (np.bincount(near["i"])[near["i"]] == 1) & (np.bincount(near["j"])[near["j"]] == 1)
+    settled, near = near[plain], near[~plain]
+    if not len(near):
+        return settled["i"], settled["j"]
+    (ones, row), (others, column) = (np.unique(near[side], return_inverse=True) for side in "ij")
+    alone = np.arange(len(ones))  # each point may instead take a partner of its own, at a high price
+    costs = np.r_[1 + near["v"] / radius, np.full(len(ones), 1e3)]
+    where = np.r_[row, alone].astype(np.int32), np.r_[column, alone + len(others)].astype(np.int32)
+    row, column = min_weight_full_bipartite_matching(csr_array((costs, where)))
+    real = column < len(others)
+    return np.r_[settled["i"], ones[row[real]]], np.r_[settled["j"], others[column[real]]]

@@ -166,7 +166,7 @@ def trace(signal: np.ndarray, centres: np.ndarray, room: np.ndarray) -> np.ndarr
                 near = max(before[r + 3], max(before[r + 2], before[r + 4]) - costs[1])
                 far = max(max(before[r + 1], before[r + 5]) - costs[2], max(before[r], before[r + 6]) - costs[3])
                 now[r] = gains[r] + max(near, far)
-        at = np.argmax(best[turns])
+        at = int(np.argmax(best[turns]))
         for turn in range(turns - 1, RAYS // 4 - 1, -1):
             path[turn % RAYS] = at - 3  # the first quarter turn is overwritten by its settled twin
             origin = at
@@ -180,7 +180,7 @@ def trace(signal: np.ndarray, centres: np.ndarray, room: np.ndarray) -> np.ndarr
 
 
 @kernel
-def _gains(values: np.ndarray, room: np.ndarray, gain: np.ndarray) -> float:
+def _gains(values: np.ndarray, room: np.ndarray, gain: np.ndarray) -> np.floating:
     """What an outline gains by passing each step of each ray. Returns what it costs to bend by a step."""
     steepest = np.float32(0)
     for ray in range(RAYS):

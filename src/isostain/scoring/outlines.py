@@ -71,7 +71,7 @@ class Outlines(Value):
     ) -> np.ndarray:
         """A window of a level with each nucleus filled with one more than its value, or than its position."""
         scale = np.array(downsample, float)
-        near = self.inside(*(window[:2] * scale - self.reach), *(window[2:] * scale + self.reach))
+        near = self.inside(*(np.multiply(window, np.tile(scale, 2)) + np.repeat([-self.reach, self.reach], 2)))
         out = np.zeros(window.shape, np.int32 if values is None else values.dtype)
         for first in range(0, len(near), AT_ONCE):
             some = near[first : first + AT_ONCE]
