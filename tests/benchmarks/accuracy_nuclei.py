@@ -12,7 +12,7 @@ import pandas as pd
 
 import isostain as iso
 from isostain.classify.graders import train_grader
-from isostain.scoring.agreement import compare_points, compare_scores
+from isostain.scoring.agreement import point_agreement, score_agreement
 
 DATA = Path(os.environ["ISOSTAIN_DATA"])
 SETS = {  # the pixel sizes are assumed
@@ -32,7 +32,7 @@ def labelled(pattern, suffix, mpp):
 
 def pooled(pairs):
     """Detection over all the images, and the share of found nuclei that got the mark's call."""
-    table = pd.concat([compare_points(*pair).table for pair in pairs])
+    table = pd.concat([point_agreement(*pair).table for pair in pairs])
     same, found, marked = (table.f1 * (table.found + table.marked) / 2).sum(), table.found.sum(), table.marked.sum()
     calls = (table.percent_agreement * table.compared).sum() / table.compared.sum() if table.compared.any() else np.nan
     return {
@@ -78,7 +78,7 @@ def cores():
     slides = [iso.open_slide(DATA / "nuclear-cores" / name, 0.23) for name in theirs.image]
     profile = iso.fit_profile(slides)
     ours = pd.concat([iso.score_nuclei(iso.find_nuclei(slide, profile=profile)).table for slide in slides])
-    return compare_scores(ours.assign(image=theirs.image.to_numpy()), theirs, "percent_positive", "image").table
+    return score_agreement(ours.assign(image=theirs.image.to_numpy()), theirs, "percent_positive", "image").table
 
 
 def scanners():

@@ -5,7 +5,7 @@ from drawn_nuclei import box, field, find
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 import isostain as iso
-from isostain.scoring.agreement import agreement_of, compare_points, compare_scores
+from isostain.scoring.agreement import agreement_of, point_agreement, score_agreement
 from isostain.scoring.marks import paired
 
 IMAGE, TRUTH = field()
@@ -33,12 +33,12 @@ def test_pairing_prefers_more_pairs_to_closer_ones():
 def test_points_give_precision_sensitivity_and_calls():
     points = pd.concat([TRUTH[11:], pd.DataFrame({"y": [16], "x": [16], "label": ["weak"]})], ignore_index=True)
     points.loc[points.index[points.label == "strong"][:5], "label"] = "Negative"
-    result = compare_points(find(IMAGE), points)
+    result = point_agreement(find(IMAGE), points)
     row = result.table.iloc[0]
     assert (row.precision, row.sensitivity) == pytest.approx((110 / 121, 110 / 111))
     assert row.percent_agreement == pytest.approx(100 * 105 / 110)
     assert result.confusion.at["negative", "strong"] == 5
-    assert compare_points(find(IMAGE), points, [box(48, 0, 384, 384)]).table.f1.item() == 1
+    assert point_agreement(find(IMAGE), points, [box(48, 0, 384, 384)]).table.f1.item() == 1
 
 
 def test_positive_and_negative_points_from_layers_and_files(tmp_path):
@@ -50,12 +50,12 @@ def test_positive_and_negative_points_from_layers_and_files(tmp_path):
     ]
     (path := tmp_path / "points.csv").write_text(TRUTH.rename(columns=str.title).to_csv(), "utf-8-sig", newline="\r\n")
     for points, classes in ((layers, 2), (path, 4)):
-        result = compare_points(find(IMAGE), points)
+        result = point_agreement(find(IMAGE), points)
         assert (result.table.f1.item(), result.table.kappa.item(), len(result.confusion)) == (1, 1, classes)
     with pytest.raises(iso.IsostainError, match="outside the image"):
-        compare_points(find(IMAGE), TRUTH[["y", "x"]] * 4)
+        point_agreement(find(IMAGE), TRUTH[["y", "x"]] * 4)
     with pytest.raises(iso.IsostainError, match="column x"):
-        compare_points(find(IMAGE), TRUTH[["y"]])
+        point_agreement(find(IMAGE), TRUTH[["y"]])
 
 
 def test_scores_are_paired_by_name(tmp_path):
@@ -69,12 +69,12 @@ def test_scores_are_paired_by_name(tmp_path):
     )
     path = tmp_path / "pathologist.csv"
     path.write_text("Case,Category,allred,percent_positive\n8,Positive,8,80%\n007,Low-positive,3,10\n7,positive,0,2\n")
-    row = compare_scores(ours, path, on="case").table.iloc[0]
+    row = score_agreement(ours, path, on="case").table.iloc[0]
     assert (row.compared, row.percent_agreement) == pytest.approx((3, 200 / 3))
-    assert compare_scores(ours, path, "allred", "case").confusion.at["3", "4"] == 1
-    row = compare_scores(ours, path, "percent_positive", "case").table.iloc[0]
+    assert score_agreement(ours, path, "allred", "case").confusion.at["3", "4"] == 1
+    row = score_agreement(ours, path, "percent_positive", "case").table.iloc[0]
     assert (row.mean_difference, row.mean_absolute_difference) == pytest.approx((1, 17 / 3))
     with pytest.raises(iso.IsostainError, match="column region"):
-        compare_scores(ours, path)
+        score_agreement(ours, path)
     with pytest.raises(iso.IsostainError, match="scores 007 twice"):
-        compare_scores(pd.concat([ours, ours]), path, on="case")
+        score_agreement(pd.concat([ours, ours]), path, on="case")

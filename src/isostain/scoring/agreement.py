@@ -69,7 +69,7 @@ def agreement_of_points(
     return Agreement(pd.concat([detection, calls.table], axis=1), calls.confusion, by_class)
 
 
-def compare_points(nuclei: Nuclei, points: Any, fields: Any = None, radius: float = NEAR) -> Agreement:
+def point_agreement(nuclei: Nuclei, points: Any, fields: Any = None, radius: float = NEAR) -> Agreement:
     """Compare nuclei with a pathologist's points: which were found, and which got the same call.
 
     Parameters
@@ -84,7 +84,7 @@ def compare_points(nuclei: Nuclei, points: Any, fields: Any = None, radius: floa
 
     Examples
     --------
-    >>> iso.compare_points(nuclei, viewer.layers["marked"], viewer.layers["fields"]).table
+    >>> iso.point_agreement(nuclei, viewer.layers["marked"], viewer.layers["fields"]).table
     """
     nuclei = Nuclei.given(nuclei)
     if not 0 < radius <= 50:
@@ -108,7 +108,7 @@ def compare_points(nuclei: Nuclei, points: Any, fields: Any = None, radius: floa
     return agreement_of_points(nuclei.outlines.centres[inside], ours[inside], marks.points, theirs, radius / nuclei.mpp)
 
 
-def compare_scores(ours: Any, theirs: Any, column: str = "category", on: str | Sequence[str] = "region") -> Agreement:
+def score_agreement(ours: Any, theirs: Any, column: str = "category", on: str | Sequence[str] = "region") -> Agreement:
     """Compare a column of scores with a pathologist's.
 
     Categories and whole scores get percent agreement, kappa and a confusion matrix. Percentages and H-scores get
@@ -125,7 +125,7 @@ def compare_scores(ours: Any, theirs: Any, column: str = "category", on: str | S
 
     Examples
     --------
-    >>> iso.compare_scores(scores.by_case, "pathologist.csv", "category", on="case").confusion
+    >>> iso.score_agreement(scores.by_case, "pathologist.csv", "category", on="case").confusion
     """
     keys = [on] if isinstance(on, str) else list(on)
     both = pd.concat([_scores(ours, keys, column, "Our"), _scores(theirs, keys, column, "The other")], axis=1)
