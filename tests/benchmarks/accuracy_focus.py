@@ -49,6 +49,7 @@ def main():
     cores = [series(path, 0.23, rng) for path in sorted(DATA.glob("nuclear-cores/ZT[78]*.jpg"))]
     drift = pd.concat([100 * (each / each.iloc[0] - 1)[["li", "positive", "cells"]].abs() for each in cores])
     table = drift.groupby("radius").agg(["median", "max"])
+    table.columns = table.columns.map(" ".join)
     both = pd.concat(cores).groupby("radius")
     print(f"Relative drift in percent, over {len(cores)} prostate cores")
     print(table.assign(width=both.width.median(), flagged=both.flagged.mean()).round(1).to_string())

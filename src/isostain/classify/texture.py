@@ -1,6 +1,7 @@
 """Classifying whole images or regions by their texture (Fauzi et al., 2015)."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from ..base.errors import IsostainError
 from ..base.values import Value
 from ..slides.geojson import scored_features
 from ..slides.region_sources import as_regions
-from ..slides.regions import ALL, Region
+from ..slides.regions import ALL, Region, Regions
+from ..slides.slide import Slide
 from ..slides.sources import as_slide
 from ..stains.tissue import Survey
 from .model_file import Array, Model
@@ -118,7 +120,8 @@ class TextureModel(Model):
         samples: list[Sample] = []
         if _is_folder(sources):
             sources = _images(Path(sources).expanduser())
-        for survey in _surveys(sources, regions, mpp):
+        for each in _inputs(sources, regions, mpp):
+            survey = Survey(*each)
             check_stains(self.stains, survey)
             samples += samples_of(survey, self.mpp, self.settings.mask_nuclei)
         rows, nearest = [], np.full((len(samples), min(SHOWN, len(self.names))), -1)
@@ -178,18 +181,15 @@ def train_texture(
         folders = [each for each in sorted(Path(sources).expanduser().iterdir()) if _is_folder(each) and _shown(each)]
         sources = [path for each in folders for path in _images(each)]
         labels = [path.parent.name for path in sources]
-    surveys = _surveys(sources, regions, mpp)
-    if (
-        (labels is None and regions is None)
-        or isinstance(labels, str)
-        or len(labels if labels is not None else surveys) != len(surveys)
-    ):
-        raise IsostainError(f"Give a list with one label for each of the {len(surveys)} images, or named regions.")
-    sizes = [each.slide.mpp for each in surveys if each.slide.mpp]
+    inputs = _inputs(sources, regions, mpp)
+    labelled = labels is not None and not isinstance(labels, str) and len(labels) == len(inputs)
+    if not labelled and (labels is not None or regions is None):
+        raise IsostainError(f"Give a list with one label for each of the {len(inputs)} images, or named regions.")
+    sizes = [slide.mpp for slide, _ in inputs if slide.mpp]
     working = max(sizes) if sizes else None  # a source that states none is then refused
     samples, names, kinds = [], [], set()
-    for index in range(len(surveys)):
-        survey = Survey(surveys[index].slide, surveys[index].regions)  # so that its overview is not kept
+    for index, each in enumerate(inputs):
+        survey = Survey(*each)
         kinds.add(stains_of(survey))
         for sample in samples_of(survey, working, settings.mask_nuclei):
             if sample.problem:
@@ -198,12 +198,14 @@ def train_texture(
             names.append(sample.region.name if labels is None else str(list(labels)[index]))
         if len(samples) > MOST_EXAMPLES:
             raise IsostainError(f"There are over {MOST_EXAMPLES:,} examples, which is the limit. Use fewer.")
+    if labels is None and any(re.fullmatch(r"region \d+", name) for name in names):
+        raise IsostainError("Some regions have no class. Name each after its texture, or give labels.")
     counts = Counter(names)
     if len(counts) < 2 or len(names) < 3:
         raise IsostainError("Teaching needs two classes or more, and three examples. Add examples of another class.")
     vote = Neighbours(examples=[each.features for each in samples], labels=names)
     called = vote.left_out(sorted({each for each in KS if each < len(names)} | {settings.k or 1}))
-    best = settings.k or max(called, key=lambda each: np.sum(called[each] == names))
+    best = settings.k or max(called, key=lambda count: np.sum(called[count] == names))
     return TextureModel(
         classes=tuple(counts),
         mpp=working,
@@ -237,7 +239,7 @@ def _images(folder: Path) -> list[Path]:
     return found
 
 
-def _surveys(sources: Any, regions: Any, mpp: float | None) -> list[Survey]:
+def _inputs(sources: Any, regions: Any, mpp: float | None) -> list[tuple[Slide, Regions]]:
     if not isinstance(sources, list | tuple):
         stack = isinstance(sources, np.ndarray) and sources.ndim == 4
         sources, regions = (list(sources), regions) if stack else ([sources], [regions])
@@ -247,4 +249,4 @@ def _surveys(sources: Any, regions: Any, mpp: float | None) -> list[Survey]:
             "Give one or more images, or a folder with a folder of images a class; and any regions for each."
         )
     slides = [as_slide(each, mpp) for each in sources]
-    return [Survey(slide, as_regions(each, slide)) for slide, each in zip(slides, regions, strict=True)]
+    return [(slide, as_regions(each, slide)) for slide, each in zip(slides, regions, strict=True)]
