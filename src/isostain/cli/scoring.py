@@ -22,6 +22,7 @@ from ..base.errors import IsostainError, Refusal
 from ..base.files import check_output
 from ..base.tables import write_table
 from ..base.values import Value
+from ..classify.region_map import as_region_model, find_regions
 from ..slides.geojson import write_geojson
 from ..slides.readers import open_slide, slide_name
 from ..slides.region_sources import combine_regions
@@ -60,6 +61,8 @@ class Preparation(Areas):
         None, description="With --target: this batch's section of the target's block, so that DAB is fitted too."
     )
     profile: Path | None = Field(None, description="A saved profile. By default the one a slide carries, or its own.")
+    region_model: Path | None = Field(None, description="A taught region model, or an ONNX network.")
+    only: str = Field("", description="Score only these of the region model's classes, separated by commas.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,14 +155,20 @@ class Run:
     def each(self, work: Callable[[Prepared], Found]) -> dict[str, Found]:
         """What `work` finds for each slide, by name. A refused slide is reported, and the others go on."""
         found, profile = {}, load_profile(self.given.profile) if self.given.profile else None
+        classes = [each.strip() for each in self.given.only.split(",") if each.strip()]
+        if bool(classes) != bool(self.given.region_model):
+            raise IsostainError("Give --region-model together with --only and the classes to score, such as tumour.")
+        model = as_region_model(self.given.region_model) if classes else None
         with progress_bar():
             transform = self._transform()
             for name, path in self.paths.items():
                 with Refusal() as refusal:
                     scanned, (regions, exclude) = open_slide(path, self.given.mpp).replace(name=name), self.drawn[name]
                     slide = transform.apply(scanned).replace(name=name) if transform else scanned
+                    drawn = combine_regions(scanned, regions, exclude=exclude)
+                    within = find_regions(slide, model, drawn).select(*classes) if model else None
                     found[name] = work(
-                        Prepared(scanned, slide, combine_regions(scanned, regions, exclude=exclude), profile)
+                        Prepared(scanned, slide, combine_regions(scanned, drawn, within=within), profile)
                     )
                 if refusal.message:
                     self.problems[name] = refusal.message

@@ -25,6 +25,10 @@ SHOWN_BY = {
     "Slide": ("layers", "show_slide"),
     "Study": ("study_layers", "show_study"),
     "AreaScores": ("area_layers", "show_area"),
+    "Nuclei": ("cell_layers", "show_nuclei"),
+    "NucleusScores": ("cell_layers", "show_nucleus_scores"),
+    "Her2Scores": ("cell_layers", "show_her2"),
+    "RegionMap": ("cell_layers", "show_region_map"),
 }
 
 

@@ -60,7 +60,7 @@ def add_outlines(viewer: Any, slide: Slide, regions: Sequence[Region], name: str
     """Regions as an editable Shapes layer with their names. It may be empty, to be drawn in."""
     named = [(each.name, part) for each in regions for part in shapely.get_parts(each.geometry) if part.area]
     layer = viewer.add_shapes(
-        [_ring(part) for _, part in named] or None,
+        [ring_of(part) for _, part in named] or None,
         ndim=2,
         shape_type="polygon",
         name=name,
@@ -76,7 +76,7 @@ def add_outlines(viewer: Any, slide: Slide, regions: Sequence[Region], name: str
     return layer
 
 
-def _ring(polygon: shapely.Polygon) -> np.ndarray:
+def ring_of(polygon: shapely.Polygon) -> np.ndarray:
     """(y, x) points that visit each hole and come back, which is how napari draws a polygon with holes."""
     polygon = shapely.orient_polygons(polygon)
     outer = np.asarray(polygon.exterior.coords)

@@ -55,7 +55,7 @@ class ScoringPanel(Panel):
         self.mpp.native.setKeyboardTracking(False)
         self.state = text_label()
         self.table = TableView("Click a heading to sort, and a row to go there. Orange rows are blurred.")
-        self.per = choice_box("A row for each", "Replicate cores of a case are pooled.", ["region", "case"])
+        self.per = choice_box("A row for each", "Replicate cores of a case are pooled.", ["region"])
         self.body.add(self.source, self.regions)
         self.more = self.body.fold("Exclusions and pixel size", "Areas to leave out, and the slide's scale.")
         self.more.add(
@@ -93,6 +93,10 @@ class ScoringPanel(Panel):
 
     def case_table(self, table: pd.DataFrame) -> pd.DataFrame:
         return by_case(table)
+
+    def table_code(self, per: str) -> str:
+        """The Python for one of `tables`."""
+        return "result" if per == "region" else "iso.by_case(result)"
 
     # The slide
 
@@ -188,7 +192,9 @@ class ScoringPanel(Panel):
             return {}
         table = with_blur(self.session.study, record)
         has_cases = "case" in table and table["case"].fillna("").astype(bool).any()
-        return {"region": table, **({"case": self.case_table(table)} if has_cases else {})}
+        tables = {"region": table, **({"case": self.case_table(table)} if has_cases else {})}
+        pooled = self.kind in ("cells", "her2") and len(table) > 1
+        return tables | ({"slide": pd.DataFrame([record.summary])} if pooled else {})
 
     def refresh(self, _: Any = None) -> None:
         record, tables = self.record(), self.tables()
@@ -197,11 +203,16 @@ class ScoringPanel(Panel):
             "The scores are stale: something that they depend on has changed. Score again." if stale else ""
         )
         self.state.setVisible(bool(stale))
-        self.body.rows.setRowVisible(self.per.native, "case" in tables)
+        self.body.rows.setRowVisible(self.per.native, len(tables) > 1)
+        if tables and tuple(tables) != self.per.choices:
+            with self.per.changed.blocked():
+                self.per.choices = list(tables)
         per = self.per.value if self.per.value in tables else "region"
         self.table.set_table(tables.get(per), ("region", "case", "cores", *self.columns, "blurred", "note"))
 
     def go_to(self, row: int) -> None:
+        if self.per.value == "slide":
+            return
         if self.per.value == "case" and "case" in self.tables():
             row = self.tables()["region"].case.tolist().index(self.tables()["case"].case.iloc[row])
         job = self.session.job(self.source.value)
@@ -231,9 +242,7 @@ class ScoringPanel(Panel):
             chosen = (
                 tables[per] if path.suffix.lower() == ".csv" else {f"by {key}": each for key, each in tables.items()}
             )
-            code = call(
-                "iso.write_table", Code("result" if per == "region" else "iso.by_case(result)"), path, overwrite=True
-            )
+            code = call("iso.write_table", Code(self.table_code(per)), path, overwrite=True)
             self.run(lambda: write_table(chosen, path, True), self._exported, [*lines, code])
 
     def _exported(self, path: Path) -> None:

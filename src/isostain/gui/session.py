@@ -31,6 +31,7 @@ class Session:
         self.saved = self._study
         self.layout: Any = None  # the side-by-side layout, while there is one
         self.results: dict[tuple[str, Kind], tuple[str, Any]] = {}  # each with the digest of its inputs
+        self.taught: dict[tuple[str, str], Any] = {}  # the last model trained for each marker and field
         self._scratch = tempfile.TemporaryDirectory(prefix="isostain-")
 
     @property
@@ -54,7 +55,8 @@ class Session:
 
     def keep(self, model: Any, suffix: str = ".model") -> File:
         """A file of a model, for a `Marker` to refer to."""
-        return File.of(model.save(self.folder / f"{model.token}{suffix}", overwrite=True))
+        path = self.folder / f"{model.token}{suffix}"  # written once, for an archive holds the time of writing
+        return File.of(path if path.exists() else model.save(path))
 
     def find(self, layer: Any) -> Entry | None:
         """The study's slide that a layer shows, as scanned or normalised."""

@@ -19,6 +19,7 @@ from ..slides.slide import Slide
 from ..slides.sources import is_array, is_layer
 from .grading import grade_named
 from .nucleus_kernels import ACROSS, DOWN, RAYS, kernel
+from .nucleus_set import Nuclei
 from .outlines import Outlines
 
 WIDEST = 60.0  # µm
@@ -38,6 +39,11 @@ class Given(NamedTuple):
 
 
 def given_nuclei(segmentation: Any, slide: Slide, mpp: float) -> Given:
+    if isinstance(segmentation, str | os.PathLike) and Path(segmentation).suffix.lower() == ".nuclei":
+        segmentation = Nuclei.load(segmentation)
+    if isinstance(segmentation, Nuclei):
+        found = segmentation.on(slide)
+        return Given(found.outlines, found.measures[:, 0] / found.mpp**2, found.label, found.classes, found.found_by)
     if isinstance(segmentation, str | os.PathLike):
         return _from_geojson(Path(segmentation), WIDEST / mpp)
     if is_layer(segmentation) and hasattr(segmentation, "selected_label"):

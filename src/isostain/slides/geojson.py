@@ -38,12 +38,17 @@ def feature(
 
 
 def write_geojson(result: Any, path: PathLike, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Path:
-    """Write a result's cores, regions or nuclei, with their scores, for QuPath's *Import objects from file*."""
-    if not hasattr(result, "features"):
-        raise IsostainError(f"A {type(result).__name__} has no outlines. Give a grid, regions, scores or nuclei.")
+    """Write a result's cores, regions or nuclei, with their scores, for QuPath's *Import objects from file*.
+
+    A list of results, such as ``[scores, nuclei]``, goes into one file.
+    """
+    results = result if isinstance(result, list) else [result]
+    for each in results:
+        if not hasattr(each, "features"):
+            raise IsostainError(f"A {type(each).__name__} has no outlines. Give a grid, regions, scores or nuclei.")
     with staged(path, overwrite, inputs) as part, part.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
-        for index, each in enumerate(result.features()):
+        for index, each in enumerate(found for one in results for found in one.features()):
             file.write(",\n"[not index :] + json.dumps(each, ensure_ascii=False, allow_nan=False))
         file.write("\n]}\n")
     return Path(path).expanduser()

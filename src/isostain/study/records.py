@@ -72,6 +72,19 @@ def _fingerprint(path: Path, size: int, *_: int) -> str:
     return summary.hexdigest()[:24]
 
 
+Marks = tuple[tuple[float, float, str], ...]  # y, x and class
+
+
+class Examples(Value):
+    """What the user has marked on a slide to teach from. A region's name is its class."""
+
+    nuclei: Marks = ()
+    fields: Regions | None = None  # where every nucleus is marked
+    grades: Marks = ()
+    tissue: Regions | None = None
+    her2: Regions | None = None
+
+
 class Entry(Value):
     """A slide of a study, with what the user has drawn on it.
 
@@ -91,6 +104,8 @@ class Entry(Value):
     use_grid: bool = True  # False scores the drawn regions, or all the tissue, though there are cores
     regions: Regions | None = None
     transform: Transform | None = None
+    segmentation: File | None = None  # nuclei from another tool, in place of our detector
+    examples: Examples = Examples()
 
     @property
     def is_control(self) -> bool:
@@ -113,6 +128,7 @@ class Marker(ProfileSettings):
     focus: FocusSettings | None = FocusSettings()
     exclude_blurred: bool = False
     region_model: File | None = None
+    region_network: dict[str, Any] | None = None  # what an ONNX file does not state: see `Network`
     region_classes: tuple[str, ...] = ()
     cells: Scoring | None = None
     detection: Detection = Detection()
@@ -156,6 +172,7 @@ class Scores(Value):
     columns: dict[str, list[bool | int | float | str | None]] = Field(default_factory=dict)
     summary: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
     saved: File | None = None
+    found_from: str = ""  # a digest of what decided those objects, whatever their grades
     problem: str = ""
 
     @property

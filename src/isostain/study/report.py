@@ -33,7 +33,7 @@ MOST_ROWS, MOST_ARRAYS = 1500, 12
 SHOWN = (
     "slide", "batch", "marker", "case", "region", "cores", "li", "qs", "tissue_mm2", "counted", "cells",
     "percent_positive", "ci_low", "ci_high", "h_score", "allred", "category", "hot_spot", "her2_score", "her2_category",
-    "her2_reason", "texture_label", "blur", "blurred", "note",
+    "her2_grade_min", "her2_grade_max", "her2_reason", "texture_label", "blur", "blurred", "note",
 )  # fmt: skip
 
 
@@ -274,7 +274,7 @@ def _rescans(study: Study) -> pd.DataFrame:
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
     """The main columns, without empty ones. The tables that are exported have them all."""
-    if "li" in table or "cells" in table or "blurred" in table:
+    if {"li", "cells", "blurred", "her2_cells"} & set(table):
         shares = [name for name in table if name.endswith("_percent") and not name.startswith("her2_")]
         table = table[[name for name in (*SHOWN[:-1], *shares, "note") if name in table]]
     return table.loc[:, table.map(shown_value).astype(bool).any()]

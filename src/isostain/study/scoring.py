@@ -12,11 +12,14 @@ import pandas as pd
 from ..base.errors import IsostainError, Refusal
 from ..base.progress import report
 from ..base.values import Value, digest
+from ..classify.graders import Grader
 from ..classify.region_map import find_regions
+from ..classify.region_network import Network
 from ..classify.texture import TextureModel
 from ..focus.blur import measure_focus
 from ..scoring.area import AreaScores, pixel_rule, score_area
-from ..scoring.clinical import score_nuclei
+from ..scoring.clinical import NucleusScores, score_nuclei
+from ..scoring.grading import Grading
 from ..scoring.her2 import score_her2
 from ..scoring.nuclei import find_nuclei
 from ..scoring.nucleus_set import Nuclei
@@ -33,7 +36,7 @@ from .records import Batch, Entry, File, Kind, Scores, plain_columns
 # The marker's settings that each analysis depends on. Those after "tissue" also depend on the regions that remain.
 SETTINGS: dict[Kind, tuple[str, ...]] = {
     "focus": ("focus",),
-    "tissue": ("region_model",),
+    "tissue": ("region_model", "region_network"),
     "area": ("thresholds",),
     "area before": ("thresholds",),
     "cells": ("cells", "detection", "grading", "nucleus_model", "grader"),
@@ -72,10 +75,10 @@ def inputs_of(study: Study, entry: Entry, kind: Kind) -> str:
         parts.append(study.match_inputs(study.batch(entry.batch, entry.marker)) if entry.batch else entry.transform)
     if kind not in ("focus", "tissue"):
         names += ("exclude_blurred", *["focus"] * marker.exclude_blurred, "region_classes")
-        names += ("region_model",) * bool(marker.region_classes)
+        names += SETTINGS["tissue"] * bool(marker.region_classes)
     if (kind == "focus" or marker.exclude_blurred) and _sets_focus(study, entry) is False:
         parts.append(study.profile_inputs(study.batch(marker.target, marker.name)))
-    parts += [getattr(marker, name) for name in names]
+    parts += [getattr(marker, name) for name in names] + [entry.segmentation] * (kind == "cells")
     return digest(
         kind,
         [
@@ -83,6 +86,11 @@ def inputs_of(study: Study, entry: Entry, kind: Kind) -> str:
             for each in parts
         ],
     )
+
+
+def found_from(study: Study, entry: Entry) -> str:
+    """A digest of what decides which nuclei a slide has. While it holds, they are only graded and counted again."""
+    return inputs_of(study.with_marker(entry.marker, cells=None, grading=Grading(), grader=None), entry, "cells")
 
 
 def _sets_focus(study: Study, entry: Entry) -> bool | None:
@@ -108,6 +116,7 @@ class SlideJob:
     name: str
     original: Slide | None = None
     results: dict[Kind, Any] = field(default_factory=dict)
+    nuclei: Nuclei | None = None  # found already, under any grading
 
     def __post_init__(self) -> None:
         self.entry = self.study.entry(self.name)
@@ -145,8 +154,44 @@ class SlideJob:
 
     def result(self, kind: Kind) -> Any:
         if kind not in self.results and self.restored(kind) is None:
-            self.results[kind] = self.analyse(kind, self.drawn if kind in ("focus", "tissue") else self.regions)
+            if kind == "cells" and (nuclei := self.nuclei or self._kept_nuclei()):
+                self.results[kind] = self.graded(nuclei)
+            else:
+                self.results[kind] = self.analyse(kind, self.drawn if kind in ("focus", "tissue") else self.regions)
         return self.results[kind]
+
+    @cached_property
+    def kept(self) -> Scores | None:
+        """The record whose saved nuclei are still the slide's, though their grades may be stale."""
+        scores = next((each for each in self.study.scores if (each.slide, each.kind) == (self.name, "cells")), None)
+        held = scores and scores.saved and not scores.saved.missing
+        return scores if scores and held and scores.found_from == found_from(self.study, self.entry) else None
+
+    def _kept_nuclei(self) -> Nuclei | None:
+        return Nuclei.load(self.kept.saved.path).on(self.slide) if self.kept and self.kept.saved else None
+
+    def _saved(self, nuclei: Nuclei, folder: Path | None, inputs: str) -> File | None:
+        """Thresholds are applied again on loading, so only new nuclei or a grader's grades need a new file."""
+        if self.kept and (not self.marker.grader or self.kept.inputs == inputs):
+            return self.kept.saved
+        return File.of(nuclei.save(folder / f"{inputs}.nuclei", True)) if folder else None
+
+    def graded(self, nuclei: Nuclei) -> NucleusScores:
+        """Nuclei graded and counted as the marker says."""
+        nuclei, grader = nuclei.regrade(self.marker.grading), _path(self.marker.grader)
+        return score_nuclei(nuclei.regrade(Grader.load(grader)) if grader else nuclei, **dict(self.marker.cells or {}))
+
+    def find_nuclei(self, regions: Regions) -> Nuclei:
+        model, given = _path(self.marker.nucleus_model), _path(self.entry.segmentation)
+        return find_nuclei(
+            self.slide, regions, None, self.profile, model, settings=self.marker.detection, segmentation=given
+        )
+
+    @property
+    def region_model(self) -> Any:
+        """The marker's region model or network, as `find_regions` takes it."""
+        path, stated = _path(self.marker.region_model), self.marker.region_network
+        return Network.open(path, **stated) if path and stated else path
 
     def restored(self, kind: Kind) -> Any:
         """The result of current scores in the study, where it can be had without analysing again."""
@@ -158,10 +203,9 @@ class SlideJob:
                 self.results[kind] = AreaScores(
                     scores.table.astype({"li": float, "qs": float}), self.slide, survey.rows, rule
                 )
-            elif kind == "cells" and scores.saved and not scores.saved.missing:
-                self.results[kind] = score_nuclei(
-                    Nuclei.load(scores.saved.path).on(self.slide), **dict(self.marker.cells or {})
-                )
+            elif kind == "cells" and (nuclei := self._kept_nuclei()):
+                nuclei = nuclei if self.marker.grader else nuclei.regrade(self.marker.grading)
+                self.results[kind] = score_nuclei(nuclei, **dict(self.marker.cells or {}))
         return self.results.get(kind)
 
     @property
@@ -181,7 +225,7 @@ class SlideJob:
         if kind == "focus":
             return measure_focus(self.scanned, regions, reference=self._sharpness(), **dict(marker.focus or {}))
         if kind == "tissue":
-            return find_regions(self.slide, _path(marker.region_model), regions)
+            return find_regions(self.slide, self.region_model, regions)
         if kind == "texture":
             return TextureModel.given(_path(marker.texture_model)).classify(self.slide, regions)
         if kind == "her2":
@@ -189,11 +233,7 @@ class SlideJob:
                 self.slide, regions, profile=self.profile, settings=marker.her2, model=_path(marker.her2_model)
             )
         if kind == "cells":
-            grading, model = _path(marker.grader) or marker.grading, _path(marker.nucleus_model)
-            nuclei = find_nuclei(
-                self.slide, regions, None, self.profile, model, settings=marker.detection, grading=grading
-            )
-            return score_nuclei(nuclei, **dict(marker.cells or {}))
+            return self.graded(self.find_nuclei(regions))
         return score_area(self.slide if kind == "area" else self.scanned, regions, self.profile, marker.thresholds)
 
     def _sharpness(self) -> float | None:
@@ -217,9 +257,8 @@ class SlideJob:
                 slide=self.name,
                 kind=kind,
                 inputs=inputs,
-                saved=File.of(result.nuclei.save(folder / f"{inputs}.nuclei", True))
-                if folder and kind == "cells"
-                else None,
+                saved=self._saved(result.nuclei, folder, inputs) if kind == "cells" else None,
+                found_from=found_from(self.study, self.entry) if kind == "cells" else "",
                 columns=plain_columns(result.table),
                 summary={name: values[0] for name, values in summary.items()},
             )
@@ -249,11 +288,11 @@ def _summary(kind: Kind, result: Any) -> pd.DataFrame:
             [{"blur": result.blur, "blurred_percent": result.blurred_percent, "blurred": result.rescan}]
         )
     if kind in ("cells", "her2"):
-        return result.by_slide if kind == "cells" else result.overall
+        return result.by_slide.drop(columns="slide") if kind == "cells" else result.overall.drop(columns="region")
     if kind == "tissue":
         return pd.DataFrame([{f"{row.region}_percent": row.percent for row in result.table.itertuples()}])
     if kind == "texture":
-        return result.table.label.mode().to_frame("label").iloc[:1] if len(result.table) else pd.DataFrame()
+        return pd.DataFrame({"label": [" or ".join(result.table.label[result.table.label != ""].mode())]})
     scored = result.table.dropna(subset="li")
     base = (scored.positive_px + scored.negative_px) if result.rule.thresholds.mode == "nuclear" else scored.tissue_px
     pooled = {name: np.average(scored[name], weights=base) if len(scored) else np.nan for name in ("li", "qs")}

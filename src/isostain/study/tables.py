@@ -6,7 +6,9 @@ from functools import reduce
 import pandas as pd
 
 from ..base.errors import IsostainError
-from ..tma.cases import by_case
+from ..scoring.clinical import Scoring, score_counts
+from ..scoring.grading import GRADES
+from ..tma.cases import GROUPS, by_case
 from .model import Study
 from .records import Entry, Scores
 from .scoring import is_current
@@ -30,11 +32,26 @@ def score_table(study: Study, per: str = "region") -> pd.DataFrame:
     cases = table[table.case.fillna("").astype(bool) & ~table.get("control", False)].drop(
         columns="control", errors="ignore"
     )
-    return (
-        by_case(cases.drop(columns=["slide", "batch"]).infer_objects())
-        if len(cases)
-        else pd.DataFrame(columns=["case"])
-    )
+    if not len(cases):
+        return pd.DataFrame(columns=["case"])
+    cases = cases.drop(columns=["slide", "batch"]).infer_objects()
+    parts = [pooled_cases(rows, study.marker(name).cells) for name, rows in cases.groupby("marker", sort=False)]
+    return pd.concat(parts, ignore_index=True)
+
+
+def pooled_cases(table: pd.DataFrame, scoring: Scoring | None = None) -> pd.DataFrame:
+    """`by_case`, with cell scores worked out afresh from the pooled counts, and HER2 grades as a range."""
+    table = table.drop(columns="her2_rule_grade", errors="ignore").rename(columns={"her2_grade": "grade_her2"})
+    weights = {name: "her2_cells" for name in table if name.startswith("her2_") and name.endswith("_percent")}
+    cases = by_case(table, weights=weights).rename(columns=lambda name: name.replace("grade_her2", "her2_grade"))
+    if scoring is None or "cells" not in table:
+        return cases
+    table = table[table.case.fillna("").astype(bool)]
+    withheld = (table.cells >= scoring.least_cells) & table.percent_positive.isna()
+    keys = [table[name] for name in GROUPS if name in table]
+    counts = table[list(GRADES)].mask(withheld).groupby(keys, sort=False, dropna=False).sum()
+    scores = score_counts(counts.to_numpy(), scoring).drop(columns="marker")
+    return cases.drop(columns=scores.columns, errors="ignore").join(scores)
 
 
 def _slide_rows(study: Study, entry: Entry, found: Iterable[Scores], whole: bool) -> pd.DataFrame:

@@ -1,0 +1,113 @@
+"""Nuclei, membranes and tissue classes as lazy layers."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+
+from ..classify.region_map import RegionMap
+from ..scoring.clinical import NucleusScores
+from ..scoring.grading import GRADE_COLOURS, GRADES
+from ..scoring.her2 import Her2Scores
+from ..scoring.her2_rules import CLASSES
+from ..scoring.membrane_overlay import COLOURS
+from ..scoring.nucleus_set import Nuclei
+from ..slides.level import Level, Window
+from ..slides.slide import TOP_SIDE, Slide
+from .forms import OVERLAY_KEY
+from .layers import MADE_KEY, placed
+from .overlays import OVER_KEY, as_placed, put_labels
+
+FINEST_FILLED = 1.2  # µm per pixel; from here on a nucleus is too small to show as a line
+UNCOUNTED = "not counted", (150, 150, 150)
+CLASS_COLOURS = [colormaps["tab10"](index)[:3] for index in (2, 6, 9, 1, 4, 8, 3, 0, 5)]
+
+
+class _NucleusLevel(Level):
+    """Each nucleus's outline as one more than its value."""
+
+    dtype, bands = np.dtype(np.uint8), ()
+
+    def __init__(self, nuclei: Nuclei, values: np.ndarray, shape: tuple[int, int]) -> None:
+        self.outlines, self.values, self.shape, self.token = nuclei.outlines, values, shape, uuid4().hex
+        self.downsample = nuclei.shape[0] / shape[0], nuclei.shape[1] / shape[1]
+        self.mpp = nuclei.mpp * self.downsample[1]
+
+    def read(self, window: Window) -> np.ndarray:
+        if self.mpp >= FINEST_FILLED:
+            return self.outlines.paint(window, self.downsample, self.values)
+        width = 2 if self.mpp < 0.35 else 1
+        index = self.outlines.paint(window.grown(width), self.downsample)
+        own, edge = index[width:-width, width:-width], np.zeros(window.shape, bool)
+        for down, across in ((0, width), (width, 0), (2 * width, width), (width, 2 * width)):
+            edge |= own != index[down : down + window.shape[0], across : across + window.shape[1]]
+        edge &= own > 0
+        picture = np.zeros(window.shape, np.uint8)
+        picture[edge] = self.values[own[edge] - 1] + 1
+        return picture
+
+
+def class_colour(index: int) -> tuple[float, ...]:
+    return tuple(CLASS_COLOURS[index % len(CLASS_COLOURS)])
+
+
+def _put(
+    viewer: Any, slide: Slide, pyramid: Sequence[Level], name: str, legend: Sequence[tuple[str, Any]], opacity: float
+) -> Any:
+    """`legend` names and colours the labels from 1. The status bar shows the name under the pointer."""
+    features = pd.DataFrame({"index": range(1, len(legend) + 1), "class": [each for each, _ in legend]})
+    colours = {label: (*np.divide(colour, 255), 1) for label, (_, colour) in enumerate(legend, 1)}
+    return put_labels(viewer, slide, pyramid, name, colours, features=features, opacity=opacity)
+
+
+def show_nuclei(nuclei: Nuclei, viewer: Any, by: str = "grade", counted: Sequence[str] = ()) -> Any:
+    """Outlines coloured by "grade" or "class". With `counted` classes, the others' grades are not shown."""
+    legend: list[tuple[str, Any]] = [*zip(GRADES, GRADE_COLOURS, strict=True), UNCOUNTED]
+    values = nuclei.grade
+    if by == "class" and nuclei.classes:
+        values = nuclei.label
+        legend = [(name, np.multiply(class_colour(index), 255)) for index, name in enumerate(nuclei.classes)]
+    elif counted and nuclei.classes:
+        values = np.where(np.isin(nuclei.classes, counted)[nuclei.label], values, np.uint8(len(GRADES)))
+    shapes = [nuclei.shape]
+    while max(shapes[-1]) > TOP_SIDE:
+        shapes.append((-(-shapes[-1][0] // 2), -(-shapes[-1][1] // 2)))
+    return _put(
+        viewer, nuclei.pixels(), [_NucleusLevel(nuclei, values, each) for each in shapes], "nuclei", legend, 0.9
+    )
+
+
+def show_nucleus_scores(scores: NucleusScores, viewer: Any, by: str = "grade") -> Any:
+    layer = show_nuclei(scores.nuclei, viewer, by, scores.settings.classes)
+    show_hot_spots(scores.nuclei.pixels(), scores.table, viewer)
+    return layer
+
+
+def show_hot_spots(slide: Slide, table: pd.DataFrame, viewer: Any) -> None:
+    """A circle for each region's hot spot. The layer is emptied where the table has none."""
+    spots = table.reindex(columns=["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]).dropna().to_numpy()
+    name = f"{slide.name} hot spots"
+    layer = next((each for each in viewer.layers if each.name == name and MADE_KEY in each.metadata), None)
+    if layer is None and len(spots):
+        metadata = {OVER_KEY: slide, OVERLAY_KEY: True, MADE_KEY: "shapes"}
+        layer = viewer.add_shapes(ndim=2, name=name, opacity=1, metadata=metadata, **placed(as_placed(slide, viewer)))
+    if layer is None:
+        return
+    layer.data = []
+    if len(spots):
+        corners = spots[:, None, 1:3] - 0.5 + spots[:, None, 3:] * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
+        layer.add_ellipses(corners, edge_color="#00c853", face_color="transparent", edge_width=list(spots[:, 3] / 40))
+        layer.features = {"hot spot": [f"{percent:.1f} %" for percent in spots[:, 0]]}
+        layer.text = {"string": "{hot spot}", "color": "#007a33", "size": 9, "anchor": "upper_left"}
+    layer.editable = False
+
+
+def show_her2(scores: Her2Scores, viewer: Any) -> Any:
+    return _put(viewer, scores.slide, scores.pyramid, "membranes", [(name, COLOURS[name]) for name in CLASSES[1:]], 0.9)
+
+
+def show_region_map(found: RegionMap, viewer: Any) -> Any:
+    return _put(viewer, found.slide, found.pyramid, "tissue classes", list(found.colours.items()), 0.35)

@@ -1,0 +1,40 @@
+"""A slide's marked examples, in the form that each training function takes."""
+
+from typing import Any, Literal
+
+import pandas as pd
+import shapely
+
+from ..scoring.her2 import score_her2
+from ..scoring.marks import NEAR
+from ..slides.region_sources import combine_regions
+from ..slides.regions import Region, Regions
+from .records import Marks
+from .scoring import SlideJob
+
+Lesson = Literal["nuclei", "grades", "tissue", "her2"]
+
+
+def points_table(marks: Marks) -> pd.DataFrame:
+    return pd.DataFrame(list(marks), columns=["y", "x", "label"])
+
+
+def example_of(job: SlideJob, lesson: Lesson) -> tuple[Any, ...]:
+    """One item of the list for `train_nuclei`, `train_grader`, `train_regions` or `train_her2`."""
+    marked = job.entry.examples
+    if lesson == "nuclei":
+        return job.slide, points_table(marked.nuclei), marked.fields
+    if lesson == "tissue":
+        return job.slide, marked.tissue
+    if lesson == "grades":
+        points = points_table(marked.grades)
+        near = shapely.multipoints(points[["x", "y"]].to_numpy()).buffer(4 * NEAR / (job.slide.mpp or 1), quad_segs=2)
+        return job.find_nuclei(Regions(items=(Region(name="examples", geometry=near),))), points
+    graded, blurred = marked.her2 or Regions(), job.marker.exclude_blurred and job.marker.focus
+    regions = combine_regions(job.scanned, graded, exclude=job.entry.exclusions)
+    if blurred:
+        regions = combine_regions(job.scanned, regions, exclude=job.result("focus").exclusions)
+    scores = score_her2(
+        job.slide, regions.replace(within=job.regions.within), None, job.profile, settings=job.marker.her2
+    )
+    return scores, [each.name for each in graded.items if not each.excluded]
