@@ -13,8 +13,11 @@ from .classify.region_network import Network as Network
 from .classify.texture import TextureModel as TextureModel
 from .classify.texture import train_texture as train_texture
 from .focus.blur import measure_focus as measure_focus
+from .focus.pairs import compare_pairs as compare_pairs
 from .focus.rescans import compare_scans as compare_scans
 from .gui.example_layers import examples_of as examples_of
+from .gui.grid_layers import show_core as show_core
+from .gui.grid_layers import show_cores as show_cores
 from .gui.layers import show as show
 from .gui.session import prepared as prepared
 from .gui.session import study_of as study_of
@@ -51,6 +54,8 @@ from .stains.matching import match as match
 from .stains.profile import Profile as Profile
 from .stains.transform import Transform as Transform
 from .stains.transform import transform_of as transform_of
+from .study.focus import check_focus as check_focus
+from .study.focus import slides_to_rescan as slides_to_rescan
 from .study.model import Study as Study
 from .study.records import File as File
 from .study.report import write_report as write_report

@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-COMMANDS = ["demo", "normalise", "profile", "qc", "run"]
+COMMANDS = ["demo", "focus", "normalise", "profile", "qc", "run", "tma"]
 
 
 def main(arguments: list[str] | None = None) -> None:

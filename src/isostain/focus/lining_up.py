@@ -29,12 +29,17 @@ def line_up(slides: Sequence[Slide]) -> list[np.ndarray]:
     moves = []
     for slide, scan in zip(slides, scans, strict=True):
         if (found := onto[scan.token]) is not None:
-            move = _world(slides[0]) @ found @ np.linalg.inv(_world(slide))
+            move = move_onto(slides[0], slide, found)
         else:
             move = np.eye(3)
             move[:2, 2] = (_world(slides[0]) @ _centre(first) - _world(slide) @ _centre(views[scan.token]))[:2]
         moves.append(move)
     return moves
+
+
+def move_onto(first: Slide, slide: Slide, affine: np.ndarray) -> np.ndarray:
+    """An affine from a slide's pixels to those of `first`, as one of napari's world."""
+    return np.asarray(_world(first) @ affine @ np.linalg.inv(_world(slide)))
 
 
 def _world(slide: Slide) -> np.ndarray:

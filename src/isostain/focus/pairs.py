@@ -40,6 +40,18 @@ class PairStudy:
     def flipped_percent(self) -> float:
         return 100 * float(self.table.flipped.mean())
 
+    @property
+    def summary(self) -> str:
+        flipped, unmeasured = self.table.flipped.sum(), self.table.l1_red.isna().sum()
+        text = f"{flipped} of {len(self.table)} results flipped ({self.flipped_percent:.0f} %)."
+        return text + f" {unmeasured} of the pairs could not be compared; their notes say why." * bool(unmeasured)
+
+    @property
+    def sheets(self) -> dict[str, pd.DataFrame]:
+        """The three tables, for `write_table`."""
+        concordance = self.concordance.rename_axis(index="first ↓ second →", columns=None).reset_index()
+        return {"pairs": self.table, "concordance": concordance, "tests": self.tests}
+
     @cached_property
     def concordance(self) -> pd.DataFrame:
         """How many pairs had each first result (rows) and each second result (columns)."""

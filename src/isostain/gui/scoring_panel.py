@@ -141,6 +141,8 @@ class ScoringPanel(Panel):
         """Put the controls' state into the study, and return the slide's analyses."""
         self.slide_of(self.source)
         session, layer, regions = self.session, self.source.value, self.regions.value
+        if hasattr(regions, "cores") and regions.cores.entry is session.entry(layer):
+            regions = None  # the slide's own cores
         assign_role(session, layer, "regions", None if regions is WHOLE else regions)
         assign_role(session, layer, "exclude", self.exclusions.value)
         store_drawings(session, layer, clear=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..base.errors import Refusal
+from ..base.errors import IsostainError, Refusal
 from ..slides.region_sources import as_regions, combine_regions
 from ..slides.sources import as_slide
 from ..study.model import Study
@@ -84,6 +84,8 @@ def role_layers(session: Session, name: str) -> dict[str, Any]:
 
 def assign_role(session: Session, slide_layer: Any, role: str, layer: Any) -> None:
     """Make a layer, or none, the holder of a slide's regions, exclusions or reference."""
+    if hasattr(layer, "cores"):
+        raise IsostainError(f"{layer.name} holds cores, which serve only as their own slide's regions. Choose another.")
     if (old := role_layers(session, session.entry(slide_layer).name).get(role)) is not None:
         del old.metadata[ROLE_KEY]
     if layer is not None:

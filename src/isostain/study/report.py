@@ -24,6 +24,7 @@ from ..stains.comparison import Comparison
 from ..stains.qc import BatchQC
 from ..stains.sampling import Sample
 from .batches import batch_qc
+from .focus import slides_to_rescan
 from .model import Study
 from .records import File, Marker
 from .scoring import control_scores, is_current
@@ -217,7 +218,7 @@ def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str,
     current = [each for each in study.scores if not each.problem and is_current(study, each)]
     tables = {
         "Slides that were skipped or not fully scored": pd.DataFrame(problems.items(), columns=["slide", "problem"]),
-        "Slides to scan again": _rescans(study),
+        "Slides to scan again": slides_to_rescan(study),
         "Slides": study.score_table("slide") if study.scores else study.table.rename(columns={"state": "note"}),
         "Cases": study.score_table("case"),
         "Cores and regions": regions if len(study.slides) < len(regions) <= MOST_ROWS else regions[:0],
@@ -256,20 +257,6 @@ def _batches(study: Study, marker: Marker, codes: Codes, ranking: bool) -> dict[
         "batches": sections,
         "overview": _image(drawing, 6, 0.6 + 0.26 * len(comparisons)) if len(comparisons) > 1 else None,
     }
-
-
-def _rescans(study: Study) -> pd.DataFrame:
-    rows = [
-        (
-            each.slide,
-            each.summary["blur"],
-            each.summary["blurred_percent"],
-            ", ".join(each.table.region[each.table.blurred.eq(True)]),
-        )
-        for each in study.scores
-        if each.kind == "focus" and each.summary.get("blurred") and is_current(study, each)
-    ]
-    return pd.DataFrame(rows, columns=["slide", "blur", "blurred_percent", "regions"])
 
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:

@@ -223,7 +223,7 @@ class SlideJob:
         """An analysis of any regions, such as the view that a panel previews."""
         marker = self.marker
         if kind == "focus":
-            return measure_focus(self.scanned, regions, reference=self._sharpness(), **dict(marker.focus or {}))
+            return measure_focus(self.scanned, regions, reference=self.sharpness(), **dict(marker.focus or {}))
         if kind == "tissue":
             return find_regions(self.slide, self.region_model, regions)
         if kind == "texture":
@@ -236,7 +236,7 @@ class SlideJob:
             return self.graded(self.find_nuclei(regions))
         return score_area(self.slide if kind == "area" else self.scanned, regions, self.profile, marker.thresholds)
 
-    def _sharpness(self) -> float | None:
+    def sharpness(self) -> float | None:
         """The edge width of the target batch: that of its first control, or else of its first slide."""
         if _sets_focus(self.study, self.entry) is False:
             first = self.study.profiled_slides(self.study.batch(self.marker.target, self.marker.name))[0]

@@ -56,7 +56,7 @@ def find_cores(
     discs, scale = _discs(slide, radius)
     lattice = _with_fragments(_whole_cores(discs, slide), discs)
     cores = _cores(lattice, discs, scale)
-    found = Grid(cores=tuple(cores), image=slide.shape)
+    found = Grid(cores=tuple(cores)).on(slide)
     return found if previous is None else previous.refreshed(found)
 
 

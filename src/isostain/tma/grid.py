@@ -13,6 +13,7 @@ from ..base.errors import IsostainError
 from ..base.values import Saved, Value
 from ..slides.geojson import feature
 from ..slides.regions import Region, Regions
+from ..slides.slide import Slide
 from .lattice import Lattice, free_place
 from .naming import Naming
 
@@ -66,6 +67,7 @@ class Grid(Saved):
     naming: Naming = Field(default_factory=Naming)
     deleted: tuple[Core, ...] = ()  # they hold their row and column open, and are not found again
     image: tuple[int, int] | None = None  # height and width of the slide
+    scan: str = ""  # the name of the slide's file, by which `show` tells apart sections of one size
 
     @model_validator(mode="after")
     def _unique(self) -> Self:
@@ -127,6 +129,12 @@ class Grid(Saved):
             )
         )
 
+    def on(self, slide: Slide) -> "Grid":
+        """This grid as that of a slide, which must have the size of the one that it was made for."""
+        if self.image not in (None, slide.shape):
+            raise IsostainError(f"The grid belongs to an image of another size than {slide.name}. Find its own cores.")
+        return self.replace(image=slide.shape, scan=slide.path.name if slide.path else "")
+
     def features(self) -> Iterable[dict[str, Any]]:
         """QuPath annotations, for `write_geojson`. Missing and excluded cores are classified so."""
         for region in self.regions.items:
@@ -168,7 +176,7 @@ class Grid(Saved):
         return self.replace(cores=kept, deleted=self.deleted + removed)
 
     def add(self, y: float, x: float, radius: float | None = None, edited: bool = True) -> "Grid":
-        """Add a core at the nearest free row and column. At a missing core's place, it takes its name and case."""
+        """Add a core at the nearest free row and column. It takes the name and case of one missing or deleted there."""
         if not self.cores:
             if radius is None:
                 raise IsostainError("The first core of a grid needs a radius. Give one, in pixels.")
@@ -182,6 +190,10 @@ class Grid(Saved):
         for core in grid.cores:
             if (core.row, core.column) == (row, column):
                 return grid.changed({core.id: fields})
+        for core in reversed(grid.deleted):
+            if (core.row, core.column) == (row, column):
+                rest = tuple(each for each in grid.deleted if each is not core)
+                return grid.replace(deleted=rest)._with([core.replace(**fields)])
         return grid._with([Core(id=self._next_id, row=row, column=column, **fields)])
 
     def insert_row(self, before: int) -> "Grid":
@@ -243,7 +255,7 @@ class Grid(Saved):
             place = tuple(grid._lattice.place_of(np.array([core.y, core.x])).round()) if grid.cores else None
             if nearest >= 1 and not any(each.edited and (each.row, each.column) == place for each in grid.cores):
                 grid = grid.add(core.y, core.x, core.radius, edited=False)
-        return grid.replace(image=found.image)
+        return grid.replace(image=found.image, scan=found.scan)
 
     @property
     def _next_id(self) -> int:

@@ -1,0 +1,92 @@
+"""``isostain tma``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+from ..base.errors import IsostainError, Refusal
+from ..focus.blur import FocusSettings, measure_focus
+from ..scoring.area import Thresholds, score_area
+from ..slides.region_sources import combine_regions
+from ..slides.regions import Regions
+from ..tma.cases import by_case
+from ..tma.dearray import Search, find_cores
+from ..tma.grid import Grid
+from ..tma.map_files import Holds, read_map
+from ..tma.maps import Placement, apply_map, fit_map
+from ..tma.naming import Naming
+from .common import with_settings
+from .scoring import Out, Preparation, Prepared, Run, Slides, stacked
+
+GRID = ".grid.json"
+
+
+@with_settings
+def command(
+    slides: Slides,
+    given: Preparation,
+    search: Search,
+    naming: Naming,
+    placement: Placement,
+    thresholds: Thresholds,
+    sharpness: FocusSettings,
+    out: Out = None,
+    grid: Annotated[Path | None, typer.Option(help="Saved cores of the slide, in place of finding them.")] = None,
+    case_map: Annotated[
+        Path | None, typer.Option("--map", help="Case IDs of the block, as CSV, TSV, XLSX or .qpmap.")
+    ] = None,
+    worksheet: Annotated[str | None, typer.Option(help="The sheet of the workbook that holds the map.")] = None,
+    holds: Annotated[Holds, typer.Option(help="What the cells of a map that is drawn as a grid hold.")] = "case",
+    focus: Annotated[bool, typer.Option(help="Flag the cores that are blurred.")] = True,
+    exclude_blurred: Annotated[bool, typer.Option("--exclude-blurred", help="Leave blurred areas out.")] = False,
+) -> None:
+    """Find and name the cores of tissue microarrays, and score their LI and QS.
+
+    With --regions, only the parts of the cores that lie in them count.
+    """
+    if grid and len(slides) > 1:
+        raise IsostainError(f"{grid.name} holds the cores of one slide. Score that slide by itself.")
+    if placement != Placement() and not case_map:
+        raise IsostainError("There is no map to place. Give it with --map.")
+    run = Run(slides, given, out, "tma", (".geojson",) if grid else (".geojson", GRID), (grid, case_map))
+    cases, saved = case_map and read_map(case_map, worksheet, holds), grid and Grid.load(grid)
+
+    def score(job: Prepared) -> pd.DataFrame:
+        cores = saved.on(job.scanned) if saved else find_cores(job.scanned, diameter=search.diameter)
+        cores = cores.named(**naming.model_dump(exclude_defaults=True))
+        if cases:
+            for note in fit_map(cores, cases, placement).notes:
+                print(f"{job.name}: {note}")
+            cores = apply_map(cores, cases, placement)
+        regions, blur = on_cores(job, cores), None
+        with Refusal() as refusal:
+            blur = measure_focus(job.scanned, regions, **dict(sharpness)) if focus or exclude_blurred else None
+        if exclude_blurred:
+            if not blur:
+                raise IsostainError(refusal.message)
+            regions = combine_regions(job.scanned, regions, exclude=blur.exclusions)
+        scores = score_area(job.slide, regions, job.profile, thresholds)
+        table = blur.flag(scores) if blur else scores.table
+        print(f"{job.name}: scored {table.li.count()} of {len(table)} cores.")
+        if refusal.message:
+            print(f"Focus was not checked. {refusal.message}")
+        elif blur and table.blurred.any():
+            print(
+                f"Blurred: {', '.join(table.region[table.blurred])}.", "Blurred areas were left out." * exclude_blurred
+            )
+        run.write_objects(job.name, scores)
+        if not saved:
+            print(f"Wrote {cores.save(run.output(job.name, GRID), given.overwrite)}")
+        return table
+
+    table = stacked(run.each(score))
+    run.finish({"by region": table, **({"by case": by_case(table)} if table.case.astype(bool).any() else {})})
+
+
+def on_cores(job: Prepared, cores: Grid) -> Regions:
+    """The cores, within any drawn regions and less the exclusions."""
+    drawn, left_out = (tuple(each for each in job.regions.items if each.excluded == out) for out in (False, True))
+    within = Regions(items=drawn) if drawn else None
+    return combine_regions(job.scanned, cores, exclude=Regions(items=left_out), within=within)

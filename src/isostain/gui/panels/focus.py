@@ -1,0 +1,165 @@
+"""*Focus*: map the blur, flag it, and leave it out of the scores."""
+
+from typing import Any
+
+from ...base.errors import IsostainError
+from ...focus.blur import Focus, FocusSettings, measure_focus
+from ...study.focus import check_focus, slides_to_rescan
+from ...study.records import Marker, Scores
+from ...study.scoring import SlideJob, is_current
+from ...tma.naming import listed
+from ..focus_layers import MAP_KEY, show_focus, show_left_out
+from ..forms import Form
+from ..panel import text_label
+from ..scoring_panel import ScoringPanel
+from ..script import Code, call, changed, shown
+from ..study_layers import open_entry, refresh_normalised
+from ..tables import TableView
+from .rescans import Rescans
+
+EXCLUDE, INCLUDE = "Exclude blurred areas", "Include them again"
+
+
+class FocusPanel(ScoringPanel):
+    kind = "focus"
+    columns = ("blur", "blurred_percent")
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Finds blur before it changes a score. Blur is the width of edges, in µm.")
+        self.form = Form(FocusSettings)
+        self.body.fold("Advanced", "The blur index, and what raises a flag.").add(*self.form.others())
+        self.exclude_button = self.button(
+            EXCLUDE, "For every slide of this marker, in scores and profiles. Click again to undo it.", self.exclude
+        )
+        self.body.row(
+            self.button("Measure", "A sampled map at once, then the full one.", self.measure), self.exclude_button
+        )
+        self.verdict, self.rescan_note = text_label(), text_label()
+        self.rescan_table = TableView("The flagged slides of the study. Click a row to open its slide.", 6)
+        self.rescan_table.picked.connect(lambda row: self.guarded(self.open_slide, row))
+        self.body.add(self.verdict)
+        self.form.on_change(lambda: self.guarded(self._store))
+        self.add_results()
+        self.body.fold("Slides to rescan", "The slides of the study that are flagged.").add(
+            self.button("Check all slides", "Measure each slide of the study that has no result yet.", self.check_all),
+            self.rescan_note,
+            self.rescan_table,
+        )
+        self.rescans = Rescans(self)
+        self.body.fold("Rescans", "Compare two scans of one slide, or a sheet of such pairs.").add(self.rescans)
+
+    @property
+    def marker(self) -> Marker:
+        study = self.session.study
+        return study.marker(study.entry(name).marker if (name := self.name) else "")
+
+    def settings(self) -> dict[str, Any]:
+        return {"focus": self.form.value}
+
+    def load_settings(self, marker: Marker) -> None:
+        self.form.value = marker.focus or FocusSettings()
+
+    def _store(self) -> None:
+        self.session.study = self.session.study.with_marker(self.marker.name, **self.settings())
+
+    def python(self) -> list[str]:
+        given = Code("job.scanned"), Code("job.drawn")
+        line = call("iso.measure_focus", *given, reference=Code("job.sharpness()"), **changed(self.form.value))
+        return [f"result = {line}"]
+
+    def refresh(self, _: Any = None) -> None:
+        super().refresh()
+        study, record, excluding = self.session.study, self.record(), self.marker.exclude_blurred
+        self.exclude_button.text = INCLUDE if excluding else EXCLUDE
+        said = [_verdict(record)] if record and self.tables() else []
+        self.verdict.setText(" ".join(said + ["Blurred areas are left out of scores and profiles."] * excluding))
+        checked = [each for each in study.scores if each.kind == "focus" and is_current(study, each)]
+        table, unjudged = slides_to_rescan(self.session.study), [each.slide for each in checked if each.problem]
+        self.rescan_table.set_table(table)
+        self.rescan_note.setText(
+            f"Checked {len(checked) - len(unjudged)} of {len(study.slides)} slides; {len(table)} to rescan."
+            + (f" Could not judge {listed(unjudged)}." if unjudged else "")
+        )
+
+    def measure(self) -> None:
+        job, layer, settings = self.prepare(), self.source.value, self.form.value
+        if settings.quick or "focus" in job.results:
+            self.score()
+            return
+
+        def sampled(focus: Focus) -> None:
+            show_focus(focus, self.viewer)
+            if self.source.value is layer:
+                self.score()
+
+        self.run(lambda: measure_focus(job.scanned, job.drawn, method=settings.method, quick=True), sampled)
+
+    def scored(self, job: SlideJob, result: Any) -> None:
+        self._show(result, job.marker.exclude_blurred)
+        edges = result.settings.method == "edge"
+        self.say("Blue is sharp.", f"Edges wider than {result.limit:.1f} µm count as blurred." * edges)
+
+    def _show(self, focus: Focus, excluding: bool) -> None:
+        show_focus(focus, self.viewer)
+        if excluding:
+            show_left_out(focus, self.viewer)
+
+    def exclude(self) -> None:
+        """Profiles are sampled anew, so batches that were fitted are fitted again."""
+        job = self.prepare()
+        before, marker, on = job.study, job.marker.name, not job.marker.exclude_blurred
+        fit = any(each.matched_from for each in before.batches)
+
+        def work() -> tuple[SlideJob, list[Scores]]:
+            if on:
+                job.result("focus")  # a slide that cannot be judged is refused here
+            study = before.with_marker(marker, exclude_blurred=on)
+            after = SlideJob(study.fitted() if fit else study, job.name, job.original)
+            if after.entry == job.entry and "focus" in job.results:
+                after.results["focus"] = job.results["focus"]
+            return after, [after.scores("focus")]
+
+        def done(found: tuple[SlideJob, list[Scores]]) -> None:
+            after, scores = found
+            self.session.adopt(before, after.study)
+            self.session.study = self.session.study.with_marker(marker, exclude_blurred=on)
+            self.session.record(after, scores)
+            for name in filter(self.session.layers_of, self.session.study.names if fit else ()):
+                refresh_normalised(self.session, name)
+            for layer in self.viewer.layers:
+                if layer.metadata.get(MAP_KEY) == "left out":
+                    layer.visible = False
+            if "focus" in after.results:
+                self._show(after.results["focus"], on)
+            self.say(
+                "The grey areas are left out." if on else "Nothing is left out for blur.", "Score the slides again."
+            )
+
+        edit = call("iso.study_of(viewer).with_marker", marker, exclude_blurred=on)
+        self.run(work, done, [f"study = {edit}{'.fitted()' * fit}", shown(Code("study"))])
+
+    def check_all(self) -> None:
+        if self.source.value is not None:
+            self.prepare()
+        if not (study := self.session.study).slides:
+            raise IsostainError("The study has no slides. Open one, or add some in the Study dock.")
+
+        def done(scores: list[Scores]) -> None:
+            now = self.session.study
+            self.session.study = now.with_scores(each for each in scores if each.slide in now.names)
+            self.say(*[f"{each.slide}: {each.problem}" for each in scores if each.problem][:3])
+
+        script = ["study = iso.check_focus(iso.study_of(viewer))", "result = iso.slides_to_rescan(study)"]
+        self.run(lambda: [each for each in check_focus(study).scores if each.kind == "focus"], done, script)
+
+    def open_slide(self, row: int) -> None:
+        self.source.value = layer = open_entry(self.session, slides_to_rescan(self.session.study).slide.iloc[row])
+        self.viewer.layers.selection.active = layer
+        self.measure()
+
+
+def _verdict(record: Scores) -> str:
+    summary, table = record.summary, record.table
+    flagged = table.region[table.blurred.eq(True)].tolist() if len(table) > 1 else []
+    advice = f"Rescan it{f': {listed(flagged)} flagged' if flagged else ''}." if summary["blurred"] else "No flag."
+    return f"Blur {summary['blur']:.2f}; {summary['blurred_percent']:.0f} % of the tissue is blurred. {advice}"
