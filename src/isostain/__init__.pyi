@@ -19,6 +19,7 @@ from .gui.example_layers import examples_of as examples_of
 from .gui.grid_layers import show_core as show_core
 from .gui.grid_layers import show_cores as show_cores
 from .gui.layers import show as show
+from .gui.session import edit_marker as edit_marker
 from .gui.session import prepared as prepared
 from .gui.session import study_of as study_of
 from .gui.side_by_side import side_by_side as side_by_side

@@ -58,6 +58,7 @@ class Textures:
     thumbnails: np.ndarray
     rows: list[Region]
     model: "TextureModel"
+    slide: Slide | None = None  # where all rows are regions of one
 
     def features(self) -> Iterable[dict[str, Any]]:
         return scored_features(self.rows, self.table)
@@ -120,7 +121,7 @@ class TextureModel(Model):
         samples: list[Sample] = []
         if _is_folder(sources):
             sources = _images(Path(sources).expanduser())
-        for each in _inputs(sources, regions, mpp):
+        for each in (inputs := _inputs(sources, regions, mpp)):
             survey = Survey(*each)
             check_stains(self.stains, survey)
             samples += samples_of(survey, self.mpp, self.settings.mask_nuclei)
@@ -139,7 +140,8 @@ class TextureModel(Model):
                 note = "unlike every example" if distances[0] > 3 * self._farthest else ""
             rows.append(row | {"note": note})
         pictures = np.array([each.thumbnail for each in samples]).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
-        return Textures(pd.DataFrame(rows), nearest, pictures, [each.region for each in samples], self)
+        slide = None if inputs[1:] else inputs[0][0]
+        return Textures(pd.DataFrame(rows), nearest, pictures, [each.region for each in samples], self, slide)
 
     def __repr__(self) -> str:
         return f"<TextureModel: {len(self.names)} examples of {', '.join(self.classes)}, k = {self.neighbours.k}>"

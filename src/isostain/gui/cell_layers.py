@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 
+from ..base.errors import IsostainError
 from ..classify.region_map import RegionMap
+from ..classify.texture import Textures
+from ..scoring.area_masks import region_labels
 from ..scoring.clinical import NucleusScores
 from ..scoring.grading import GRADE_COLOURS, GRADES
 from ..scoring.her2 import Her2Scores
@@ -107,6 +110,17 @@ def show_hot_spots(slide: Slide, table: pd.DataFrame, viewer: Any) -> None:
 
 def show_her2(scores: Her2Scores, viewer: Any) -> Any:
     return _put(viewer, scores.slide, scores.pyramid, "membranes", [(name, COLOURS[name]) for name in CLASSES[1:]], 0.9)
+
+
+def show_textures(found: Textures, viewer: Any) -> Any:
+    """Each region filled in the colour of its class."""
+    if found.slide is None:
+        raise IsostainError("These answers are for several images, so they have no slide to lie on. See their .table.")
+    colours = {name: class_colour(index) for index, name in enumerate(found.model.classes)}
+    shades = {label: (*colours.get(name, (0.6, 0.6, 0.6)), 1) for label, name in enumerate(found.table.label, 1)}
+    features = found.table[["region", "label"]].assign(index=list(shades))
+    pyramid = region_labels(found.slide, found.rows)
+    return put_labels(viewer, found.slide, pyramid, "textures", shades, features=features, opacity=0.3)
 
 
 def show_region_map(found: RegionMap, viewer: Any) -> Any:

@@ -31,6 +31,7 @@ SHOWN_BY = {
     "Nuclei": ("cell_layers", "show_nuclei"),
     "NucleusScores": ("cell_layers", "show_nucleus_scores"),
     "Her2Scores": ("cell_layers", "show_her2"),
+    "Textures": ("cell_layers", "show_textures"),
     "RegionMap": ("cell_layers", "show_region_map"),
 }
 

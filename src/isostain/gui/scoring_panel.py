@@ -71,8 +71,9 @@ class ScoringPanel(Panel):
 
     def add_results(self) -> None:
         """The table and its export. Call it last, when the subclass's controls exist."""
-        export = self.button("Export…", "Write the scores as CSV or XLSX, or the outlines for QuPath.", self.export)
-        self.body.add(self.state, self.table, self.per, export)
+        tooltip = "Write the scores as CSV or XLSX, or the outlines for QuPath."
+        self.export_button = self.button("Export…", tooltip, self.export)
+        self.body.add(self.state, self.table, self.per, self.export_button)
         self.guarded(self.source_changed)
 
     # For subclasses

@@ -9,6 +9,7 @@ import napari
 from psygnal import Signal
 
 from ..base.errors import IsostainError
+from ..classify.model_file import Model
 from ..slides.slide import Slide
 from ..slides.sources import as_slide
 from ..study.model import Study
@@ -160,6 +161,18 @@ def session_of(viewer: Any = None) -> Session:
 def study_of(viewer: Any = None) -> Study:
     """The study that a viewer's docks work on. ``iso.show(study)`` puts another in its place."""
     return session_of(viewer).study
+
+
+def edit_marker(name: str, viewer: Any = None, **fields: Any) -> None:
+    """Change how the docks score a marker's slides. `fields` are those of a `Marker`; a model is given as it is.
+
+    Examples
+    --------
+    >>> iso.edit_marker("Ki67", region_model=model, region_classes=["tumour"])
+    """
+    session = session_of(viewer)
+    kept = {field: session.keep(value) for field, value in fields.items() if isinstance(value, Model)}
+    session.study = session.study.with_marker(name, **fields | kept)
 
 
 def prepared(layer: Any, viewer: Any = None) -> SlideJob:

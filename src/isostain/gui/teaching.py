@@ -2,45 +2,67 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from napari.layers import Points
-from qtpy.QtWidgets import QComboBox, QSizePolicy
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtWidgets import QComboBox, QListWidget, QSizePolicy
 
 from ..base.errors import IsostainError, Refusal
 from ..classify.model_file import Model
 from ..scoring.marks import as_marks
 from ..slides.region_sources import as_regions
 from ..study.examples import Lesson, example_of
-from ..study.records import Marker
+from ..study.records import File
 from .example_layers import POINTS, add_examples, choose_class, classes_in, example_layer, find_layer, taught_jobs
 from .forms import OVERLAY_KEY, is_region_layer
+from .marker_panel import MarkerPanel
 from .panel import Section, text_label
-from .scoring_panel import ScoringPanel
 from .script import Code, call, code
 from .tables import TableView
 
 
-def marker_of(panel: ScoringPanel) -> Marker:
-    """That of a dock's slide."""
-    study, name = panel.session.study, panel.name
-    return study.marker(study.entry(name).marker if name else "")
-
-
-def set_marker(panel: ScoringPanel, **fields: Any) -> None:
-    panel.session.study = panel.session.study.with_marker(marker_of(panel).name, **fields)
+@lru_cache(maxsize=8)
+def model_in(file: File | None, kind: Any) -> Any:
+    """The model in a marker's file; None if there is none of this kind to read."""
+    with Refusal():
+        return file and kind.load(file.path)
+    return None
 
 
 def is_points_layer(layer: Any) -> bool:
     return isinstance(layer, Points) and OVERLAY_KEY not in layer.metadata
 
 
+class Ticks(QListWidget):
+    """A model's classes, to tick. None ticked means all."""
+
+    def __init__(self, tooltip: str, changed: Callable[[], Any]) -> None:
+        super().__init__(toolTip=tooltip)
+        self.setStyleSheet("QListWidget {background: transparent}")
+        self.itemChanged.connect(lambda _: changed())
+
+    @property
+    def ticked(self) -> tuple[str, ...]:
+        items = map(self.item, range(self.count()))
+        return tuple(item.text() for item in items if item.checkState() == Qt.CheckState.Checked)
+
+    def offer(self, classes: Sequence[str], ticked: Sequence[str]) -> None:
+        with QSignalBlocker(self):
+            if list(classes) != [self.item(row).text() for row in range(self.count())]:
+                self.clear()
+                self.addItems(classes)
+            for row, name in enumerate(classes):
+                self.item(row).setCheckState(Qt.CheckState.Checked if name in ticked else Qt.CheckState.Unchecked)
+        self.setFixedHeight(min(len(classes), 5) * max(self.sizeHintForRow(0), 0) + 6)
+
+
 class Marking:
     """The controls for marking examples of a chosen class, as points or as regions."""
 
     def __init__(
-        self, panel: ScoringPanel, section: Section, lesson: Lesson, classes: Sequence[str], editable: bool = True
+        self, panel: MarkerPanel, section: Section, lesson: Lesson, classes: Sequence[str], editable: bool = True
     ) -> None:
         self.panel, self.lesson, self.points = panel, lesson, lesson in POINTS
         self.what = "points" if self.points else "regions"
@@ -66,7 +88,7 @@ class Marking:
         section.add(self.counts)
         self.more = section.fold("Import examples", f"Add {self.what} that you have already.")
         self.more.add(self.other, panel.button(f"Import {self.what}", "Add them to this slide's.", self.bring_in))
-        panel.listen(panel.session.changed, self.refresh)
+        panel.follow(self.refresh)
 
     @property
     def chosen(self) -> str:
@@ -113,7 +135,7 @@ class Marking:
         self.panel.say(f"Imported the {self.what}.")
 
     def refresh(self, _: Any = None) -> None:
-        marker = marker_of(self.panel).name
+        marker = self.panel.marker_now.name
         slides = [
             getattr(each.examples, self.lesson) for each in self.panel.session.study.slides if each.marker == marker
         ]
@@ -127,7 +149,7 @@ class Marking:
     def training(self, train: Callable[..., Any], **options: Any) -> tuple[Callable[[], Any], list[str]]:
         """The work and the Python that train on the examples of all the marker's slides."""
         self.panel.prepare()
-        marker = marker_of(self.panel).name
+        marker = self.panel.marker_now.name
         if not (jobs := taught_jobs(self.panel.session, marker, self.lesson)):
             raise IsostainError(f"There are no examples. Mark some {self.what} of each class first.")
         examples = call("iso.examples_of", self.lesson, marker, Code("viewer"))
@@ -146,7 +168,7 @@ class Trainer:
 
     def __init__(
         self,
-        panel: ScoringPanel,
+        panel: MarkerPanel,
         section: Section,
         field: str,
         kind: type[Model],
@@ -157,7 +179,6 @@ class Trainer:
         self.panel, self.field, self.kind = panel, field, kind
         self.training, self.verdict, self.fields = training, verdict, fields
         self.title, self.shown = kind.kind.replace("-", " ").replace("her2", "HER2"), None
-        self._loaded: dict[str, Any] = {}
         self.state, self.table = text_label(), TableView("Accuracy on examples that were left out of training.", 6)
         self.actions = {
             "train": panel.button("Train", "Learn from the examples, and check on some left out.", self.train),
@@ -169,22 +190,17 @@ class Trainer:
         section.row(*(self.actions[name] for name in ("train", "save", "load")))
         section.add(self.state, self.table)
         section.row(self.actions["use"], self.actions["stop"])
-        panel.listen(panel.session.changed, self.refresh)
+        panel.follow(self.refresh)
 
     @property
     def used(self) -> Any:
         """The model that the marker uses, if it is of this kind and can be read."""
-        file = getattr(marker_of(self.panel), self.field)
-        if file and file.path not in self._loaded:
-            self._loaded = {file.path: None}
-            with Refusal():
-                self._loaded[file.path] = self.kind.load(file.path)
-        return file and self._loaded[file.path]
+        return model_in(getattr(self.panel.marker_now, self.field), self.kind)
 
     @property
     def model(self) -> Any:
         """The one last trained or loaded, or else the one in use."""
-        return self.panel.session.taught.get((marker_of(self.panel).name, self.field)) or self.used
+        return self.panel.session.taught.get((self.panel.marker_now.name, self.field)) or self.used
 
     def needed(self) -> Any:
         if self.model is None:
@@ -197,12 +213,15 @@ class Trainer:
 
     def train(self) -> None:
         if training := self.training():
-            self.panel.run(training[0], partial(self._take, marker_of(self.panel).name), training[1])
+            self.panel.run(training[0], partial(self._take, self.panel.marker_now.name), training[1])
 
     def _take(self, marker: str, model: Any) -> None:
         self.panel.session.taught[marker, self.field] = model
         self.refresh()
         self.panel.say(f"The {self.title} is ready. Scores change only once you use it.", *getattr(model, "notes", ()))
+
+    def forget(self) -> None:
+        self.panel.session.taught.pop((self.panel.marker_now.name, self.field), None)
 
     def save(self) -> None:
         model = self.needed()
@@ -213,32 +232,31 @@ class Trainer:
 
     def load(self) -> None:
         if path := self.panel.ask_open(f"Open a {self.title}", "IsoStain model (*.model)"):
-            self._take(marker_of(self.panel).name, self.kind.load(path))
+            self._take(self.panel.marker_now.name, self.kind.load(path))
             self.panel.did(f"model = {call(f'iso.{self.kind.__name__}.load', path)}")
 
     def use(self) -> None:
         model = self.needed()
         if model != self.used:
-            self.apply(**{self.field: self.panel.session.keep(model)}, **self.fields(model))
+            self.apply(**{self.field: model}, **self.fields(model))
         self.panel.say(f"This marker's slides are now scored with the {self.title}.")
 
     def stop(self) -> None:
         if model := self.model:
-            self.panel.session.taught[marker_of(self.panel).name, self.field] = model
+            self.panel.session.taught[self.panel.marker_now.name, self.field] = model
         self.apply(**{self.field: None}, **self.fields(None))
         self.panel.say(f"The {self.title} is no longer used.")
 
     def apply(self, **fields: Any) -> None:
         """Change the marker, and record the Python for it."""
-        set_marker(self.panel, **fields)
-        if file := fields.get(self.field):
-            fields[self.field] = call("iso.File.of", file.path)
+        self.panel.set_marker(**fields)
+        if (model := fields.get(self.field)) is not None:
+            fields[self.field] = call("iso.File.of", model.path) if isinstance(model, File) else self.code()
         changes = ", ".join(f"{name}={code(value)}" for name, value in fields.items())
-        study = f"iso.study_of(viewer).with_marker({marker_of(self.panel).name!r}, {changes})"
-        self.panel.did(f"iso.show({study}, viewer)")
+        self.panel.did(f"iso.edit_marker({self.panel.marker_now.name!r}, viewer, {changes})")
 
     def refresh(self, _: Any = None) -> None:
-        model, in_use = self.model, getattr(marker_of(self.panel), self.field)
+        model, in_use = self.model, getattr(self.panel.marker_now, self.field)
         if model is None:
             text = (
                 f"In use: {'an ONNX network' if in_use.path.endswith('.onnx') else 'a missing file'}." if in_use else ""

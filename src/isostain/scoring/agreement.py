@@ -1,5 +1,6 @@
 """Agreement with a pathologist's scores or points."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 import shapely
 
 from ..base.errors import IsostainError
+from ..base.sheets import read_table
 from ..slides.region_sources import as_regions
 from .grading import GRADES, POSITIVE, grade_named
 from .marks import NEAR, as_marks, as_table, paired, text_of
@@ -116,7 +118,7 @@ def score_agreement(ours: Any, theirs: Any, column: str = "category", on: str | 
 
     Parameters
     ----------
-    ours, theirs : result, DataFrame or CSV file
+    ours, theirs : result, DataFrame, or CSV or XLSX file
         Rows that either side lacks or left unscored are counted as `left_out`.
     column : str
         The score, such as category, allred or percent_positive.
@@ -140,8 +142,10 @@ def score_agreement(ours: Any, theirs: Any, column: str = "category", on: str | 
 
 
 def _scores(table: Any, keys: list[str], column: str, whose: str) -> pd.Series:
-    table = as_table(table).rename(columns=lambda name: str(name).strip().lower())
     wanted = [name.lower() for name in (*keys, column)]
+    if isinstance(table, str | os.PathLike):
+        table = pd.DataFrame([row.cells for row in read_table(table, wanted).rows], columns=wanted)
+    table = as_table(table).rename(columns=lambda name: str(name).strip().lower())
     if missing := [name for name in wanted if list(table).count(name) != 1]:
         raise IsostainError(f"{whose} table needs one column {missing[0]}. It has {', '.join(table)}.")
     rows = [[text_of(cell) for cell in row] for row in table[wanted].astype(object).itertuples(index=False)]

@@ -1,0 +1,266 @@
+"""*Cells*: nuclei, their grades, and the Ki67, ER, PR and p53 scores."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from magicgui import widgets
+from qtpy.QtCore import QTimer
+
+from ...base.errors import IsostainError
+from ...base.tables import write_table
+from ...classify.graders import TITLES, Grader, train_grader
+from ...plots.cells import draw_dab, place_grades
+from ...scoring.clinical import MARKERS, NucleusScores, Scoring, score_counts
+from ...scoring.grading import GRADES, Grading
+from ...scoring.nucleus_set import BY_DAB, Nuclei
+from ...study.records import Marker
+from ...study.scoring import SlideJob, found_from
+from ...study.tables import pooled_cases
+from ..agreement import AgreementSection
+from ..cell_layers import show_hot_spots, show_nuclei
+from ..dragging import Dragger
+from ..forms import Form, choice_box
+from ..marker_panel import MarkerPanel
+from ..nucleus_finding import Finding
+from ..overlays import look_at
+from ..panel import text_label
+from ..plot_view import PlotView
+from ..script import Code, call, changed
+from ..teaching import Marking, Ticks, Trainer
+
+PREVIEW_UM = 700
+OTHER = "other"
+HOT_SPOT = ("hot_spot_y", "hot_spot_x", "hot_spot_radius")
+
+
+class CellsPanel(MarkerPanel):
+    kind = "cells"
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Finds and grades nuclei. Set the thresholds once, on the target batch.")
+        self.previewed: tuple[str, Nuclei] | None = None  # with the digest of what it was found from
+        self.graded_with: Any = None  # the grader of the preview
+        self.plotted: Any = None  # the outlines whose DAB the histogram shows
+        self.timer = QTimer(self, singleShot=True, timeout=lambda: self.guarded(self._follow))
+        fields = Scoring.model_fields
+        self.marker = choice_box("Marker", fields["marker"].description or "", [*MARKERS, OTHER])
+        self.classes = Ticks("The classes of nuclei to count. With none ticked, all are counted.", self.edited)
+        self.grading, self.scoring = Form(Grading), Form(Scoring, ["least_cells", "hot_spot_cells"])
+        cutoff = fields["ki67_cutoff"]
+        self.cutoff = widgets.FloatSpinBox(label=cutoff.title, tooltip=cutoff.description, max=100, step=1)
+        self.cutoff.native.setSpecialValueText("low 5, high 30")
+        self.cutoff.native.setKeyboardTracking(False)
+        self.colouring = choice_box("Colour by", "What the outlines' colours show.", ["grade", "class"])
+        self.headline = text_label()
+        self.histogram = PlotView(self, "DAB of the nuclei", 130, "Drag a line to move its threshold.")
+        self.dragger = Dragger(self.histogram, self._dragged, self.edited)
+
+        self.body.add(self.marker)
+        self.body.rows.addRow("Count only", self.classes)
+        self.finding = Finding(self)
+        self.body.fold("Thresholds and scores", "The thresholds as numbers, and how counts become scores.").add(
+            *self.grading.others(), *self.scoring.others(), self.cutoff
+        )
+        self._add_grader()
+        self.body.row(
+            self.button("Preview", "Find and grade the nuclei in the middle of the view.", self.preview),
+            self.button("Score", "Find and grade the nuclei of every region.", self.score),
+        )
+        self.body.add(self.histogram, self.headline, self.colouring)
+        self.spot = self.button("Go to the hot spot", "Of the chosen row, or else of the slide.", self.go_to_hot_spot)
+        self.add_results()
+        self.body.row(self.spot, self.button("Export nuclei…", "A table with a row a nucleus.", self.export_nuclei))
+        self.agreement = AgreementSection(self, ("category", "percent_positive", "allred", "h_score"), points=True)
+        for name in GRADES[1:]:
+            self.grading[name].changed.connect(partial(self._typed, name))
+        self.scoring.on_change(self.edited)
+        self.marker.changed.connect(self.edited)
+        self.cutoff.changed.connect(self.edited)
+        self.colouring.changed.connect(lambda: self.timer.start(0))
+
+    def _add_grader(self) -> None:
+        section = self.body.fold("Grade by examples", "Fit the CMYK rule or Fauzi's, in place of the DAB thresholds.")
+        self.rule = choice_box(
+            "Rule", "Fauzi's also judges texture, and is slower.", [(v, k) for k, v in TITLES.items()]
+        )
+        section.add(self.rule)
+        self.marking = Marking(self, section, "grades", (*GRADES, "positive"), editable=False)
+        self.grader = Trainer(
+            self,
+            section,
+            "grader",
+            Grader,
+            lambda: self.marking.training(train_grader, method=self.rule.value),
+            lambda grader: f"Grades by {grader.title}.",
+        )
+
+    # Settings
+
+    @property
+    def columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        own = {"Ki67": ("category", "hot_spot"), "ER": ("allred", "category"), "PR": ("allred", "category")}
+        first = own.get(self.marker.value, GRADES[1:] if self.marker.value == "p53" else ())
+        return "cells", "percent_positive", *first, "h_score", "ci_low", "ci_high"
+
+    def settings(self) -> dict[str, Any]:
+        cells = self.scoring.value.replace(classes=self.classes.ticked, ki67_cutoff=self.cutoff.value or None)
+        if self.marker.value != OTHER or cells.marker in MARKERS:
+            cells = cells.replace(marker=self.marker.value)
+        return {"cells": cells, "grading": self.grading.value, "detection": self.finding.form.value}
+
+    def load_settings(self, marker: Marker) -> None:
+        cells = marker.cells or Scoring()
+        self.grading.value, self.scoring.value, self.finding.form.value = marker.grading, cells, marker.detection
+        with self.marker.changed.blocked(), self.cutoff.changed.blocked():
+            self.marker.value = cells.marker if cells.marker in MARKERS else OTHER
+            self.cutoff.value = cells.ki67_cutoff or 0
+        self.timer.start(0)
+
+    def python(self, regions: Any = None) -> list[str]:
+        marker, grading = self.marker_now, self.grading.value
+        options = self.finding.options() | {"grading": grading if changed(grading) else None}
+        find = call(
+            "iso.find_nuclei", Code("job.slide"), regions or Code("job.regions"), profile=Code("job.profile"), **options
+        )
+        grader = ["nuclei = nuclei.regrade(iso.Grader.load(job.marker.grader.path))"] * bool(marker.grader)
+        score = call("iso.score_nuclei", Code("nuclei"), **changed(self.settings()["cells"]))
+        return [f"nuclei = {find}", *grader, f"result = {score}"]
+
+    def table_code(self, per: str) -> str:
+        return "result" if per == "region" else f"result.by_{per}"
+
+    def objects(self, result: Any) -> tuple[Any, str]:
+        return result and [result, result.nuclei], "[result, result.nuclei]"
+
+    def case_table(self, table: pd.DataFrame) -> pd.DataFrame:
+        return self.result.by_case if self.result else pooled_cases(table, self.marker_now.cells)
+
+    # Nuclei that need no detecting
+
+    def _digest(self) -> str:
+        study = self.session.study
+        return found_from(study, study.entry(name)) if (name := self.name) else ""
+
+    def _scored_nuclei(self) -> Nuclei | None:
+        record, (_, result) = self.record(), self.session.results.get((self.name or "", "cells"), ("", None))
+        return result.nuclei if record and result and record.found_from == self._digest() else None
+
+    def _previewed_nuclei(self) -> Nuclei | None:
+        return self.previewed[1] if self.previewed and self.previewed[0] == self._digest() else None
+
+    def prepare(self) -> SlideJob:
+        job = super().prepare()
+        job.nuclei = self._scored_nuclei()
+        return job
+
+    def catch_up(self) -> None:
+        if self._scored_nuclei() and not self.result and self.prepare().nuclei:
+            self.score()
+        elif (nuclei := self._previewed_nuclei()) and self.graded_with != self.marker_now.grader:
+            job = self.session.job(self.source.value)
+            self.run(lambda: job.graded(nuclei), partial(self._show_preview, job))
+
+    def preview(self) -> None:
+        job = self.prepare()
+        view = self.view_regions(job, PREVIEW_UM)
+        script = [self.lead(), *self.python(self.view_code(view)), "iso.show(result, viewer)"]
+        self.run(lambda: job.analyse("cells", view), partial(self._show_preview, job), script)
+
+    def _show_preview(self, job: SlideJob, scores: NucleusScores) -> None:
+        self.previewed, self.graded_with = (found_from(job.study, job.entry), scores.nuclei), job.marker.grader
+        self.refresh()
+        self._follow(show=True)
+        self.say("Blue is negative; yellow, orange and red are weak, moderate and strong.")
+
+    def scored(self, job: SlideJob, result: NucleusScores) -> None:
+        self.previewed = None
+        self._follow(show=True)
+        show_hot_spots(job.slide, result.table, self.viewer)
+        self.agreement.show(None)
+
+    def refresh(self, _: Any = None) -> None:
+        super().refresh()
+        wanted = (self.marker_now.cells or Scoring()).classes
+        nuclei = self._previewed_nuclei() or self._scored_nuclei()
+        classes = tuple(dict.fromkeys((*(nuclei.classes if nuclei else self.finding.classes), *wanted)))
+        self.classes.offer(classes, wanted)
+        for control in (self.classes, self.colouring.native):
+            self.body.rows.setRowVisible(control, len(classes) > 1 or bool(wanted))
+        self.spot.native.setVisible(self.tables().get("region", pd.DataFrame()).get("hot_spot", pd.Series()).any())
+        self.finding.refresh()
+        if (nuclei and nuclei.outlines) is not self.plotted:
+            self.timer.start(0)
+
+    # Thresholds
+
+    def _dragged(self, name: str, dab: float, _: float) -> None:
+        at, grading = GRADES.index(name), self.grading.value
+        cuts = 0, grading.weak, grading.moderate, grading.strong, self.grading[name].max
+        self.grading.value = grading.replace(**{name: round(float(np.clip(dab, cuts[at - 1], cuts[at + 1])), 3)})
+        self.timer.start(0)  # moves that arrive while the outlines are drawn are merged
+
+    def _typed(self, name: str, value: float) -> None:
+        """A typed threshold pushes its neighbours along, so that the three can be entered in any order."""
+        for other in GRADES[1:]:
+            box, limit = self.grading[other], max if GRADES.index(other) > GRADES.index(name) else min
+            with box.changed.blocked():
+                box.value = limit(box.value, value)
+        self.edited()
+
+    def _follow(self, show: bool = False) -> None:
+        """Bring the histogram, the outlines and the headline up to the controls."""
+        previewed, marker, cells = self._previewed_nuclei(), self.marker_now, self.settings()["cells"]
+        nuclei = previewed or self._scored_nuclei()
+        self.headline.setVisible(nuclei is not None)
+        if nuclei is None:
+            self.plotted = None
+            self.histogram.plot(None)
+            return
+        nuclei = nuclei if marker.grader else nuclei.regrade(self.grading.value)
+        counted = np.isin(nuclei.classes, cells.classes)[nuclei.label] if cells.classes and nuclei.classes else ...
+        fresh = nuclei.outlines is not self.plotted
+        if marker.grader:
+            self.histogram.plot(None)
+        elif fresh or not self.dragger.held:
+            self.histogram.plot(partial(draw_dab, nuclei.dab[counted], lambda: self.grading.value))
+        else:
+            place_grades(self.histogram.figure, self.grading.value)
+            self.histogram.draw_idle()
+        self.plotted = nuclei.outlines
+        if show or (not fresh and f"{nuclei.pixels().name} nuclei" in self.viewer.layers):
+            show_nuclei(nuclei, self.viewer, self.colouring.value, cells.classes)
+        self.headline.setText(f"{'Preview' if previewed else 'All regions'}: {_headline(nuclei, counted, cells)}")
+
+    # Results
+
+    def go_to_hot_spot(self) -> None:
+        table = self.tables().get(self.per.value, pd.DataFrame()).reindex(columns=["hot_spot", *HOT_SPOT])
+        spots = (table.iloc[self.table.selected] if self.table.selected else table).dropna()
+        if spots.empty:
+            raise IsostainError("This row has no hot spot: it has too few cells. Choose another.")
+        percent, y, x, radius = spots.loc[spots.hot_spot.idxmax()]
+        look_at(self.viewer, self.source.value, shapely.Point(x, y).buffer(radius))
+        self.say(f"{percent:.1f} % of the nuclei in the green circle are positive.")
+
+    def export_nuclei(self) -> None:
+        if not self.tables():
+            raise IsostainError("There are no current scores of this slide. Score it first.")
+        if path := self.ask_save("Export the nuclei", f"{self.name} nuclei", {"Table": ".csv", "Workbook": ".xlsx"}):
+            job, code = self.session.job(self.source.value), call("iso.write_table", Code("nuclei"), path, True)
+            script = [self.lead(), *self.python(), code]
+            self.run(lambda: write_table(job.result("cells").nuclei, path, True), self._exported, script)
+
+
+def _headline(nuclei: Nuclei, counted: Any, cells: Scoring) -> str:
+    row = score_counts(np.bincount(nuclei.grade[counted], minlength=len(GRADES)), cells).iloc[0]
+    if "haematoxylin" in nuclei.profile.absent:
+        return f"{row.positive:,} positive nuclei. With no counterstain, negative ones cannot be counted."
+    if row.note:
+        return f"{row.positive:,} of {row.cells:,} nuclei are positive; too few for a score."
+    parts = [f"{row.percent_positive:.1f} % of {row.cells:,} nuclei positive", f"H-score {row.h_score:.0f}"]
+    parts += [f"Allred {row.allred:.0f}"] * (cells.marker in ("ER", "PR"))
+    parts += [f"{cells.marker} {row.category}"] * bool(row.category)
+    return f"{', '.join(parts)}." + f" Graded by {nuclei.graded_by}." * (nuclei.graded_by != BY_DAB)

@@ -1,0 +1,65 @@
+"""*Teach*: models of nuclei, tissue regions and texture, from the user's own examples."""
+
+from typing import Any
+
+from ...study.records import Kind, Marker
+from ...study.scoring import SlideJob
+from ..marker_panel import MarkerPanel
+from ..panel import Tabs
+from .teach_nuclei import NucleiTab
+from .teach_regions import RegionsTab
+from .teach_texture import TextureTab
+
+
+class TeachPanel(MarkerPanel):
+    """Each tab has a `kind`, the `columns` of its table, and `python`, `refresh` and `scored`."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Learns from your examples, pooled over all slides of a marker.")
+        self.tabs = Tabs()
+        self.nuclei = NucleiTab(self, self.tabs.page("Nuclei", "Find nuclei and tell their classes apart."))
+        self.tissue = RegionsTab(self, self.tabs.page("Regions", "Tell tumour from stroma and other tissue."))
+        self.texture = TextureTab(self, self.tabs.page("Texture", "Classify whole images or regions."))
+        self.body.add(self.tabs)
+        self.add_results()
+        self.tabs.bar.currentChanged.connect(self.refresh)
+        self.table.picked.connect(lambda row: self.tab is self.texture and self.texture.explain(self.result, row))
+
+    @property
+    def tab(self) -> Any:
+        return (self.nuclei, self.tissue, self.texture)[self.tabs.bar.currentIndex()]
+
+    @property
+    def kind(self) -> Kind:  # type: ignore[override]
+        return self.tab.kind  # type: ignore[no-any-return]
+
+    @property
+    def columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.tab.columns  # type: ignore[no-any-return]
+
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+    def load_settings(self, marker: Marker) -> None:
+        """The tabs show the marker afresh in `refresh`."""
+
+    def python(self) -> list[str]:
+        return list(self.tab.python())
+
+    def record(self) -> Any:
+        return None if self.tab is self.nuclei else super().record()
+
+    def score(self, then: Any = None) -> None:
+        self._scoring = self.tab  # the user may turn to another tab meanwhile
+        super().score(then)
+
+    def scored(self, job: SlideJob, result: Any) -> None:
+        self._scoring.scored(job, result)
+
+    def go_to(self, row: int) -> None:
+        if self.tab is self.texture:
+            super().go_to(row)
+
+    def refresh(self, _: Any = None) -> None:
+        super().refresh()
+        self.export_button.native.setVisible(bool(self.tables()))
