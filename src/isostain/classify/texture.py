@@ -241,6 +241,11 @@ def _images(folder: Path) -> list[Path]:
     return found
 
 
+def images_of(path: Path) -> list[Path]:
+    """The images in a folder, or else the path itself."""
+    return _images(path) if _is_folder(path) else [path]
+
+
 def _inputs(sources: Any, regions: Any, mpp: float | None) -> list[tuple[Slide, Regions]]:
     if not isinstance(sources, list | tuple):
         stack = isinstance(sources, np.ndarray) and sources.ndim == 4

@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-COMMANDS = ["demo", "focus", "normalise", "profile", "qc", "run", "tma"]
+COMMANDS = ["cells", "demo", "focus", "her2", "normalise", "profile", "qc", "regions", "run", "texture", "tma"]
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -37,7 +37,8 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         models[parameter.name] = model
         for name, field in model.model_fields.items():
             flags = [f"--{name.replace('_', '-')}"] if field.default is False else []
-            annotation = Annotated[field.annotation, typer.Option(*flags, help=field.description)]  # type: ignore[name-defined]
+            kind = list[str] if field.annotation == tuple[str, ...] else field.annotation  # an option to repeat
+            annotation = Annotated[kind, typer.Option(*flags, help=field.description)]  # type: ignore[valid-type]
             parameters.append(
                 inspect.Parameter(name, parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
             )

@@ -71,8 +71,9 @@ class CellsPanel(MarkerPanel):
         )
         self.body.add(self.histogram, self.headline, self.colouring)
         self.spot = self.button("Go to the hot spot", "Of the chosen row, or else of the slide.", self.go_to_hot_spot)
+        self.listing = self.button("Export nuclei…", "A table with a row for each nucleus.", self.export_nuclei)
         self.add_results()
-        self.body.row(self.spot, self.button("Export nuclei…", "A table with a row a nucleus.", self.export_nuclei))
+        self.body.row(self.spot, self.listing)
         self.agreement = AgreementSection(self, ("category", "percent_positive", "allred", "h_score"), points=True)
         for name in GRADES[1:]:
             self.grading[name].changed.connect(partial(self._typed, name))
@@ -156,9 +157,15 @@ class CellsPanel(MarkerPanel):
         job.nuclei = self._scored_nuclei()
         return job
 
+    def source_changed(self) -> None:
+        self.previewed = None
+        super().source_changed()
+
     def catch_up(self) -> None:
         if self._scored_nuclei() and not self.result and self.prepare().nuclei:
             self.score()
+        elif self.previewed and not self._previewed_nuclei():
+            self.preview()
         elif (nuclei := self._previewed_nuclei()) and self.graded_with != self.marker_now.grader:
             job = self.session.job(self.source.value)
             self.run(lambda: job.graded(nuclei), partial(self._show_preview, job))
@@ -189,7 +196,9 @@ class CellsPanel(MarkerPanel):
         self.classes.offer(classes, wanted)
         for control in (self.classes, self.colouring.native):
             self.body.rows.setRowVisible(control, len(classes) > 1 or bool(wanted))
-        self.spot.native.setVisible(self.tables().get("region", pd.DataFrame()).get("hot_spot", pd.Series()).any())
+        record = self.record() if self.tables() else None
+        self.spot.native.setVisible(bool(record and record.summary.get("hot_spot") is not None))
+        self.listing.native.setVisible(record is not None)
         self.finding.refresh()
         if (nuclei and nuclei.outlines) is not self.plotted:
             self.timer.start(0)
@@ -230,7 +239,7 @@ class CellsPanel(MarkerPanel):
             place_grades(self.histogram.figure, self.grading.value)
             self.histogram.draw_idle()
         self.plotted = nuclei.outlines
-        if show or (not fresh and f"{nuclei.pixels().name} nuclei" in self.viewer.layers):
+        if show or f"{nuclei.pixels().name} nuclei" in self.viewer.layers:
             show_nuclei(nuclei, self.viewer, self.colouring.value, cells.classes)
         self.headline.setText(f"{'Preview' if previewed else 'All regions'}: {_headline(nuclei, counted, cells)}")
 

@@ -1,0 +1,73 @@
+"""``isostain cells``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+from ..base.errors import IsostainError
+from ..base.tables import write_table
+from ..classify.graders import Grader
+from ..classify.nucleus_model import NucleusModel
+from ..scoring.clinical import Scoring, score_nuclei
+from ..scoring.grading import Grading
+from ..scoring.nuclei import find_nuclei
+from ..scoring.nucleus_detectors import Detection
+from ..slides.regions import Regions
+from ..tma.dearray import find_cores
+from .common import with_settings
+from .scoring import EACH, Out, Preparation, Prepared, Run, Slides, stacked
+
+Cores = Annotated[bool, typer.Option("--cores", help="The slides are tissue microarrays: score each core.")]
+Outlines = Annotated[bool, typer.Option("--outlines", help="Put every cell in the GeoJSON, which makes it large.")]
+
+
+def regions_of(job: Prepared, cores: bool) -> Regions:
+    """The drawn regions, or with `cores` the array's cores within the same limits."""
+    if not cores:
+        return job.regions
+    if not all(each.excluded for each in job.regions.items):
+        raise IsostainError("Cores and drawn regions cannot both be scored. Give --cores or --regions.")
+    return job.regions.replace(items=(*find_cores(job.scanned).regions.items, *job.regions.items))
+
+
+@with_settings
+def command(
+    slides: Slides,
+    scoring: Scoring,
+    grading: Grading,
+    detection: Detection,
+    given: Preparation,
+    out: Out = None,
+    cores: Cores = False,
+    model: Annotated[Path | None, typer.Option(help="A taught nucleus model.")] = None,
+    grader: Annotated[Path | None, typer.Option(help="A fitted CMYK or Fauzi rule, in place of thresholds.")] = None,
+    segmentation: Annotated[
+        Path | None, typer.Option(help=f"QuPath's cells as GeoJSON, in place of the detector. {EACH}.")
+    ] = None,
+    outlines: Outlines = False,
+    nuclei: Annotated[bool, typer.Option("--nuclei", help="Also write a table with a row for each nucleus.")] = False,
+) -> None:
+    """Find and grade nuclei, and score Ki67, ER, PR or p53."""
+    if segmentation and slides[1:] and not segmentation.is_dir():
+        raise IsostainError(f"{segmentation.name} cannot outline several slides. Give a folder of SLIDE.geojson.")
+    suffixes = (".geojson", ".nuclei.csv")[: 1 + nuclei]
+    run = Run(slides, given, out, "cells", suffixes, [model, grader, segmentation])
+    taught, rule = model and NucleusModel.load(model), grader and Grader.load(grader)
+
+    def work(job: Prepared) -> tuple[pd.DataFrame, pd.DataFrame]:
+        other = segmentation / f"{job.name}.geojson" if segmentation and segmentation.is_dir() else segmentation
+        options = {"settings": detection, "grading": grading, "segmentation": other}
+        found = find_nuclei(job.slide, regions_of(job, cores), None, job.profile, taught, **options)  # type: ignore[arg-type]
+        scores = score_nuclei(found.regrade(rule) if rule else found, **dict(scoring))
+        run.write_objects(job.name, [scores, scores.nuclei] if outlines else scores)
+        if nuclei:
+            print(f"Wrote {write_table(scores.nuclei, run.output(job.name, suffixes[1]), given.overwrite, run.inputs)}")
+        row = scores.by_slide.iloc[0]
+        print(f"{job.name}: {row.note or f'{row.percent_positive:.1f} % of {row.cells:,} nuclei positive'}")
+        return scores.table, scores.by_slide
+
+    found = run.each(work)
+    by_region = stacked({name: table for name, (table, _) in found.items()})
+    run.finish({"by region": by_region, "by slide": pd.concat([whole for _, whole in found.values()])})

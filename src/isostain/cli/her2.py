@@ -1,0 +1,43 @@
+"""``isostain her2``."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+from ..scoring.her2 import score_her2
+from ..scoring.her2_model import Her2Model
+from ..scoring.her2_rules import Her2Settings
+from ..slides.geojson import scored_features
+from .cells import Cores, Outlines, regions_of
+from .common import with_settings
+from .scoring import Out, Preparation, Prepared, Run, Slides, stacked
+
+
+@with_settings
+def command(
+    slides: Slides,
+    settings: Her2Settings,
+    given: Preparation,
+    out: Out = None,
+    cores: Cores = False,
+    model: Annotated[Path | None, typer.Option(help="A taught HER2 model, which grades in place of the rule.")] = None,
+    outlines: Outlines = False,
+) -> None:
+    """Grade HER2 from 0 to 3+ by the cells' membranes."""
+    run = Run(slides, given, out, "her2", inputs=[model])
+    taught, changes = model and Her2Model.load(model), settings.model_dump(exclude_defaults=True)
+
+    def work(job: Prepared) -> tuple[pd.DataFrame, pd.DataFrame]:
+        scores = score_her2(job.slide, regions_of(job, cores), None, job.profile, settings=changes, model=taught)
+        regions = SimpleNamespace(features=lambda: scored_features(scores.rows, scores.table))
+        run.write_objects(job.name, scores if outlines else regions)
+        row = scores.overall.iloc[0]
+        print(f"{job.name}: {row.note or f'{row.score}, {row.category}, by {row.reason}'}")
+        return scores.table, scores.overall.drop(columns="region")
+
+    found = run.each(work)
+    titles = enumerate(("by region", "by slide"))
+    run.finish({title: stacked({name: each[at] for name, each in found.items()}) for at, title in titles})

@@ -1,0 +1,62 @@
+"""``isostain regions``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+from ..base.errors import IsostainError
+from ..base.files import check_output
+from ..base.tables import shown_value
+from ..classify.model_file import Model
+from ..classify.region_map import as_region_model, find_regions
+from ..classify.region_model import RegionSettings, train_regions
+from .common import progress_bar, with_settings
+from .scoring import Out, Preparation, Prepared, Run, Slides, stacked
+
+
+def save_taught(model: Model, path: Path, overwrite: bool, inputs: list[Path]) -> None:
+    """Write a model, and print its accuracy."""
+    model.save(path, overwrite, inputs)
+    print(model.table.map(shown_value).to_string(index=False), *getattr(model, "notes", ()), f"Wrote {path}", sep="\n")  # type: ignore[attr-defined]
+
+
+@with_settings
+def command(
+    slides: Slides,
+    given: Preparation,
+    settings: RegionSettings,
+    out: Out = None,
+    train: Annotated[
+        Path | None, typer.Option(help="Learn from --regions, each named after its class, and save the model here.")
+    ] = None,
+) -> None:
+    """Teach a classifier of tissue regions (--train), or apply one (--region-model)."""
+    if bool(train) == bool(given.region_model) or given.only:
+        raise IsostainError("Give either --train, to teach a model, or --region-model, to find all its classes.")
+    if train:
+        _train(slides, given, settings, train)
+        return
+    model = as_region_model(given.region_model)
+    run = Run(slides, given.replace(region_model=None), out, "regions", inputs=[given.region_model])
+
+    def work(job: Prepared) -> pd.DataFrame:
+        found = find_regions(job.slide, model, job.regions)
+        run.write_objects(job.name, found)
+        return found.table
+
+    run.finish({"by class": stacked(run.each(work))})
+
+
+def _train(slides: list[Path], given: Preparation, settings: RegionSettings, path: Path) -> None:
+    if not given.regions:
+        raise IsostainError("There is nothing to learn from. Give --regions, each named after its class.")
+    run = Run(slides, given.replace(overwrite=True), None, "regions", ())  # it writes no table
+    check_output(path, given.overwrite, run.inputs)
+    examples = run.each(lambda job: (job.slide, job.regions))
+    if run.problems:
+        raise IsostainError(" ".join(run.problems.values()))
+    with progress_bar():
+        model = train_regions(list(examples.values()), **dict(settings))
+    save_taught(model, path, given.overwrite, run.inputs)

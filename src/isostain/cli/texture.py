@@ -1,0 +1,49 @@
+"""``isostain texture``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+from ..base.errors import IsostainError
+from ..base.files import check_output
+from ..classify.texture import TextureModel, TextureSettings, images_of, train_texture
+from .common import progress_bar, with_settings
+from .regions import save_taught
+from .scoring import Out, Preparation, Prepared, Run, stacked
+
+
+@with_settings
+def command(
+    sources: Annotated[
+        list[Path], typer.Argument(help="Images, or folders of them. With --train, one folder of a folder a class.")
+    ],
+    settings: TextureSettings,
+    given: Preparation,
+    out: Out = None,
+    train: Annotated[Path | None, typer.Option(help="Learn from the folder, and save the model here.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A taught texture model to apply.")] = None,
+) -> None:
+    """Teach a classifier of texture (--train), or apply one (--model) to images or their regions."""
+    if train and not model:
+        if sources[1:] or not sources[0].is_dir() or given != Preparation(mpp=given.mpp, overwrite=given.overwrite):
+            raise IsostainError("Teaching takes whole images as they are. Give one folder, with a folder a class.")
+        inputs = list(sources[0].glob("*/*"))
+        check_output(train, given.overwrite, inputs)
+        with progress_bar():
+            taught = train_texture(sources[0], mpp=given.mpp, **dict(settings))
+        save_taught(taught, train, given.overwrite, inputs)
+        return
+    if train or not model or settings != TextureSettings():
+        raise IsostainError("Give either --train with its settings, or --model, which keeps those it was taught with.")
+    taught, images = TextureModel.load(model), [image for source in sources for image in images_of(source)]
+    run = Run(images, given, out, "texture", (".geojson",) if given.regions else (), [model])
+
+    def work(job: Prepared) -> pd.DataFrame:
+        found = taught.classify(job.slide, job.regions)
+        if given.regions:
+            run.write_objects(job.name, found)
+        return found.table.drop(columns="image")
+
+    run.finish({"by region": stacked(run.each(work))})
