@@ -3,29 +3,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from drawn_tissue import network, section, square
 from synthetic import EOSIN, HAEMATOXYLIN, paint
 
 import isostain as iso
 from isostain.classify.region_model import RegionModel
 from isostain.classify.region_network import Network
 from isostain.slides.level import Window
-
-
-def section(seed=0):
-    """At 1 µm/px: brown, crowded nuclei in the left half and fibres in the right, with glass around them."""
-    rng = np.random.default_rng(seed)
-    layers = np.zeros((2, 512, 768), np.float32)
-    layers[0] = 0.08
-    for _ in range(1500):
-        cv2.circle(layers[int(rng.random() < 0.4)], (int(rng.integers(384)), int(rng.integers(512))), 4, 0.5, -1)
-        start = np.array([rng.integers(384, 768), rng.integers(512)])
-        cv2.line(layers[0], start, start + np.array([12, 20]), 0.2)
-    return np.pad(cv2.GaussianBlur(np.dstack(layers), (0, 0), 0.7), ((64, 64), (64, 64), (0, 0)))
-
-
-def square(y, x, side=100):
-    return [(y, x), (y, x + side), (y + side, x + side), (y + side, x)]
-
 
 DRAWN = {"tumour": [square(100, 100), square(400, 300)], "stroma": [square(100, 500), square(400, 700)]}
 
@@ -116,31 +100,6 @@ def test_saved_models(model, found, tmp_path):
     assert np.array_equal(iso.find_regions(paint(section(1)), model.save(tmp_path / "a.model"), mpp=1).map, found.map)
     old = iso.find_regions(paint(section(1)), Path(__file__).parents[1] / "formats/region-model-1.zip", mpp=1)
     assert np.mean(old.map == found.map) > 0.95
-
-
-def network(path, side, **metadata):
-    """A network that calls tissue tumour where its surroundings are dark in blue."""
-    onnx = pytest.importorskip("onnx")
-    pytest.importorskip("onnxruntime")
-    make, weights = onnx.helper, np.zeros((2, 3, 1, 1), np.float32)
-    weights[0, 2] = -1
-    graph = make.make_graph(
-        [
-            make.make_node("AveragePool", ["rgb"], ["near"], kernel_shape=[31, 31], pads=[15] * 4, strides=[4, 4]),
-            make.make_node("Conv", ["near", "weights", "bias"], ["scores"]),
-        ],
-        "blue",
-        [make.make_tensor_value_info("rgb", onnx.TensorProto.FLOAT, [1, 3, side, side])],
-        [make.make_tensor_value_info("scores", onnx.TensorProto.FLOAT, None)],
-        [
-            onnx.numpy_helper.from_array(weights, "weights"),
-            onnx.numpy_helper.from_array(np.float32([0.845, 0]), "bias"),
-        ],
-    )
-    saved = make.make_model(graph, opset_imports=[make.make_opsetid("", 17)], ir_version=9)
-    make.set_model_props(saved, metadata)
-    onnx.save(saved, path)
-    return path
 
 
 @pytest.mark.parametrize("side", [256, "any"])

@@ -3,27 +3,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from drawn_tissue import KINDS, smear
 from PIL import Image
-from synthetic import EOSIN, HAEMATOXYLIN, paint, tissue
+from synthetic import tissue
 
 import isostain as iso
 from isostain.classify.texture import TextureModel
 from isostain.classify.wavelets import Neighbours, features_of, frame_features, frame_sums
-
-KINDS = ["fibrillary", "smooth"]
-
-
-def smear(kind, seed, nuclei=None, side=192):
-    """A drawn background of thin fibres, or a smooth one, with any number of nuclei on it."""
-    rng = np.random.default_rng([seed, KINDS.index(kind)])
-    eosin = 0.2 + cv2.GaussianBlur(rng.normal(0, 0.4, (side, side)).astype(np.float32), (0, 0), 6)
-    for _ in range(side**2 // 250 if kind == "fibrillary" else 0):
-        start = rng.integers(0, side, 2)
-        cv2.line(eosin, start, start + rng.integers(-40, 40, 2), rng.uniform(0.25, 0.32))
-    haematoxylin = np.zeros_like(eosin)
-    for _ in range(rng.integers(3, 60) if nuclei is None else nuclei):
-        cv2.circle(haematoxylin, rng.integers(0, side, 2), int(rng.integers(4, 8)), rng.uniform(0.5, 0.9), -1)
-    return paint(cv2.GaussianBlur(np.dstack([haematoxylin, eosin]), (0, 0), 0.6), (HAEMATOXYLIN, EOSIN), seed=seed)
 
 
 def examples(seeds=range(5)):

@@ -23,13 +23,23 @@ Cores = Annotated[bool, typer.Option("--cores", help="The slides are tissue micr
 Outlines = Annotated[bool, typer.Option("--outlines", help="Put every cell in the GeoJSON, which makes it large.")]
 
 
-def regions_of(job: Prepared, cores: bool) -> Regions:
-    """The drawn regions, or with `cores` the array's cores within the same limits."""
-    if not cores:
+def regions_of(job: Prepared, cores: bool, grid: Path | None) -> Regions:
+    """The drawn regions, or the cores of an array within them."""
+    if not (cores or grid):
         return job.regions
-    if not all(each.excluded for each in job.regions.items):
-        raise IsostainError("Cores and drawn regions cannot both be scored. Give --cores or --regions.")
-    return job.regions.replace(items=(*find_cores(job.scanned).regions.items, *job.regions.items))
+    return on_cores(job, Grid.load(grid).on(job.scanned) if grid else find_cores(job.scanned))
+
+
+def check_one_slide(slides: list[Path], file: Path | None) -> None:
+    if file and slides[1:] and not file.is_dir():
+        raise IsostainError(f"{file.name} belongs to one slide. Score that slide by itself.")
+
+
+def sheets(found: Mapping[str, Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    """Each slide's tables, stacked by title. Those without rows are left out."""
+    titles = next(iter(found.values()))
+    tables = {title: stacked({name: each[title] for name, each in found.items()}) for title in titles}
+    return {title: table for title, table in tables.items() if len(table)}
 
 
 @with_settings

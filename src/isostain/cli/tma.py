@@ -86,7 +86,8 @@ def command(
 
 
 def on_cores(job: Prepared, cores: Grid) -> Regions:
-    """The cores, within any drawn regions and less the exclusions."""
+    """The cores, within any drawn regions and tissue classes, and less the exclusions."""
     drawn, left_out = (tuple(each for each in job.regions.items if each.excluded == out) for out in (False, True))
     within = Regions(items=drawn) if drawn else None
-    return combine_regions(job.scanned, cores, exclude=Regions(items=left_out), within=within)
+    limited = cores.regions.replace(within=job.regions.within)
+    return combine_regions(job.scanned, limited, exclude=Regions(items=left_out), within=within)
