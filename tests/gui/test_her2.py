@@ -11,7 +11,7 @@ from isostain.gui.study_layers import with_open_layers
 
 
 def test_grading_regrading_and_teaching(viewer, dock, click, replay, answer, tmp_path, monkeypatch):
-    kinds = [{}, {"dab": 0.8}, {"dab": 0.8, "arc": 220}]
+    kinds = [{}, {"dab": 0.8}, {"dab": 0.8, "arc": 180}]
     image = np.vstack([np.hstack([sheet(**kind, seed=seed) for kind in kinds]) for seed in range(2)])
     path = write_pyramid(tmp_path / "her2.tif", image, compression="zlib")
     layer = iso.show(path, viewer)

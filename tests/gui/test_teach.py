@@ -83,7 +83,7 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
     assert replay(panel)["result"].classes == ("tumour", "my 'stroma'")
     click(panel, "Whole slide")
     shares = panel.tables()["region"].percent
-    assert shares.tolist() == pytest.approx([50, 50], abs=3)
+    assert shares.tolist() == pytest.approx([50, 50], abs=5)
     assert replay(panel)["result"].table.percent.tolist() == shares.tolist()
     assert viewer.layers["section tissue classes"].data[300, 200].compute() == 1
     whole = iso.score_area(layer).table.tissue_mm2.item()

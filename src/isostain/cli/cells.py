@@ -1,5 +1,6 @@
 """``isostain cells``."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -16,10 +17,13 @@ from ..scoring.nuclei import find_nuclei
 from ..scoring.nucleus_detectors import Detection
 from ..slides.regions import Regions
 from ..tma.dearray import find_cores
+from ..tma.grid import Grid
 from .common import with_settings
 from .scoring import EACH, Out, Preparation, Prepared, Run, Slides, stacked
+from .tma import on_cores
 
 Cores = Annotated[bool, typer.Option("--cores", help="The slides are tissue microarrays: score each core.")]
+SavedGrid = Annotated[Path | None, typer.Option(help="Saved cores of the slide, with their cases, from isostain tma.")]
 Outlines = Annotated[bool, typer.Option("--outlines", help="Put every cell in the GeoJSON, which makes it large.")]
 
 
@@ -51,6 +55,7 @@ def command(
     given: Preparation,
     out: Out = None,
     cores: Cores = False,
+    grid: SavedGrid = None,
     model: Annotated[Path | None, typer.Option(help="A taught nucleus model.")] = None,
     grader: Annotated[Path | None, typer.Option(help="A fitted CMYK or Fauzi rule, in place of thresholds.")] = None,
     segmentation: Annotated[
@@ -60,24 +65,22 @@ def command(
     nuclei: Annotated[bool, typer.Option("--nuclei", help="Also write a table with a row for each nucleus.")] = False,
 ) -> None:
     """Find and grade nuclei, and score Ki67, ER, PR or p53."""
-    if segmentation and slides[1:] and not segmentation.is_dir():
-        raise IsostainError(f"{segmentation.name} cannot outline several slides. Give a folder of SLIDE.geojson.")
+    check_one_slide(slides, segmentation)
+    check_one_slide(slides, grid)
     suffixes = (".geojson", ".nuclei.csv")[: 1 + nuclei]
-    run = Run(slides, given, out, "cells", suffixes, [model, grader, segmentation])
+    run = Run(slides, given, out, "cells", suffixes, [model, grader, segmentation, grid])
     taught, rule = model and NucleusModel.load(model), grader and Grader.load(grader)
 
-    def work(job: Prepared) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def work(job: Prepared) -> dict[str, pd.DataFrame]:
         other = segmentation / f"{job.name}.geojson" if segmentation and segmentation.is_dir() else segmentation
         options = {"settings": detection, "grading": grading, "segmentation": other}
-        found = find_nuclei(job.slide, regions_of(job, cores), None, job.profile, taught, **options)  # type: ignore[arg-type]
+        found = find_nuclei(job.slide, regions_of(job, cores, grid), None, job.profile, taught, **options)  # type: ignore[arg-type]
         scores = score_nuclei(found.regrade(rule) if rule else found, **dict(scoring))
         run.write_objects(job.name, [scores, scores.nuclei] if outlines else scores)
         if nuclei:
             print(f"Wrote {write_table(scores.nuclei, run.output(job.name, suffixes[1]), given.overwrite, run.inputs)}")
         row = scores.by_slide.iloc[0]
         print(f"{job.name}: {row.note or f'{row.percent_positive:.1f} % of {row.cells:,} nuclei positive'}")
-        return scores.table, scores.by_slide
+        return {"by region": scores.table, "by case": scores.by_case, "by slide": scores.by_slide.drop(columns="slide")}
 
-    found = run.each(work)
-    by_region = stacked({name: table for name, (table, _) in found.items()})
-    run.finish({"by region": by_region, "by slide": pd.concat([whole for _, whole in found.values()])})
+    run.finish(sheets(run.each(work)))

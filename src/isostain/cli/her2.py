@@ -11,9 +11,9 @@ from ..scoring.her2 import score_her2
 from ..scoring.her2_model import Her2Model
 from ..scoring.her2_rules import Her2Settings
 from ..slides.geojson import scored_features
-from .cells import Cores, Outlines, regions_of
+from .cells import Cores, Outlines, SavedGrid, check_one_slide, regions_of, sheets
 from .common import with_settings
-from .scoring import Out, Preparation, Prepared, Run, Slides, stacked
+from .scoring import Out, Preparation, Prepared, Run, Slides
 
 
 @with_settings
@@ -23,21 +23,21 @@ def command(
     given: Preparation,
     out: Out = None,
     cores: Cores = False,
+    grid: SavedGrid = None,
     model: Annotated[Path | None, typer.Option(help="A taught HER2 model, which grades in place of the rule.")] = None,
     outlines: Outlines = False,
 ) -> None:
     """Grade HER2 from 0 to 3+ by the cells' membranes."""
-    run = Run(slides, given, out, "her2", inputs=[model])
+    check_one_slide(slides, grid)
+    run = Run(slides, given, out, "her2", inputs=[model, grid])
     taught, changes = model and Her2Model.load(model), settings.model_dump(exclude_defaults=True)
 
-    def work(job: Prepared) -> tuple[pd.DataFrame, pd.DataFrame]:
-        scores = score_her2(job.slide, regions_of(job, cores), None, job.profile, settings=changes, model=taught)
+    def work(job: Prepared) -> dict[str, pd.DataFrame]:
+        scores = score_her2(job.slide, regions_of(job, cores, grid), None, job.profile, settings=changes, model=taught)
         regions = SimpleNamespace(features=lambda: scored_features(scores.rows, scores.table))
         run.write_objects(job.name, scores if outlines else regions)
         row = scores.overall.iloc[0]
         print(f"{job.name}: {row.note or f'{row.score}, {row.category}, by {row.reason}'}")
-        return scores.table, scores.overall.drop(columns="region")
+        return {"by region": scores.table, "by slide": scores.overall.drop(columns="region")}
 
-    found = run.each(work)
-    titles = enumerate(("by region", "by slide"))
-    run.finish({title: stacked({name: each[at] for name, each in found.items()}) for at, title in titles})
+    run.finish(sheets(run.each(work)))

@@ -24,7 +24,7 @@ from .forms import OVERLAY_KEY
 from .layers import MADE_KEY, placed
 from .overlays import OVER_KEY, as_placed, put_labels
 
-FINEST_FILLED = 1.2  # µm per pixel; from here on a nucleus is too small to show as a line
+FINEST_FILLED = 1.3  # µm per pixel; from here on a nucleus is too small to show as a line
 UNCOUNTED = "not counted", (150, 150, 150)
 CLASS_COLOURS = [colormaps["tab10"](index)[:3] for index in (2, 6, 9, 1, 4, 8, 3, 0, 5)]
 
@@ -42,7 +42,7 @@ class _NucleusLevel(Level):
     def read(self, window: Window) -> np.ndarray:
         if self.mpp >= FINEST_FILLED:
             return self.outlines.paint(window, self.downsample, self.values)
-        width = 2 if self.mpp < 0.35 else 1
+        width = 3 if self.mpp < 0.3 else 2 if self.mpp < 0.75 else 1
         index = self.outlines.paint(window.grown(width), self.downsample)
         own, edge = index[width:-width, width:-width], np.zeros(window.shape, bool)
         for down, across in ((0, width), (width, 0), (2 * width, width), (width, 2 * width)):
@@ -102,7 +102,7 @@ def show_hot_spots(slide: Slide, table: pd.DataFrame, viewer: Any) -> None:
     layer.data = []
     if len(spots):
         corners = spots[:, None, 1:3] - 0.5 + spots[:, None, 3:] * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
-        layer.add_ellipses(corners, edge_color="#00c853", face_color="transparent", edge_width=list(spots[:, 3] / 40))
+        layer.add_ellipses(corners, edge_color="#00c853", face_color="transparent", edge_width=list(spots[:, 3] / 80))
         layer.features = {"hot spot": [f"{percent:.1f} %" for percent in spots[:, 0]]}
         layer.text = {"string": "{hot spot}", "color": "#007a33", "size": 9, "anchor": "upper_left"}
     layer.editable = False

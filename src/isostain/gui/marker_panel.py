@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import shapely
 from qtpy.QtCore import QTimer
 
 from ..slides.regions import Regions
 from ..study.records import Marker
+from ..study.scoring import SlideJob
 from .scoring_panel import ScoringPanel
 from .session import edit_marker
 
@@ -61,10 +63,16 @@ class MarkerPanel(ScoringPanel):
             self.loaded = marker
             self.load_settings(marker)
         super().refresh()
+        self.export_button.native.setVisible(bool(self.tables()))
         for refresh in self.followers:
             refresh()
+
+    def view_regions(self, job: SlideJob, most_um: float) -> Regions:
+        """In whole pixels, which read better in a script."""
+        (view,) = super().view_regions(job, most_um).items
+        return Regions(items=(view.replace(geometry=shapely.transform(view.geometry, np.rint)),))
 
     @staticmethod
     def view_code(view: Regions) -> list[Any]:
         """The regions of a preview, for a script."""
-        return [np.asarray(view.items[0].geometry.exterior.coords)[:-1, ::-1].tolist()]
+        return [np.asarray(view.items[0].geometry.exterior.coords)[:-1, ::-1].astype(int).tolist()]

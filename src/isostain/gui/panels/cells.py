@@ -51,7 +51,7 @@ class CellsPanel(MarkerPanel):
         self.grading, self.scoring = Form(Grading), Form(Scoring, ["least_cells", "hot_spot_cells"])
         cutoff = fields["ki67_cutoff"]
         self.cutoff = widgets.FloatSpinBox(label=cutoff.title, tooltip=cutoff.description, max=100, step=1)
-        self.cutoff.native.setSpecialValueText("low 5, high 30")
+        self.cutoff.native.setSpecialValueText("5 and 30")
         self.cutoff.native.setKeyboardTracking(False)
         self.colouring = choice_box("Colour by", "What the outlines' colours show.", ["grade", "class"])
         self.headline = text_label()

@@ -59,7 +59,3 @@ class TeachPanel(MarkerPanel):
     def go_to(self, row: int) -> None:
         if self.tab is self.texture:
             super().go_to(row)
-
-    def refresh(self, _: Any = None) -> None:
-        super().refresh()
-        self.export_button.native.setVisible(bool(self.tables()))
