@@ -21,6 +21,9 @@ Advice = Literal["none", "colour", "fit"]
 STAGES = {"before": "Before", "colour": "Colours matched", "fit": "Intensities fitted"}
 MOST_DEGREES, MOST_LEVELS, MOST_RMSE, MOST_KS = 2.0, 3.0, 0.05, 0.05
 LEAST_RMSE = 0.012  # a large KS with less than this is a shift within the noise around zero
+NOTHING = 0.015  # Van Eycke et al.'s limit of tissue; below it an amount is camera noise
+BLACK = 2.0  # above it a pixel is within two grey levels of black
+STAINED = 0.05
 NOISE_MARGIN = 2
 RUNS = 32
 
@@ -33,13 +36,24 @@ class Gap(NamedTuple):
 
 
 def gap(one: np.ndarray, other: np.ndarray) -> Gap:
-    """The two-sample KS statistic, and the RMSE of 1,000 quantile pairs. Negative amounts count as zero."""
-    one, other = np.sort(one.clip(0)), np.sort(other.clip(0))
+    """The two-sample KS statistic and the RMSE of 1,000 quantile pairs, within what can be measured."""
+    one, other = np.sort(one.clip(NOTHING, BLACK)), np.sort(other.clip(NOTHING, BLACK))
     at = np.concatenate([thinned(one, 4000), thinned(other, 4000)])
     shares = [each.searchsorted(at, "right") / len(each) for each in (one, other)]
     return Gap(
         float(np.abs(shares[0] - shares[1]).max()), float(np.sqrt(np.mean((_ranked(one) - _ranked(other)) ** 2)))
     )
+
+
+def stained(amounts: np.ndarray) -> np.ndarray:
+    """The pixels that show any stain. Gaps in the tissue would only dilute a difference."""
+    shown = amounts[np.hypot(*amounts[:, :2].clip(0).T) > STAINED]
+    return shown if len(shown) >= 100 else amounts
+
+
+def gaps_between(one: np.ndarray, other: np.ndarray) -> list[Gap]:
+    """The gap of each stain between two sets of pixels' amounts."""
+    return list(map(gap, stained(one)[:, :2].T, stained(other)[:, :2].T))
 
 
 def _ranked(ordered: np.ndarray) -> np.ndarray:
@@ -83,22 +97,28 @@ class Comparison:
 
     @cached_property
     def gaps(self) -> dict[str, list[Gap]]:
-        return {stage: list(map(gap, self.amounts[stage].T, self.amounts["target"].T)) for stage in self.transforms}
+        return {stage: gaps_between(self.amounts[stage], self.amounts["target"]) for stage in self.transforms}
 
     @cached_property
     def noise(self) -> list[Gap]:
-        """The gap that two samples of one batch would show, for each stain: from halves that share no place."""
-        rng, found = np.random.default_rng(0), []
-        for stage in ("colour", "target"):
-            amounts = thinned(self.amounts[stage], 20_000)
-            for _ in range(4):
-                half = (rng.permutation(RUNS) % 2 == 0)[np.arange(len(amounts)) * RUNS // len(amounts)]
-                found.append(list(map(gap, amounts[half].T, amounts[~half].T)))
-        return [Gap(*each) for each in (np.mean(found, axis=0) / np.sqrt(2)).tolist()]
+        """The gap that two sections of one batch would show, for each stain.
+
+        Neighbouring pixels differ as consecutive sections do. A sparse sample adds the gap between places.
+        """
+        rng, squares = np.random.default_rng(0), []
+        for profile in (self.source, self.target):
+            one, other = (
+                thinned(profile.amounts(pixels)[:, :2], 20_000) for pixels in (profile.pixels, profile.held_out)
+            )
+            runs = np.arange(len(other)) * RUNS // len(other)
+            halves = [(rng.permutation(RUNS) % 2 == 0)[runs] for _ in range(4)]
+            apart = np.mean([gaps_between(other[half], other[~half]) for half in halves], axis=0)
+            squares.append((np.square(gaps_between(one, other)) + (1 - profile.coverage) * apart**2) / 2)
+        return [Gap(*each) for each in np.sqrt(np.mean(squares, axis=0)).tolist()]
 
     @cached_property
     def quantiles(self) -> dict[str, np.ndarray]:
-        return {stage: _ranked(np.sort(each.clip(0), axis=0)) for stage, each in self.amounts.items()}
+        return {stage: _ranked(np.sort(stained(each).clip(0, BLACK), axis=0)) for stage, each in self.amounts.items()}
 
     @property
     def table(self) -> "pd.DataFrame":

@@ -14,6 +14,7 @@ POINTS = 129
 SPLINES = 100
 SLOPES = 0.2, 5.0  # no batch differs more, and a steeper curve would turn noise into stain
 SMOOTHING = 2e-4
+SHARE_DOUBT, AMOUNT_DOUBT = 0.1, 0.01  # how much two sections differ in their stained share, and in an amount
 DARKEST = 8.0  # above any amount that 8 bits can show
 
 
@@ -54,18 +55,21 @@ def bspline(source: np.ndarray, target: np.ndarray) -> Curve:
     """Monotone B-spline regression on the Q–Q pairs.
 
     The slope is a sum of quadratic B-splines with bounded weights, so the curve is cubic, rises and starts at zero.
+    Where pixels are sparse, as between negative and positive nuclei, a few more positive cells in one section move a
+    quantile far. Those pairs count for less, so that the curve does not turn such a difference into stain.
     """
     from scipy.interpolate import BSpline
     from scipy.optimize import lsq_linear
 
     x, y = (np.quantile(each, QUANTILES) for each in (source, target))
-    x, y = x[x > 0], y[x > 0].clip(0)
+    doubt = SHARE_DOUBT * np.minimum(QUANTILES, 1 - QUANTILES) * np.gradient(x + y, QUANTILES) / 2
+    x, y, trust = (each[x > 0] for each in (x, y.clip(0), AMOUNT_DOUBT / np.hypot(AMOUNT_DOUBT + 0.02 * x, doubt)))
     grid = _grid(x[-2] if len(x) > 1 else x[-1])
-    x, y = x[x <= grid[-1]], y[x <= grid[-1]]
+    x, y, trust = (each[x <= grid[-1]] for each in (x, y, trust))
     knots = np.r_[0, 0, _grid(grid[-1], SPLINES - 1), grid[-1], grid[-1]]
     rises = BSpline(knots, np.eye(SPLINES), 2).antiderivative()
     bends = np.diff(np.eye(SPLINES), axis=0) * np.sqrt(SMOOTHING * SPLINES)
-    design, wanted = np.vstack([rises(x), bends]), np.r_[y, np.zeros(SPLINES - 1)]
+    design, wanted = np.vstack([rises(x) * trust[:, None], bends]), np.r_[y * trust, np.zeros(SPLINES - 1)]
     orthogonal, triangle = np.linalg.qr(design)
     weights = lsq_linear(triangle, orthogonal.T @ wanted, SLOPES, method="bvls").x
     return _through(grid, rises(grid) @ weights)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..base.errors import IsostainError
 from ..base.progress import report
-from .comparison import gap, held_out_amounts
+from .comparison import gaps_between, held_out_amounts
 from .curves import FITS
 from .dyes import darkness, degrees
 from .fitting import profile_of
@@ -94,7 +94,7 @@ def rank_methods(source: Sample, target: Sample, controls: bool) -> pd.DataFrame
         for fit in ["none", *FITS] if controls or source.stains == "H&E" else ["none"]:
             transform = match(ours, theirs, controls, fit)  # type: ignore[arg-type]
             found = judge.amounts(transform.pixels(thinned(ours.held_out, 30_000)))
-            ks, rmse = np.mean([gap(found[:, stain], wanted[:, stain]) for stain in (0, 1)], axis=0)
+            ks, rmse = np.mean(gaps_between(found, wanted), axis=0)
             rows.append(
                 (method, fit, ks, rmse, quality(ours)["residual"], structure_kept(source, transform, 6)[0].score)
             )
@@ -127,8 +127,8 @@ def settling(source: Sample, target: Profile, method: Method, controls: bool) ->
             found = held_out_amounts(whole, match(part, target, controls)) if part else None
         except IsostainError:  # too few cores may lack a stain
             found = None
-        for stain, name in enumerate(whole.names):
-            rows.append((count, name, *((np.nan, np.nan) if found is None else gap(found[:, stain], wanted[:, stain]))))
+        gaps = [(np.nan, np.nan)] * 2 if found is None else gaps_between(found, wanted)
+        rows += [(count, name, *each) for name, each in zip(whole.names, gaps, strict=True)]
     return pd.DataFrame(rows, columns=["cores", "stain", "ks", "rmse"])
 
 

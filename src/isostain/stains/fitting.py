@@ -81,6 +81,7 @@ def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Prof
         vectors=vectors.round(6),
         absent=tuple(name for name, present in zip(NAMES[sample.stains], cloud.present, strict=True) if not present),
         notes=unseen + cloud.notes + notes,
+        coverage=round(sample.coverage, 4),
         pixels=sample.fitting_pixels if with_pixels else NO_PIXELS,
         held_out=sample.held_out_pixels if with_pixels else NO_PIXELS,
     )

@@ -34,12 +34,16 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
     black, pure = colours.max(axis=1) <= BLACK, colours.min(axis=1) >= 254.5
     scanned = colours[~black & ~pure]
     mode = _flat_mode(colours[flat & ~black & ~pure], len(scanned) * (0.02 if pure.mean() > 0.02 else 0.002))
-    if mode is not None and np.mean(scanned.sum(axis=1) > mode.sum() + 3 * 10) < 0.05:
+    if (
+        mode is not None
+        and not _is_pale_stain(mode, scanned)
+        and np.mean(scanned.sum(axis=1) > mode.sum() + 3 * 10) < 0.05
+    ):
         return Glass(mode, True)
     if pure.mean() > 0.02 and pure.sum() > black.sum():
         return Glass(np.full(3, 255.0), True)
     brightest = np.zeros(3)
-    if len(scanned) and black.mean() < 0.6:
+    if len(scanned) and black.mean() < 0.6 and np.median(scanned.max(axis=1)) > DARKEST / 2:
         lowest = scanned.min(axis=1)
         brightest = np.median(scanned[lowest >= np.quantile(lowest, 0.995)], axis=0).astype(float)
     if brightest.min() < DARKEST:
@@ -47,9 +51,20 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
             f"{name} has no bright background, so it is blank, fluorescence or underexposed. "
             "Give a brightfield image with stained tissue."
         )
-    if np.ptp(brightest) <= 25 and brightest.min() >= 190:
+    if np.ptp(brightest) <= 25 and not _is_tinted(brightest) and brightest.min() >= 190:
         return Glass(brightest, True)
     return Glass(np.full(3, max(ASSUMED, brightest.max())), False)
+
+
+def _is_pale_stain(mode: np.ndarray, colours: np.ndarray) -> bool:
+    """Smooth blue or pink tissue has a flat mode too, but much around it is brighter, and nothing is than glass."""
+    above = (colours - mode).mean(axis=1)
+    return _is_tinted(mode) and bool(np.sum(above > 3) > 0.25 * np.sum(np.abs(above) <= 3))
+
+
+def _is_tinted(colour: np.ndarray) -> bool:
+    red, green, blue = colour
+    return bool(blue - red > 18 or (red - green > 14 and blue > green))
 
 
 def _flat_mode(colours: np.ndarray, fewest: float) -> np.ndarray | None:

@@ -6,16 +6,12 @@ from pydantic import Field
 from ..base.errors import IsostainError
 from ..base.values import Value
 from .curves import FITS, Curve, Fit
-from .dyes import basis
 from .fitting import as_profile
 from .profile import Profile
-from .sampling import thinned
 from .transform import Transform
 
 MOST_APART = 3  # ratio of two controls' 99th percentiles
 FAINTEST = 0.02  # a 99th percentile under this is noise
-TURNS = np.linspace(-0.15, 0.15, 31)  # shares of the second stain's vector; about 5° either way
-RANKS = 20
 
 
 class MatchSettings(Value):
@@ -80,9 +76,6 @@ def match(profile: Profile, target: Profile, controls: bool = DEFAULT.controls, 
         ours, theirs = (each.amounts(each.pixels) for each in (source, target))
         for stain, name in enumerate(source.names if settings.controls else ()):
             _check_controls(name, source, target, ours[:, stain], theirs[:, stain])
-        if fit != "none" and settings.controls and not source.absent:
-            source = _aligned(source, ours, theirs)
-            ours = source.amounts(source.pixels)
         for stain, name in enumerate(source.names):
             tops = np.quantile(ours[:, stain], 0.99), np.quantile(theirs[:, stain], 0.99)
             if fit != "none" and (name in source.absent + target.absent or min(tops) < FAINTEST):
@@ -105,29 +98,6 @@ def require_pixels(*profiles: Profile) -> None:
             "A profile from QuPath or from an export's metadata holds colours only. To compare or match strength, fit "
             "both profiles on the slides."
         )
-
-
-def _aligned(source: Profile, ours: np.ndarray, theirs: np.ndarray) -> Profile:
-    """The source with its haematoxylin vector turned in the stain plane to suit the target's.
-
-    A vector is an edge of the cloud, which lies further out on a noisier scanner, and then every blue nucleus seems to
-    hold a little of the second stain. Curves cannot remove that, since each sees one stain. Between sections of one
-    block the two stains must go together in the same way, so the turn that makes their joint ranks agree is taken.
-    """
-    ours, theirs = thinned(ours, 20_000), thinned(theirs, 20_000)
-
-    def ranks(amounts: np.ndarray) -> np.ndarray:
-        return np.asarray(amounts.argsort().argsort() * RANKS // len(amounts))
-
-    def joint(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        counts = np.bincount(first * RANKS + second, minlength=RANKS**2).reshape(RANKS, RANKS)
-        return np.asarray(counts.cumsum(axis=0).cumsum(axis=1) / len(first))
-
-    wanted, first = joint(ranks(theirs[:, 0]), ranks(theirs[:, 1])), ranks(ours[:, 0])
-    gaps = [np.sum((joint(first, ranks(ours[:, 1] - turn * ours[:, 0])) - wanted) ** 2) for turn in TURNS]
-    blue, second, _ = source.vectors
-    turned = (blue + TURNS[np.argmin(gaps)] * second).clip(0)
-    return source.replace(vectors=basis(np.array([turned, second])).round(6))
 
 
 def _check_controls(name: str, source: Profile, target: Profile, ours: np.ndarray, theirs: np.ndarray) -> None:

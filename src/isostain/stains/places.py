@@ -24,6 +24,7 @@ class Place(NamedTuple):
     window: Window
     core: Region | None = None
     fitting: bool | None = None
+    coverage: float = 1  # the share of such windows that were picked
 
 
 def core_places(slide: Slide, cores: Sequence[Region], count: int) -> list[Place]:
@@ -75,8 +76,12 @@ class Cells:
     def _spread(self, wanted: np.ndarray, count: int) -> list[Place]:
         """One cell from each of `count` equal runs. A seeded pick avoids falling in step with a TMA's grid."""
         cells = np.flatnonzero(wanted)
+        share = min(1, count / max(1, len(cells)))
         if len(cells) > count:
             starts = np.arange(count + 1) * len(cells) // count
             cells = cells[np.random.default_rng(0).integers(starts[:-1], starts[1:])]
         (rows, columns), (ys, xs) = np.divmod(cells, wanted.shape[1]), self.edges
-        return [Place(Window(*each)) for each in np.c_[ys[rows], xs[columns], ys[rows + 1], xs[columns + 1]].tolist()]
+        return [
+            Place(Window(*each), coverage=share)
+            for each in np.c_[ys[rows], xs[columns], ys[rows + 1], xs[columns + 1]].tolist()
+        ]

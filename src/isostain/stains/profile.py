@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from ..base.errors import IsostainError
 from ..base.values import Floats, Pixels, Saved
@@ -33,6 +33,8 @@ class Profile(Saved):
     pixels, held_out : (n, 3) arrays
         Tissue colours for fitting intensities, and others for checking the fit. They are single pixels from all over
         the tissue and show no structure.
+    coverage : float
+        The share of the tissue that the sampled crops cover; 1 for a TMA, whose every core is sampled.
     """
 
     kind = "profile"
@@ -45,6 +47,7 @@ class Profile(Saved):
     notes: tuple[str, ...] = ()
     pixels: Pixels = NO_PIXELS
     held_out: Pixels = NO_PIXELS
+    coverage: float = Field(1, ge=0, le=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -16,7 +16,7 @@ from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from .dyes import Stains, darkness, norm
 from .glass import Glass, find_glass, flat_blocks
-from .ink import ink_blocks
+from .ink import ink_blocks, ink_masks
 from .overview import FAINTEST, unscanned
 from .places import Cells, Place, core_places
 
@@ -41,6 +41,7 @@ class Crop:
     tissue: np.ndarray
     fitting: np.ndarray  # the rest is held out
     core: Region | None
+    coverage: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,10 @@ class Sample:
             height, width = crop.pixels.shape[:2]
             parts.append(crop.pixels[(row * BLOCK + y).clip(0, height - 1), (column * BLOCK + x).clip(0, width - 1)])
         return np.concatenate(parts)
+
+    @property
+    def coverage(self) -> float:
+        return len(self.crops) / sum(1 / crop.coverage for crop in self.crops)
 
     def part(self, crops: Sequence[Crop]) -> "Sample":
         return Sample(crops, self.glass, self.stains, self.name)
@@ -180,13 +185,13 @@ def _tissue_crops(slide: Slide, reads: Sequence[_Read], white: np.ndarray, stain
     """
     reads = [each for each in reads if each.inside.any()]
 
-    def measure(read: _Read) -> tuple[np.ndarray, np.ndarray]:
+    def measure(read: _Read) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         dark = darkness(read.blocks, white)
         usable = read.inside & ~unscanned(read.blocks, 16)
-        return np.where(usable, cv2.blur(norm(dark) * usable, (5, 5)) + 1e-6, 0), ink_blocks(dark, stains)
+        return np.where(usable, cv2.blur(norm(dark) * usable, (5, 5)) + 1e-6, 0), dark, ink_blocks(dark, stains)
 
-    strengths, inks = zip(*run_tiles(measure, reads, len(reads)), strict=True)
-    clean = [np.where(ink, 0, strength) for strength, ink in zip(strengths, inks, strict=True)]
+    strengths, darks, inks = zip(*run_tiles(measure, reads, len(reads)), strict=True)
+    clean = [np.where(ink, 0, strength) for strength, ink in zip(strengths, ink_masks(darks, inks), strict=True)]
     left, before = (sum(np.count_nonzero(each > FAINTEST) for each in maps) for maps in (clean, strengths))
     if left > before / 5:  # otherwise the "ink" is the tissue itself: very dense, or of other stains
         strengths = tuple(clean)
@@ -196,9 +201,9 @@ def _tissue_crops(slide: Slide, reads: Sequence[_Read], white: np.ndarray, stain
     for read, strength in zip(reads, strengths, strict=True):
         tissue = (cv2.morphologyEx((strength > least).view(np.uint8), cv2.MORPH_CLOSE, GAP) > 0) & (strength > 0)
         if tissue.any():
-            window, core, fitting = read.place
+            window, core, fitting, coverage = read.place
             y, x = np.indices(tissue.shape, sparse=True)
             squares = ((y * BLOCK + window.top) // SQUARE + (x * BLOCK + window.left) // SQUARE) % 2 == 0
             split = squares if fitting is None else np.full(tissue.shape, fitting)
-            crops.append(Crop(slide, read.pixels, read.blocks, tissue, split, core))
+            crops.append(Crop(slide, read.pixels, read.blocks, tissue, split, core, coverage))
     return crops

@@ -20,6 +20,8 @@ from .overview import COSTLIEST_OVERVIEW, FAINTEST, Overview, overview_cost, ove
 if TYPE_CHECKING:
     import pandas as pd
 
+MOST_POINTS = 500  # a tile gets only its own piece of a longer outline
+
 
 class Part(NamedTuple):
     """What a region has of a tile. `geometry` is None where it has all of it."""
@@ -91,7 +93,9 @@ class Survey:
                 window = square.overlap(level.whole)
                 if wanted[row, column] and region.geometry.intersects(box := box_of(window, downsample)):
                     whole = region.geometry.covers(box)
-                    near = None if whole else shapely.clip_by_rect(region.geometry, *box.buffer(2).bounds)
+                    near = None if whole else region.geometry
+                    if near and shapely.get_num_coordinates(near) > MOST_POINTS:
+                        near = shapely.clip_by_rect(near, *box.buffer(2).bounds)
                     found.setdefault((row, column), Tile(window, downsample, [])).parts.append(Part(index, near))
         return [found[place] for place in sorted(found)]
 

@@ -1,0 +1,18 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+# Before napari is imported: the tests must not read or change the user's own settings.
+os.environ["NAPARI_CONFIG"] = f"{tempfile.mkdtemp()}/settings.yaml"
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """A folder with the two demo TMAs. Tests must not write to it."""
+    from isostain.demo import demo_slides
+
+    return demo_slides(tmp_path_factory.mktemp("demo"))[0].parent
