@@ -1,5 +1,6 @@
 """Slides as napari layers, and `show` for every kind of result."""
 
+import weakref
 from collections.abc import Sequence
 from importlib import import_module
 from operator import itemgetter
@@ -34,6 +35,7 @@ SHOWN_BY = {
     "Textures": ("cell_layers", "show_textures"),
     "RegionMap": ("cell_layers", "show_region_map"),
 }
+_guarded: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def show(result: Any, viewer: Any = None) -> Any:
@@ -57,6 +59,7 @@ def show(result: Any, viewer: Any = None) -> Any:
     module, function = SHOWN_BY[type(result).__name__]
     viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
     offer_console(viewer)
+    guard_removals(viewer)
     return getattr(import_module(f"{__package__}.{module}"), function)(result, viewer)
 
 
@@ -149,6 +152,15 @@ def offer_console(viewer: Any = None) -> None:
     viewer = viewer or napari.current_viewer()
     if hasattr(viewer, "update_console"):
         viewer.update_console({"iso": isostain})
+
+
+def guard_removals(viewer: Any) -> None:
+    """napari frees a removed layer's OpenGL objects in whichever context is current, and then crashes in drawing."""
+    canvas = getattr(getattr(getattr(viewer, "window", None), "_qt_viewer", None), "canvas", None)
+    if canvas is not None and canvas.native not in _guarded:
+        _guarded.add(canvas.native)
+        widget = weakref.ref(canvas.native)
+        viewer.layers.events.removing.connect(lambda _: (own := widget()) and own.makeCurrent())
 
 
 def unwrapped(viewer: Any) -> Any:

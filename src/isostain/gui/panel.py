@@ -18,7 +18,7 @@ from ..slides.slide import Slide
 from ..slides.sources import as_slide
 from .forms import LayerPicker, is_region_layer, is_slide_layer
 from .jobs import Job
-from .layers import offer_console, open_files, unwrapped
+from .layers import guard_removals, offer_console, open_files, unwrapped
 
 LAYER_EVENTS = ("inserted", "removed", "reordered", "renamed")
 
@@ -135,6 +135,7 @@ class Panel(qt.QWidget):
         for name in LAYER_EVENTS:
             self.listen(getattr(self.viewer.layers.events, name), self.layers_changed)
         offer_console(self.viewer)
+        guard_removals(self.viewer)
         QTimer(self, singleShot=True, timeout=self._become_tab).start(0)
 
     def _become_tab(self) -> None:
