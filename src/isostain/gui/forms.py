@@ -102,7 +102,8 @@ class LayerPicker:
         self, viewer: Any, label: str, tooltip: str, suits: Callable[[Any], bool], fixed: Sequence[tuple[str, Any]] = ()
     ) -> None:
         self.viewer, self.suits, self.fixed = viewer, suits, list(fixed)
-        self.widget = choice_box(label, tooltip, lambda _: self._choices())
+        self.listed = self._choices()  # Qt would hand back copies of plain values
+        self.widget = choice_box(label, tooltip, lambda _: self.listed)
 
     def _choices(self) -> list[tuple[str, Any]]:
         return [*self.fixed, *((layer.name, layer) for layer in self.viewer.layers if self.suits(layer))]
@@ -111,6 +112,7 @@ class LayerPicker:
         before, choices = self.value, self._choices()
         with self.widget.changed.blocked():
             self.widget.native.clear()
+            self.listed = choices
             self.widget.reset_choices()
             if any(value is before for _, value in choices):
                 self.value = before
@@ -123,8 +125,9 @@ class LayerPicker:
 
     @property
     def value(self) -> Any:
-        return self.widget.value
+        index = self.widget.native.currentIndex()
+        return self.listed[index][1] if index >= 0 else None
 
     @value.setter
     def value(self, value: Any) -> None:
-        self.widget.native.setCurrentIndex(next(i for i, (_, each) in enumerate(self._choices()) if each is value))
+        self.widget.native.setCurrentIndex(next(i for i, (_, each) in enumerate(self.listed) if each is value))

@@ -113,6 +113,7 @@ class Panel(qt.QWidget):
         super().__init__()
         self.viewer, self.body = unwrapped(napari_viewer), Section(4)
         self.job: Job | None = None
+        self.last_action: Callable[[], Any] | None = None
         self.script, self.pickers, self.buttons = "", list[LayerPicker](), list[Any]()
         self.body.add(text_label(purpose))
         scroll = qt.QScrollArea(widgetResizable=True, frameShape=qt.QFrame.Shape.NoFrame)
@@ -182,9 +183,13 @@ class Panel(qt.QWidget):
     def button(self, text: str, tooltip: str, action: Callable[[], Any]) -> Any:
         """A button that rests while a job runs, and whose refusals appear in the dock."""
         button = widgets.PushButton(text=text, tooltip=tooltip)
-        button.clicked.connect(lambda: self.guarded(action))
+        button.clicked.connect(lambda: self._clicked(action))
         self.buttons.append(button)
         return button
+
+    def _clicked(self, action: Callable[[], Any]) -> None:
+        self.last_action = action
+        self.guarded(action)
 
     def guarded(self, action: Callable[..., Any], *arguments: Any) -> None:
         try:

@@ -12,6 +12,7 @@ from ..base.tables import write_table
 from ..slides.geojson import write_geojson
 from ..slides.regions import Region, Regions
 from ..slides.sources import as_slide
+from ..study.model import NotFitted, Study
 from ..study.records import Kind, Marker, Scores
 from ..study.scoring import SlideJob, is_current
 from ..study.tables import with_blur
@@ -22,7 +23,7 @@ from .overlays import OVER_KEY, add_outlines, in_view, layer_under, look_at
 from .panel import Panel, text_label
 from .script import Code, call, shown
 from .session import session_of
-from .study_layers import assign_role, role_layers, store_drawings
+from .study_layers import assign_role, refresh_open, role_layers, store_drawings
 from .tables import TableView
 
 WHOLE = "all the tissue"
@@ -160,6 +161,20 @@ class ScoringPanel(Panel):
 
     def lead(self) -> str:
         return f"job = {call('iso.prepared', self.source.value, Code('viewer'))}"
+
+    def fail(self, error: Exception) -> None:
+        """A new exclusion or control makes a batch stale. Fit it, and then do what was asked."""
+        action, before, self.last_action = self.last_action, self.session.study, None
+        if not (isinstance(error, NotFitted) and action):
+            super().fail(error)
+            return
+
+        def done(study: Study) -> None:
+            self.session.adopt(before, study)
+            refresh_open(self.session)
+            action()
+
+        self.run(before.fitted, done)
 
     # Scoring
 

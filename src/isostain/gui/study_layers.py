@@ -73,6 +73,13 @@ def refresh_normalised(session: Session, name: str) -> Any:
     return others[-1] if others else scan
 
 
+def refresh_open(session: Session) -> None:
+    """Bring the normalised layers of all open slides in a batch up to date."""
+    entries = filter(None, map(session.find, list(session.viewer.layers)))
+    for name in dict.fromkeys(entry.name for entry in entries if entry.batch):
+        refresh_normalised(session, name)
+
+
 def role_layers(session: Session, name: str) -> dict[str, Any]:
     """The Shapes layers that hold a slide's regions, exclusions and reference."""
     own = session.layers_of(name)

@@ -55,7 +55,7 @@ class Transform(Saved):
             A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide` that carries
             the target's profile.
         """
-        rgb8 = getattr(source, "dtype", None) == np.uint8 and source.ndim == 3 and source.shape[2] == 3
+        rgb8 = getattr(source, "dtype", None) == np.uint8 and getattr(source, "shape", ())[2:] == (3,)
         if rgb8 and isinstance(source, np.ndarray):
             return self._apply_array(source)
         if rgb8 and is_lazy(source):

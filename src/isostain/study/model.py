@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from ..stains.qc import BatchQC
 
 
+class NotFitted(IsostainError):
+    """A batch is new or stale."""
+
+
 class Study(Saved):
     """Slides in batches, with one target batch and one set of thresholds for each marker.
 
@@ -244,7 +248,7 @@ class Study(Saved):
             return entry.transform
         batch = self.batch(entry.batch, entry.marker)
         if (state := self.state(batch)) in ("not fitted", "stale"):
-            raise IsostainError(f"The batch {batch.name} is {state}. Fit the batches first.")
+            raise NotFitted(f"The batch {batch.name} is {state}. Fit the batches first.")
         if batch.transform is None:
             raise IsostainError(f"The batch {batch.name} has no transform. {batch.problem}")
         return batch.transform

@@ -25,7 +25,7 @@ from ..plot_view import PlotView
 from ..script import Code, call, changed, shown
 from ..session import session_of
 from ..side_by_side import side_by_side
-from ..study_layers import open_entry, refresh_normalised
+from ..study_layers import open_entry, refresh_open
 from ..tables import TableView
 
 ACTIONS = {"none": "Leave it as it is", "colour": "Match colours", "fit": "Match colours and fit intensities"}
@@ -273,9 +273,7 @@ class QCPanel(Panel):
 
         def done(study: Study) -> None:
             self.session.adopt(before, study)
-            for entry in study.groups[marker, name]:
-                if self.session.layers_of(entry.name):
-                    refresh_normalised(self.session, entry.name)
+            refresh_open(self.session)
             self.say(f"{ACTIONS[advice]}: this now holds for every slide of {name}.")
 
         line = call("iso.study_of(viewer).with_correction", name, advice, marker)

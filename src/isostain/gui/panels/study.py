@@ -22,7 +22,7 @@ from ..panel import Panel, text_label
 from ..script import Code, call, shown
 from ..session import session_of
 from ..side_by_side import side_by_side
-from ..study_layers import MOST_OPENED, assign_role, open_entry, refresh_normalised, store_drawings, with_open_layers
+from ..study_layers import MOST_OPENED, assign_role, open_entry, refresh_open, store_drawings, with_open_layers
 from ..tables import TableView
 from .qc import lay_out
 
@@ -254,9 +254,7 @@ class StudyPanel(Panel):
 
         def done(study: Study) -> None:
             self.session.adopt(before, study)
-            for name in self.session.study.shown:
-                if self.session.layers_of(name):
-                    refresh_normalised(self.session, name)
+            refresh_open(self.session)
             problems = [
                 f"{each.name}: {each.problem}"
                 for each in study.batches
