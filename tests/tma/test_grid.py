@@ -122,3 +122,8 @@ def test_cell_scores_are_weighted_and_grades_not_averaged():
     assert (row["percent_positive"], row["cells"], row["allred_max"], "allred" in row) == (30, 400, 6, False)
     with pytest.raises(iso.IsostainError, match="Import a map"):
         by_case(table.assign(case=""))
+
+
+def test_a_core_drawn_again_gets_its_case_back(make_grid):
+    grid = make_grid().set_case("B2", "007", "tonsil").delete("B2").add(205, 195)
+    assert (grid.core("B2").case, grid.core("B2").tissue, grid.core("B2").y, grid.deleted) == ("007", "tonsil", 205, ())

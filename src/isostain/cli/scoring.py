@@ -185,7 +185,7 @@ class Run:
         (title, first), *others = sheets.items()
         if self.problems:
             refused = pd.DataFrame({"slide": list(self.problems), "note": list(self.problems.values())})
-            first = pd.concat([first.convert_dtypes(convert_string=False), refused], ignore_index=True)
+            first = pd.concat([first.astype(object), refused], ignore_index=True)
         chosen = {title: first, **dict(others if self.table.suffix.lower() == ".xlsx" else ())}
         print(f"Wrote {write_table(chosen, self.table, self.given.overwrite, self.inputs)}")
         for name, problem in self.problems.items():

@@ -57,9 +57,9 @@ def command(
         cores = saved.on(job.scanned) if saved else find_cores(job.scanned, diameter=search.diameter)
         cores = cores.named(**naming.model_dump(exclude_defaults=True))
         if cases:
+            cores = apply_map(cores, cases, placement)
             for note in fit_map(cores, cases, placement).notes:
                 print(f"{job.name}: {note}")
-            cores = apply_map(cores, cases, placement)
         regions, blur = on_cores(job, cores), None
         with Refusal() as refusal:
             blur = measure_focus(job.scanned, regions, **dict(sharpness)) if focus or exclude_blurred else None

@@ -24,7 +24,7 @@ CHANGE = Colormap(["#0072b2", "#ffffff", "#d55e00"], name="sharper to blurrier")
 MOST_DIFFERENT, MOST_CHANGED = 40, 2  # grey levels and µm, at the ends of the colour scales
 
 
-def map_layer(viewer: Any, slide: Slide, what: str) -> Any:
+def _map_layer(viewer: Any, slide: Slide, what: str) -> Any:
     """The layer with one of a slide's maps, whatever it is named now; None if there is none."""
     own = layer_under(slide, viewer.layers)
     for layer in viewer.layers:
@@ -34,9 +34,15 @@ def map_layer(viewer: Any, slide: Slide, what: str) -> Any:
     return None
 
 
+def hide_maps(viewer: Any, *kinds: str) -> None:
+    for layer in viewer.layers:
+        if layer.metadata.get(MAP_KEY) in kinds:
+            layer.visible = False
+
+
 def _put(viewer: Any, slide: Slide, what: str, values: np.ndarray, place: Any, name: str, **options: Any) -> Any:
     """A slide has one map of each kind, so a full map takes the place of a sampled one."""
-    if (old := map_layer(viewer, slide, what)) is not None:
+    if (old := _map_layer(viewer, slide, what)) is not None:
         old.data, old.name = values, f"{slide.name} {name}"
     layer = put_map(viewer, slide, values, place.origin, place.scale, name, **options)
     layer.metadata[MAP_KEY], layer.colorbar.visible = what, what != "left out"
@@ -46,6 +52,7 @@ def _put(viewer: Any, slide: Slide, what: str, values: np.ndarray, place: Any, n
 def show_focus(focus: Focus, viewer: Any) -> Any:
     """The colour scale is the same for all slides."""
     method = focus.settings.method
+    hide_maps(viewer, "difference")
     name = "blur (µm)" if method == "edge" else "wavelet blur"
     return _put(viewer, focus.slide, "blur", focus.map, focus, name, colormap=BLUR, contrast_limits=RANGES[method])
 
@@ -76,6 +83,7 @@ def show_comparison(comparison: ScanComparison, viewer: Any) -> Any:
     """The two scans side by side and lined up, with the map of their differences over the first."""
     side_by_side(None, viewer)
     layers = [layer_under(slide, viewer.layers) or show(slide, viewer) for slide in comparison.slides]
+    hide_maps(viewer, "blur", "left out")
     difference = show_difference(comparison, viewer)
     if layers[0] is not layers[1]:
         side_by_side(

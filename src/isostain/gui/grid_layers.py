@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from napari.utils.notifications import show_info
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
@@ -22,6 +23,8 @@ from .session import Session, session_of
 from .side_by_side import side_by_side
 
 COLOURS = {"": "#009e73", "missing": "#909090", "excluded": "#d55e00", "no ID": "#cc29a0"}
+VEIL = "#ffffffa0"  # over the cores while a map is previewed, so that its IDs can be read
+ROOMY = 50  # screen pixels; a core of this radius has room for its case beside its name
 CORNERS = np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
 CLICK = 0.15  # of the usual radius; a smaller new shape is a click, which adds a core of the usual size
 MOST_UNDONE = 100
@@ -40,6 +43,7 @@ class CoreLayer:
         self.session, self.grid, self.drawing = session, Grid(), False
         self.preview: MapFit | None = None
         self.history: list[Grid] = []
+        self.look: tuple[int, bool, float] | None = None
         self.file = "" if slide_layer is None else _file_of(session.entry(slide_layer))
         slide = None if slide_layer is None else as_slide(slide_layer)
         self.layer = layer = session.viewer.add_shapes(
@@ -119,10 +123,15 @@ class CoreLayer:
         if self.drawing or (self.layer._is_creating and self.layer._moving_value[0] is not None):
             return
         with Refusal() as refusal:
-            if (grid := self.grid.reconciled(self._circles())) != self.grid:
+            circles, before = self._circles(), self.grid
+            apart = list(dict.fromkeys(circles))  # a pasted copy is no core until it is dragged off its original
+            if (grid := before.reconciled(apart)) != before:
                 self._store(grid)
                 self.timer.start(0)
-            elif len(self.layer.data) != len(grid.cores):
+                names = {core.id: name for name, core in before.items()}
+                if any(names.get(core.id, name) != name for name, core in grid.items()):
+                    show_info("The new core opened a row or column, so the cores have new names. Their cases stay.")
+            elif len(self.layer.data) != len(circles):
                 self.timer.start(0)
         if refusal.message:
             self.session.viewer.status = refusal.message
@@ -161,7 +170,8 @@ class CoreLayer:
             layer.features = features = _features(grid, self.preview)
             if boxes:
                 layer.edge_color = [COLOURS[state] for state in features["state"]]
-                width = grid.cores[0].radius / 20
+                layer.face_color = VEIL if self.preview else "transparent"
+                width = grid.cores[0].radius / 35
                 if not np.allclose(layer.edge_width, width):
                     layer.edge_width = layer.current_edge_width = width
             layer.current_edge_color = COLOURS[""]
@@ -182,11 +192,15 @@ class CoreLayer:
             self.session.viewer.status = "To move all the cores, select them all and drag them."
 
     def _size_text(self, _: Any = None) -> None:
-        """Names fit their cores at every zoom."""
-        if self.grid.cores:
-            on_screen = self.grid.cores[0].radius * self.layer.scale[-1] * self.session.viewer.scene.camera.zoom
-            if (size := int(np.clip(on_screen / 3, 5, 12))) != self.layer.text.size:
-                self.layer.text.size = size
+        """Names sit on their cores' rims, off the tissue, and fit at every zoom."""
+        if not self.grid.cores:
+            return
+        radius, text = self.grid.cores[0].radius, self.layer.text
+        on_screen = radius * self.layer.scale[-1] * self.session.viewer.scene.camera.zoom
+        look = int(np.clip(on_screen / 4, 5, 11)), bool(self.preview) or on_screen > ROOMY, radius * (not self.preview)
+        if look != self.look:
+            self.look = text.size, roomy, lift = look
+            text.string, text.translation = "{shown}" if roomy else "{name}", (-0.88 * lift, 0)
 
 
 def _file_of(entry: Entry) -> str:
@@ -204,8 +218,8 @@ def _features(grid: Grid, preview: MapFit | None) -> dict[str, np.ndarray]:
         other = mapped.get(core.id, core)
         label, state = other.case or other.tissue, state_of(core)
         state = "no ID" if preview and name in preview.unlabelled else state
-        lines = (name, label and label + "?" * bool(preview), state)
-        rows.append((name, core.case, core.tissue, state, "\n".join(filter(None, lines))))
+        lines = (name, label and f"{label}?", state) if preview else (name, label, state)
+        rows.append((name, core.case, core.tissue, state, ("\n" if preview else " · ").join(filter(None, lines))))
     columns = np.array(rows, object).reshape(-1, 5).T
     ids = np.array([core.id for core in grid.cores], int)
     return {"id": ids, **dict(zip(("name", "case", "tissue", "state", "shown"), columns, strict=True))}

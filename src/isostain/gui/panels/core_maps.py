@@ -1,12 +1,13 @@
 """Importing a map of cases into the *TMA cores* dock, with a preview on the slide."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...base.errors import IsostainError, Refusal
 from ...base.sheets import read_sheets
 from ...tma.map_files import CaseMap, read_map
 from ...tma.maps import Placement, apply_map, fit_map, fitting_orientations
+from ...tma.naming import listed
 from ..forms import Form, choice_box
 from ..grid_layers import CoreLayer
 from ..panel import Section, text_label
@@ -27,7 +28,7 @@ class MapImport(Section):
         self.panel, self.form, self.verdict = panel, Form(Placement), text_label()
         self.path: Path | None = None
         self.map: CaseMap | None = None
-        self.ties: list[CoreLayer] = []  # the layer that shows the preview, if any does
+        self.tie: CoreLayer | None = None  # the layer that shows the preview
         self.worksheet = choice_box("Worksheet", "The sheet of the workbook that holds the map.", [USUAL])
         holds = [("case IDs", "case"), ("tissue types", "tissue")]
         self.holds = choice_box("Cells are", "What the cells of a map that is drawn as a grid hold.", holds)
@@ -42,8 +43,13 @@ class MapImport(Section):
         self.form.on_change(lambda: panel.guarded(self.preview))
         for box in (self.worksheet, self.holds):
             box.changed.connect(lambda: panel.guarded(self.read))
-        panel.destroyed.connect(lambda _=None, ties=self.ties: [tie.show_preview(None) for tie in ties])
         self.setVisible(False)
+
+    def hideEvent(self, _: Any) -> None:
+        self._clear()  # IDs that were never applied must not stay on the slide when the dock closes
+
+    def showEvent(self, _: Any) -> None:
+        self.panel.guarded(self.preview)
 
     def choose(self) -> None:
         self.panel.needed_grid()
@@ -77,11 +83,10 @@ class MapImport(Section):
         self._clear()
         self.panel.say()
         with Refusal() as refusal:
-            fit, self.ties[:] = fit_map(grid, self.map, self.form.value), [self.panel.tie()]
-            self.ties[0].show_preview(fit)
-            self.ties[0].layer.visible = True
-            ways = 0 if fit.problems else len(fitting_orientations(grid, self.map, self.form.value))
-            fits = f"Its shape fits in {ways} ways: check a core that you know." if ways > 1 else "Check the IDs."
+            fit, self.tie = fit_map(grid, self.map, self.form.value), self.panel.tie()
+            self.tie.show_preview(fit)
+            self.tie.layer.visible = True
+            fits = _advice(fitting_orientations(grid, self.map, self.form.value), len(fit.unlabelled))
             self.verdict.setText(" ".join([f"Preview of {self.map.name}.", *(fit.problems or [fits]), *fit.notes]))
             self.verdict.setStyleSheet("border-left: 3px solid #d55e00; padding-left: 4px" if fit.problems else "")
         if refusal.message:
@@ -103,5 +108,13 @@ class MapImport(Section):
         self.setVisible(False)
 
     def _clear(self) -> None:
-        while self.ties:
-            self.ties.pop().show_preview(None)
+        if self.tie:
+            self.tie.show_preview(None)
+        self.tie = None
+
+
+def _advice(fitting: dict[str, int], unlabelled: int) -> str:
+    if better := [name for name, count in fitting.items() if count < unlabelled]:
+        return f"Fewer cores lack an ID if the map is {listed(better, 'or')}."
+    ways = list(fitting.values()).count(unlabelled)
+    return f"It fits equally well in {ways} ways: check a core that you know." if ways > 1 else "Check the IDs."

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import shapely
 from magicgui import widgets
 
 from ...base.errors import IsostainError
@@ -11,10 +12,11 @@ from ...study.records import Entry
 from ...tma.dearray import Search, find_cores
 from ...tma.grid import Grid
 from ...tma.naming import Naming
-from ..forms import Form, choice_box
+from ..forms import Form, choice_box, is_slide_layer
 from ..grid_layers import CoreLayer, core_layer, show_core, show_cores, state_of
+from ..overlays import OVER_KEY, layer_under, look_at
 from ..panel import Panel, text_label
-from ..script import Code, call
+from ..script import Code, call, code
 from ..session import session_of
 from ..side_by_side import side_by_side
 from ..tables import TableView
@@ -49,7 +51,7 @@ class CoresPanel(Panel):
         self.body.row(
             self.button("Missing", "Mark the selected cores as missing, or as found.", lambda: self.mark("missing")),
             self.button("Exclude", "Give the selected cores no score, or undo it.", lambda: self.mark("excluded")),
-            self.button("Undo", "Take back the last change to these cores.", lambda: self.tie().undo()),
+            self.button("Undo", "Take back the last change to these cores.", self.undo),
         )
         self.body.add(self.button("Compare sections", "Show the core in every open section, or stop.", self.compare))
         self._add_editing()
@@ -57,6 +59,7 @@ class CoresPanel(Panel):
         self._add_files()
         self.naming.on_change(lambda: self.guarded(self._rename))
         self.source.widget.changed.connect(lambda: self.guarded(self.source_changed))
+        self.source.widget.native.activated.connect(lambda _: self._uncover())
         self.table.picked.connect(lambda row: self.guarded(self.go_to, row))
         self.table.selectionModel().selectionChanged.connect(self._select_shapes)
         self.listen(self.session.changed, self.refresh)
@@ -136,7 +139,7 @@ class CoresPanel(Panel):
     def source_changed(self) -> None:
         self.maps.discard()
         if self.grid:
-            self.tie()
+            self.tie().layer.visible = True
         self.refresh()
 
     def refresh(self) -> None:
@@ -172,14 +175,26 @@ class CoresPanel(Panel):
             entry = self.session.find(layer)
             now = entry.grid if entry and keep else None  # it may have been edited meanwhile
             self.put(now.refreshed(found) if now else found.replace(naming=naming), *lines, layer=layer)
-            self.say("Check the circles. Drag one to move it; grey ones are missing cores.")
-            if layer is self.source.value:
-                self.tool("select")
+            self.say("Check the circles; grey ones are missing cores. To correct them, unfold Edit.")
+            self._uncover()
+            if not (now or self.session.layout):
+                look_at(self.viewer, layer, shapely.box(0, 0, *slide.shape[::-1]))
 
         self.run(lambda: find_cores(slide, diameter=diameter), done)
 
+    def _uncover(self) -> None:
+        """Other slides lie in the same place, and cores must not be corrected against another slide's tissue."""
+        if (entry := self.entry) and not self.session.layout:
+            own = self.session.layers_of(entry.name)
+            self.source.value.visible = True
+            for layer in self.viewer.layers:
+                over = layer.metadata.get(OVER_KEY)
+                if layer_under(over, own) is None if over else is_slide_layer(layer) and layer not in own:
+                    layer.visible = False
+
     def tool(self, mode: str) -> None:
         layer = self.tie().layer
+        self._uncover()
         self.viewer.layers.selection.active, layer.visible, layer.mode = layer, True, mode
 
     def selection(self) -> list[str]:
@@ -191,6 +206,11 @@ class CoresPanel(Panel):
     def mark(self, what: str) -> None:
         names, grid = self.selection(), self.needed_grid()
         self.edit("mark", names, **{what: not all(getattr(grid.core(name), what) for name in names)})
+
+    def undo(self) -> None:
+        (tie := self.tie()).undo()
+        self.did(f"{code(tie.layer)}.cores.undo()")
+        self.say()
 
     def set_case(self) -> None:
         self.edit("set_case", self.selection(), self.case.value.strip())

@@ -8,7 +8,7 @@ from ...study.focus import check_focus, slides_to_rescan
 from ...study.records import Marker, Scores
 from ...study.scoring import SlideJob, is_current
 from ...tma.naming import listed
-from ..focus_layers import MAP_KEY, show_focus, show_left_out
+from ..focus_layers import hide_maps, show_focus, show_left_out
 from ..forms import Form
 from ..panel import text_label
 from ..scoring_panel import ScoringPanel
@@ -71,7 +71,7 @@ class FocusPanel(ScoringPanel):
         super().refresh()
         study, record, excluding = self.session.study, self.record(), self.marker.exclude_blurred
         self.exclude_button.text = INCLUDE if excluding else EXCLUDE
-        said = [_verdict(record)] if record and self.tables() else []
+        said = [_verdict(record, self.marker.focus)] if record and self.tables() else []
         self.verdict.setText(" ".join(said + ["Blurred areas are left out of scores and profiles."] * excluding))
         checked = [each for each in study.scores if each.kind == "focus" and is_current(study, each)]
         table, unjudged = slides_to_rescan(self.session.study), [each.slide for each in checked if each.problem]
@@ -97,7 +97,7 @@ class FocusPanel(ScoringPanel):
     def scored(self, job: SlideJob, result: Any) -> None:
         self._show(result, job.marker.exclude_blurred)
         edges = result.settings.method == "edge"
-        self.say("Blue is sharp.", f"Edges wider than {result.limit:.1f} µm count as blurred." * edges)
+        self.say("Blue is sharp.", f"The scale is in µm; edges wider than {result.limit:.1f} count as blurred." * edges)
 
     def _show(self, focus: Focus, excluding: bool) -> None:
         show_focus(focus, self.viewer)
@@ -126,9 +126,7 @@ class FocusPanel(ScoringPanel):
             self.session.record(after, scores)
             for name in filter(self.session.layers_of, self.session.study.names if fit else ()):
                 refresh_normalised(self.session, name)
-            for layer in self.viewer.layers:
-                if layer.metadata.get(MAP_KEY) == "left out":
-                    layer.visible = False
+            hide_maps(self.viewer, "left out")
             if "focus" in after.results:
                 self._show(after.results["focus"], on)
             self.say(
@@ -158,8 +156,9 @@ class FocusPanel(ScoringPanel):
         self.measure()
 
 
-def _verdict(record: Scores) -> str:
+def _verdict(record: Scores, settings: FocusSettings | None) -> str:
+    unit = " µm" * bool(settings and settings.method == "edge")
     summary, table = record.summary, record.table
     flagged = table.region[table.blurred.eq(True)].tolist() if len(table) > 1 else []
     advice = f"Rescan it{f': {listed(flagged)} flagged' if flagged else ''}." if summary["blurred"] else "No flag."
-    return f"Blur {summary['blur']:.2f}; {summary['blurred_percent']:.0f} % of the tissue is blurred. {advice}"
+    return f"Blur {summary['blur']:.2f}{unit}; {summary['blurred_percent']:.0f} % of the tissue is blurred. {advice}"

@@ -8,7 +8,7 @@ from ...base.errors import IsostainError
 from ...base.tables import write_table
 from ...focus.pairs import PairStudy, compare_pairs
 from ...focus.rescans import ScanComparison, compare_scans
-from ..focus_layers import map_layer, show_comparison, show_difference
+from ..focus_layers import hide_maps, show_comparison, show_difference
 from ..forms import choice_box
 from ..panel import Section, text_label
 from ..script import Code, call, changed, shown
@@ -73,8 +73,8 @@ class Rescans(Section):
         if isinstance(self.result, ScanComparison):
             if self.map.value:
                 show_difference(self.result, self.panel.viewer, self.map.value)
-            elif (layer := map_layer(self.panel.viewer, self.result.slides[0], "difference")) is not None:
-                layer.visible = False
+            else:
+                hide_maps(self.panel.viewer, "difference")
 
     def study_pairs(self) -> None:
         if not (path := self.panel.ask_open("Open a sheet of pairs", "Sheets (*.csv *.tsv *.xlsx)")):
