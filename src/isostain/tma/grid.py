@@ -10,7 +10,7 @@ import shapely
 from pydantic import Field, model_validator
 
 from ..base.errors import IsostainError
-from ..base.values import Saved, Value
+from ..base.values import Saved, Value, digest
 from ..slides.geojson import feature
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
@@ -80,6 +80,11 @@ class Grid(Saved):
                 if count > 1:
                     raise ValueError(f"two cores would have the {what} {value}; choose another")
         return self
+
+    @cached_property
+    def token(self) -> str:
+        """Without `scan`: renaming a file changes no score."""
+        return digest(type(self).__name__, self.model_dump_json(exclude={"scan"}))
 
     @cached_property
     def shape(self) -> tuple[int, int]:
