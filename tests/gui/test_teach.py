@@ -24,6 +24,7 @@ def test_nuclei_are_taught_on_several_slides(viewer, dock, click, replay, answer
         iso.show(write_pyramid(tmp_path / f"{seed}.tif", image, compression="zlib"), viewer)
         assert "no field" in click(panel, "Start from our detections")
         click(panel, "Draw fields")
+        assert viewer.layers.selection.active.mode == "add_rectangle"
         viewer.layers.selection.active.add_rectangles([box(0, 0, 208, 383)])
         tab.marking.box.setCurrentText("tumour")
         assert "Marked 66 nuclei" in click(panel, "Start from our detections")
@@ -51,7 +52,7 @@ def test_nuclei_are_taught_on_several_slides(viewer, dock, click, replay, answer
 
     cells = dock("Cells")
     cells.scoring["least_cells"].value = 10
-    cells.classes.item(1).setCheckState(cells.classes.item(1).checkState().Checked)
+    cells.classes.boxes["tumour"].click()
     click(cells, "Score")
     assert cells.tables()["region"].cells.item() == (truth.label == "tumour").sum()
     assert replay(cells)["result"].table.counted.item() == "tumour"
@@ -85,9 +86,9 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
     shares = panel.tables()["region"].percent
     assert shares.tolist() == pytest.approx([50, 50], abs=5)
     assert replay(panel)["result"].table.percent.tolist() == shares.tolist()
-    assert viewer.layers["section tissue classes"].data[300, 200].compute() == 1
+    assert viewer.layers["section tissue classes"].data[0][300, 200].compute() == 1
     whole = iso.score_area(layer).table.tissue_mm2.item()
-    tab.classes.item(0).setCheckState(tab.classes.item(0).checkState().Checked)
+    tab.classes.boxes["tumour"].click()
     saved = with_open_layers(panel.session).save(tmp_path / "study.json")
     table = iso.run_study(saved, tmp_path / "out", slides=False).study.score_table("slide")
     assert table.tissue_mm2.item() == pytest.approx(whole / 2, rel=0.1)

@@ -51,11 +51,12 @@ def samples_of(survey: Survey, mpp: float | None, mask_nuclei: bool) -> list[Sam
                 Sample(slide.name, region, np.empty(0), np.zeros((THUMBNAIL, THUMBNAIL, 3), np.uint8), problem)
             )
             continue
-        fullest = windows[int(np.argmax([each[0, 0] for each in sums]))]
-        y, x = (fullest.top + fullest.bottom) // 2, (fullest.left + fullest.right) // 2
+        features, full = features_of(total)[0], max(each[0, 0] for each in sums) / 2
+        unlike = [np.linalg.norm(features_of(each)[0] - features) if each[0, 0] > full else np.inf for each in sums]
+        typical = windows[int(np.argmin(unlike))]
+        y, x = (typical.top + typical.bottom) // 2, (typical.left + typical.right) // 2
         picture = read_mirrored(level, Window(y, x, y, x).grown(THUMBNAIL))
         picture = cv2.resize(picture, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
-        features = features_of(total)[0]
         blank = features[1:7].max() < -4
         samples.append(Sample(slide.name, region, features, picture, "blank, with no texture" if blank else ""))
     return samples

@@ -10,7 +10,7 @@ from ..scoring.marks import as_marks
 from ..slides.region_sources import as_regions
 from ..study.examples import points_table
 from .forms import choice_box
-from .scoring_panel import ScoringPanel
+from .marker_panel import MarkerPanel
 from .script import Code, call
 from .tables import TableView
 from .teaching import is_points_layer
@@ -19,9 +19,10 @@ from .teaching import is_points_layer
 class AgreementSection:
     """`columns` are the scores that a sheet may hold. With `points`, marked nuclei can be compared too."""
 
-    def __init__(self, panel: ScoringPanel, columns: Sequence[str], points: bool = False) -> None:
+    def __init__(self, panel: MarkerPanel, columns: Sequence[str], points: bool = False) -> None:
         self.panel, self.section = panel, panel.body.fold("Agreement with a pathologist", "Compare scores or points.")
         self.found: Agreement | None = None
+        self.compared: Any = None  # the record of the scores
         self.column = choice_box("Score", "The sheet needs this column, and region (or case, for cases).", columns)
         self.summary = TableView("Kappa, precision, sensitivity and F1 run to 1.", 10)
         self.confusion = TableView("A row for each of the pathologist's calls, and a column for each of ours.")
@@ -35,6 +36,11 @@ class AgreementSection:
             compare = panel.button("Compare with points", "Pair each point with a nucleus.", self.with_points)
             self.section.add(self.points, self.fields, compare)
         self.section.add(self.summary, self.confusion, self.by_class)
+        panel.follow(self._drop_stale)
+
+    def _drop_stale(self) -> None:
+        if not self.panel.tables() or self.panel.record() is not self.compared:
+            self.show(None)
 
     def _tables(self) -> dict[str, Any]:
         if not (tables := self.panel.tables()):
@@ -42,7 +48,7 @@ class AgreementSection:
         return tables
 
     def _run(self, work: Any, code: Code) -> None:
-        panel = self.panel
+        panel, self.compared = self.panel, self.panel.record()
         panel.run(work, self.show, [panel.lead(), *panel.python(), f"agreement = {code}"])
 
     def with_sheet(self) -> None:

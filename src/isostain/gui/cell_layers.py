@@ -1,19 +1,19 @@
 """Nuclei, membranes and tissue classes as lazy layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import uuid4
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 
 from ..base.errors import IsostainError
 from ..classify.region_map import RegionMap
 from ..classify.texture import Textures
 from ..scoring.area_masks import region_labels
 from ..scoring.clinical import NucleusScores
-from ..scoring.grading import GRADE_COLOURS, GRADES
+from ..scoring.grading import GRADE_COLOURS, GRADES, grade_named
 from ..scoring.her2 import Her2Scores
 from ..scoring.her2_rules import CLASSES
 from ..scoring.membrane_overlay import COLOURS
@@ -26,7 +26,8 @@ from .overlays import OVER_KEY, as_placed, put_labels
 
 FINEST_FILLED = 1.3  # µm per pixel; from here on a nucleus is too small to show as a line
 UNCOUNTED = "not counted", (150, 150, 150)
-CLASS_COLOURS = [colormaps["tab10"](index)[:3] for index in (2, 6, 9, 1, 4, 8, 3, 0, 5)]
+USUAL = {"tumour": (230, 30, 90), "tumor": (230, 30, 90), "stroma": (0, 170, 90), "benign": (0, 200, 200)}
+SPARE = [(150, 60, 220), (255, 140, 0), (30, 130, 255), (190, 200, 0), (255, 120, 220), (130, 80, 30), (40, 40, 40)]
 
 
 class _NucleusLevel(Level):
@@ -53,8 +54,24 @@ class _NucleusLevel(Level):
         return picture
 
 
-def class_colour(index: int) -> tuple[float, ...]:
-    return tuple(CLASS_COLOURS[index % len(CLASS_COLOURS)])
+def class_colours(names: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    """An RGB colour for each class. It follows from the name, so that examples and results look alike."""
+    colours: dict[str, tuple[int, ...]] = {}
+    for name in sorted(set(names)):
+        grade, start = grade_named(name), crc32(name.casefold().encode()) % len(SPARE)
+        free = (each for each in SPARE[start:] + SPARE[:start] if each not in colours.values())
+        own = USUAL.get(name.casefold()) if grade is None else GRADE_COLOURS[grade]
+        colours[name] = own or next(free, SPARE[start])
+    return colours
+
+
+def rgba(colour: Sequence[int]) -> tuple[float, ...]:
+    return (*np.divide(colour, 255), 1)
+
+
+def _legend(classes: Sequence[str]) -> list[tuple[str, Any]]:
+    colours = class_colours(classes)
+    return [(name, colours[name]) for name in classes]
 
 
 def _put(
@@ -62,7 +79,7 @@ def _put(
 ) -> Any:
     """`legend` names and colours the labels from 1. The status bar shows the name under the pointer."""
     features = pd.DataFrame({"index": range(1, len(legend) + 1), "class": [each for each, _ in legend]})
-    colours = {label: (*np.divide(colour, 255), 1) for label, (_, colour) in enumerate(legend, 1)}
+    colours = {label: rgba(colour) for label, (_, colour) in enumerate(legend, 1)}
     return put_labels(viewer, slide, pyramid, name, colours, features=features, opacity=opacity)
 
 
@@ -72,7 +89,7 @@ def show_nuclei(nuclei: Nuclei, viewer: Any, by: str = "grade", counted: Sequenc
     values = nuclei.grade
     if by == "class" and nuclei.classes:
         values = nuclei.label
-        legend = [(name, np.multiply(class_colour(index), 255)) for index, name in enumerate(nuclei.classes)]
+        legend = _legend(nuclei.classes)
     elif counted and nuclei.classes:
         values = np.where(np.isin(nuclei.classes, counted)[nuclei.label], values, np.uint8(len(GRADES)))
     shapes = [nuclei.shape]
@@ -116,12 +133,12 @@ def show_textures(found: Textures, viewer: Any) -> Any:
     """Each region filled in the colour of its class."""
     if found.slide is None:
         raise IsostainError("These answers are for several images, so they have no slide to lie on. See their .table.")
-    colours = {name: class_colour(index) for index, name in enumerate(found.model.classes)}
-    shades = {label: (*colours.get(name, (0.6, 0.6, 0.6)), 1) for label, name in enumerate(found.table.label, 1)}
+    colours = class_colours(found.model.classes)
+    shades = {label: rgba(colours.get(name, UNCOUNTED[1])) for label, name in enumerate(found.table.label, 1)}
     features = found.table[["region", "label"]].assign(index=list(shades))
     pyramid = region_labels(found.slide, found.rows)
     return put_labels(viewer, found.slide, pyramid, "textures", shades, features=features, opacity=0.3)
 
 
 def show_region_map(found: RegionMap, viewer: Any) -> Any:
-    return _put(viewer, found.slide, found.pyramid, "tissue classes", list(found.colours.items()), 0.35)
+    return _put(viewer, found.slide, found.pyramid, "tissue classes", _legend(found.classes), 0.35)

@@ -7,20 +7,20 @@ import numpy as np
 import shapely
 
 from ..base.errors import Refusal
-from ..scoring.grading import GRADE_COLOURS, POSITIVE, grade_named
 from ..scoring.marks import as_marks
 from ..slides.region_sources import as_regions
 from ..slides.regions import Regions
 from ..slides.sources import as_slide
 from ..study.examples import Lesson, example_of, points_table
 from ..study.scoring import SlideJob
-from .cell_layers import class_colour
+from .cell_layers import class_colours, rgba
 from .forms import OVERLAY_KEY
 from .layers import placed
 from .overlays import OVER_KEY, ROLE_KEY, add_outlines, as_placed, ring_of
 from .session import Session, session_of
 
 EXAMPLES_KEY = "isostain examples"  # the name of a layer's slide in the study, and the field of `Examples` it edits
+HELD_KEY = "isostain examples held"  # what the study held when the layer last agreed with it
 TITLES = {
     "nuclei": "marked nuclei",
     "fields": "marked fields",
@@ -39,15 +39,15 @@ def classes_in(examples: Any) -> list[str]:
     return [label for *_, label in examples or ()]
 
 
-def colour_of(name: str, known: list[str]) -> tuple[float, ...]:
-    """Grades have their colours from the overlay."""
-    if (grade := grade_named(name)) is not None:
-        return (*np.divide(GRADE_COLOURS[3 if grade == POSITIVE else grade], 255), 1)
-    return (*class_colour(known.index(name) if name in known else len(known)), 1)
-
-
 def find_layer(session: Session, name: str, part: str) -> Any:
-    return next((each for each in session.viewer.layers if each.metadata.get(EXAMPLES_KEY) == (name, part)), None)
+    tagged = (each for each in session.viewer.layers if each.metadata.get(EXAMPLES_KEY) == (name, part))
+    return next((each for each in tagged if _in_step(session, each)), None)
+
+
+def _in_step(session: Session, layer: Any) -> bool:
+    """False once the study's examples have come from elsewhere, as when another study was opened."""
+    name, part = layer.metadata[EXAMPLES_KEY]
+    return name in session.study.names and getattr(session.study.entry(name).examples, part) == layer.metadata[HELD_KEY]
 
 
 def example_layer(session: Session, slide_layer: Any, part: str) -> Any:
@@ -69,7 +69,7 @@ def example_layer(session: Session, slide_layer: Any, part: str) -> Any:
         del layer.metadata[ROLE_KEY]
         layer.current_edge_width = 2 / (slide.mpp or 0.5) * (1 if part == "fields" else 2)
     layer.metadata.update({OVER_KEY: slide, OVERLAY_KEY: True, EXAMPLES_KEY: (entry.name, part)})
-    _add(layer, getattr(entry.examples, part))
+    _add(layer, layer.metadata.setdefault(HELD_KEY, getattr(entry.examples, part)))
     for event in (layer.events.data, layer.events.features):
         event.connect(partial(_edited, session))
     return layer
@@ -103,8 +103,7 @@ def _add(layer: Any, examples: Any) -> None:
 def _name(layer: Any, names: list[str]) -> None:
     layer.features = {_column(layer): np.array(names, object)}
     if names and layer.metadata[EXAMPLES_KEY][1] != "fields":
-        known = list(dict.fromkeys(names))
-        colours = {name: colour_of(name, known) for name in known}
+        colours = {name: rgba(colour) for name, colour in class_colours(names).items()}
         setattr(layer, "face_color" if hasattr(layer, "symbol") else "edge_color", [colours[name] for name in names])
 
 
@@ -116,22 +115,20 @@ def choose_class(layer: Any, name: str, selected: bool = False) -> None:
         _name(layer, [name if index in chosen else each for index, each in enumerate(layer.features[column])])
     layer.selected_data = set()
     layer.feature_defaults = {column: name}
-    colour = colour_of(name, list(dict.fromkeys(layer.features[column])))
+    colour = rgba(class_colours([name, *layer.features[column]])[name])
     setattr(layer, "current_face_color" if hasattr(layer, "symbol") else "current_edge_color", np.array(colour))
 
 
 def _edited(session: Session, event: Any) -> None:
-    layer = event.source
-    if str(getattr(event, "action", "")) not in ("adding", "changing", "removing") and len(layer.data) == len(
-        layer.features
-    ):
+    layer, under_way = event.source, str(getattr(event, "action", "")) in ("adding", "changing", "removing")
+    if not under_way and len(layer.data) == len(layer.features):
         store(session, layer)
 
 
 def store(session: Session, layer: Any) -> None:
     """Copy a layer's examples into the study."""
     name, part = layer.metadata[EXAMPLES_KEY]
-    if name not in session.study.names or layer not in session.viewer.layers:
+    if layer not in session.viewer.layers or not _in_step(session, layer):
         return
     if not (own := session.layers_of(name)):
         return  # nothing places the layer once its slide is closed
@@ -145,8 +142,9 @@ def store(session: Session, layer: Any) -> None:
     else:
         with Refusal():  # a layer with no area holds no examples
             examples = as_regions(layer, slide)
-    old = session.study.entry(name).examples
-    session.study = session.study.edit(name, examples=old.replace(**{part: examples}))
+    new = session.study.entry(name).examples.replace(**{part: examples})
+    layer.metadata[HELD_KEY] = getattr(new, part)
+    session.study = session.study.edit(name, examples=new)
 
 
 def taught_jobs(session: Session, marker: str, lesson: Lesson) -> list[SlideJob]:

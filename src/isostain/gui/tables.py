@@ -12,6 +12,8 @@ from ..base.tables import shown_value
 HEADINGS = {
     "li": "LI %", "qs": "QS", "ks": "KS", "rmse": "RMSE", "tissue_mm2": "mm²", "percent_positive": "positive %",
     "h_score": "H-score", "ci_low": "CI from", "ci_high": "CI to", "iou": "IoU", "f1": "F1",
+    "area_mm2": "mm²", "intense_percent": "intense %", "moderate_percent": "moderate %", "faint_percent": "faint %",
+    "unstained_percent": "unstained %",
     "blurred_percent": "blurred %",
 }  # fmt: skip
 

@@ -6,8 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from napari.layers import Points
-from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QComboBox, QListWidget, QSizePolicy
+from qtpy.QtWidgets import QCheckBox, QComboBox, QSizePolicy, QVBoxLayout, QWidget
 
 from ..base.errors import IsostainError, Refusal
 from ..classify.model_file import Model
@@ -35,27 +34,30 @@ def is_points_layer(layer: Any) -> bool:
     return isinstance(layer, Points) and OVERLAY_KEY not in layer.metadata
 
 
-class Ticks(QListWidget):
+class Ticks(QWidget):
     """A model's classes, to tick. None ticked means all."""
 
     def __init__(self, tooltip: str, changed: Callable[[], Any]) -> None:
         super().__init__(toolTip=tooltip)
-        self.setStyleSheet("QListWidget {background: transparent}")
-        self.itemChanged.connect(lambda _: changed())
+        self.changed, self.boxes, self.column = changed, dict[str, QCheckBox](), QVBoxLayout(self)
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
     @property
     def ticked(self) -> tuple[str, ...]:
-        items = map(self.item, range(self.count()))
-        return tuple(item.text() for item in items if item.checkState() == Qt.CheckState.Checked)
+        return tuple(name for name, box in self.boxes.items() if box.isChecked())
 
     def offer(self, classes: Sequence[str], ticked: Sequence[str]) -> None:
-        with QSignalBlocker(self):
-            if list(classes) != [self.item(row).text() for row in range(self.count())]:
-                self.clear()
-                self.addItems(classes)
-            for row, name in enumerate(classes):
-                self.item(row).setCheckState(Qt.CheckState.Checked if name in ticked else Qt.CheckState.Unchecked)
-        self.setFixedHeight(min(len(classes), 5) * max(self.sizeHintForRow(0), 0) + 6)
+        if list(classes) != list(self.boxes):
+            for box in self.boxes.values():
+                box.hide()
+                box.deleteLater()
+            self.boxes = {name: QCheckBox(name.replace("&", "&&"), toolTip=self.toolTip()) for name in classes}
+            for box in self.boxes.values():
+                box.clicked.connect(lambda: self.changed())
+                self.column.addWidget(box)
+        for name, box in self.boxes.items():
+            box.setChecked(name in ticked)
 
 
 class Marking:

@@ -135,7 +135,12 @@ class SlideJob:
 
     @cached_property
     def profile(self) -> Profile:
-        return profile_for(self.slide, stains=self.marker.stains)
+        key = self.slide.token, self.slide.mpp, self.marker.stains
+        if (profile := _profiles.get(key)) is None:
+            profile = profile_for(self.slide, stains=self.marker.stains)
+            _profiles.clear()
+            _profiles[key] = profile
+        return profile
 
     @cached_property
     def drawn(self) -> Regions:
@@ -265,6 +270,7 @@ class SlideJob:
         return Scores(slide=self.name, kind=kind, inputs=inputs, problem=refusal.message)
 
 
+_profiles: dict[tuple[Any, ...], Profile] = {}  # the last one, for a preview is repeated on the same slide
 _widths: dict[tuple[str, float | None], float] = {}
 
 

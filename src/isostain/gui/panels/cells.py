@@ -186,7 +186,6 @@ class CellsPanel(MarkerPanel):
         self.previewed = None
         self._follow(show=True)
         show_hot_spots(job.slide, result.table, self.viewer)
-        self.agreement.show(None)
 
     def refresh(self, _: Any = None) -> None:
         super().refresh()
@@ -221,6 +220,7 @@ class CellsPanel(MarkerPanel):
 
     def _follow(self, show: bool = False) -> None:
         """Bring the histogram, the outlines and the headline up to the controls."""
+        self.timer.stop()
         previewed, marker, cells = self._previewed_nuclei(), self.marker_now, self.settings()["cells"]
         nuclei = previewed or self._scored_nuclei()
         self.headline.setVisible(nuclei is not None)

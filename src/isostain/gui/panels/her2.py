@@ -111,7 +111,6 @@ class Her2Panel(MarkerPanel):
     def scored(self, job: SlideJob, result: Her2Scores) -> None:
         self.previewed, self.found = None, (job, result)
         show(result, self.viewer)
-        self.agreement.show(None)
         self.refresh()
         self.say(self.message.text(), LEGEND)
 

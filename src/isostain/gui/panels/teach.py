@@ -1,6 +1,10 @@
 """*Teach*: models of nuclei, tissue regions and texture, from the user's own examples."""
 
+from functools import partial
 from typing import Any
+
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QScrollArea
 
 from ...study.records import Kind, Marker
 from ...study.scoring import SlideJob
@@ -55,6 +59,8 @@ class TeachPanel(MarkerPanel):
 
     def scored(self, job: SlideJob, result: Any) -> None:
         self._scoring.scored(job, result)
+        reveal = partial(self.findChild(QScrollArea).ensureWidgetVisible, self.export_button.native)
+        QTimer(self, singleShot=True, timeout=reveal).start(50)  # once the table has its place
 
     def go_to(self, row: int) -> None:
         if self.tab is self.texture:

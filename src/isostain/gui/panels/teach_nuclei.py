@@ -61,7 +61,7 @@ class NucleiTab:
         panel = self.panel
         panel.slide_of(panel.source)
         layer = panel.viewer.layers.selection.active = example_layer(panel.session, panel.source.value, "fields")
-        layer.mode, layer.visible = "add_rectangle", True
+        layer.visible, layer.mode = True, "add_rectangle"  # showing a layer resets its mode
         panel.say("Draw a few fields of about 100 nuclei, then mark every nucleus in them.")
 
     def propose(self) -> None:
