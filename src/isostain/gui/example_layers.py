@@ -132,7 +132,8 @@ def store(session: Session, layer: Any) -> None:
         return
     if not (own := session.layers_of(name)):
         return  # nothing places the layer once its slide is closed
-    slide, examples = as_slide(own[0]), None
+    slide = as_slide(own[0])
+    examples: Any = None
     if part in POINTS:
         with Refusal():
             marks = as_marks(layer, slide, slide.shape)

@@ -11,7 +11,7 @@ from psygnal import Signal
 from ..base.errors import IsostainError
 from ..classify.model_file import Model
 from ..slides.slide import Slide
-from ..slides.sources import as_slide
+from ..slides.sources import SLIDE_KEY, as_slide
 from ..study.model import Study
 from ..study.records import Entry, File, Kind, Scores
 from ..study.scoring import SlideJob, inputs_of
@@ -33,6 +33,7 @@ class Session:
         self.layout: Any = None  # the side-by-side layout, while there is one
         self.results: dict[tuple[str, Kind], tuple[str, Any]] = {}  # each with the digest of its inputs
         self.taught: dict[tuple[str, str], Any] = {}  # the last model trained for each marker and field
+        self._identities = weakref.WeakKeyDictionary[Any, tuple[Any, Any, str]]()
         self._scratch = tempfile.TemporaryDirectory(prefix="isostain-")
 
     @property
@@ -63,10 +64,13 @@ class Session:
         """The study's slide that a layer shows, as scanned or normalised."""
         if not is_slide_layer(layer):
             return None
-        try:
-            wanted = _identity(_scanned(as_slide(layer)))
-        except IsostainError:
-            return None
+        data, slide, wanted = self._identities.get(layer, (None, None, ""))
+        if data is not layer.data or slide is not layer.metadata.get(SLIDE_KEY):
+            try:
+                wanted = _identity(_scanned(as_slide(layer)))  # this reads pixels, if another plugin opened the layer
+            except IsostainError:
+                return None
+            self._identities[layer] = layer.data, layer.metadata.get(SLIDE_KEY), wanted
         return next((e for e in self.study.slides if (e.file.path or e.file.fingerprint) == wanted), None)
 
     def entry(self, layer: Any) -> Entry:

@@ -162,7 +162,7 @@ class CellsPanel(MarkerPanel):
         super().source_changed()
 
     def catch_up(self) -> None:
-        if self._scored_nuclei() and not self.result and self.prepare().nuclei:
+        if self._scored_nuclei() and not self.result and self.prepare().nuclei:  # the regions may have been redrawn
             self.score()
         elif self.previewed and not self._previewed_nuclei():
             self.preview()

@@ -49,7 +49,11 @@ class TextureTab:
     def _training(self) -> Any:
         if not (folder := self.panel.ask_folder("Choose the folder that holds a folder for each class")):
             return None
-        options = {"mask_nuclei": self.form.value.mask_nuclei, "mpp": self.mpp.value or None, "k": self.k.value or None}
+        options: dict[str, Any] = {
+            "mask_nuclei": self.form.value.mask_nuclei,
+            "mpp": self.mpp.value or None,
+            "k": self.k.value or None,
+        }
         return partial(train_texture, folder, **options), [f"model = {call('iso.train_texture', folder, **options)}"]
 
     def python(self) -> list[str]:
