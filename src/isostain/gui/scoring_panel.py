@@ -149,9 +149,9 @@ class ScoringPanel(Panel):
         assign_role(session, layer, "exclude", self.exclusions.value)
         store_drawings(session, layer, clear=True)
         entry = session.entry(layer)
-        session.study = session.study.edit(entry.name, use_grid=regions is None).with_marker(
-            entry.marker, **self.settings()
-        )
+        study = session.study.edit(entry.name, use_grid=regions is None).with_marker(entry.marker, **self.settings())
+        if entry.use_grid != (regions is None) or study.marker(entry.marker) != session.study.marker(entry.marker):
+            session.study = study  # every open dock redraws
         return session.job(layer)
 
     def view_regions(self, job: SlideJob, most_um: float) -> Regions:

@@ -13,7 +13,8 @@ HEADINGS = {
     "li": "LI %", "qs": "QS", "ks": "KS", "rmse": "RMSE", "tissue_mm2": "mm²", "percent_positive": "positive %",
     "h_score": "H-score", "ci_low": "CI from", "ci_high": "CI to", "iou": "IoU", "f1": "F1",
     "area_mm2": "mm²", "intense_percent": "intense %", "moderate_percent": "moderate %", "faint_percent": "faint %",
-    "unstained_percent": "unstained %",
+    "unstained_percent": "unstained %", "percent_weak": "weak %", "percent_moderate": "moderate %",
+    "percent_strong": "strong %",
     "blurred_percent": "blurred %",
 }  # fmt: skip
 

@@ -33,6 +33,7 @@ from ..teaching import Marking, Ticks, Trainer
 
 PREVIEW_UM = 700
 OTHER = "other"
+TIERS = tuple(f"percent_{name}" for name in GRADES[1:])
 HOT_SPOT = ("hot_spot_y", "hot_spot_x", "hot_spot_radius")
 
 
@@ -103,7 +104,7 @@ class CellsPanel(MarkerPanel):
     @property
     def columns(self) -> tuple[str, ...]:  # type: ignore[override]
         own = {"Ki67": ("category", "hot_spot"), "ER": ("allred", "category"), "PR": ("allred", "category")}
-        first = own.get(self.marker.value, GRADES[1:] if self.marker.value == "p53" else ())
+        first = own.get(self.marker.value, TIERS if self.marker.value == "p53" else ())
         return "cells", "percent_positive", *first, "h_score", "ci_low", "ci_high"
 
     def settings(self) -> dict[str, Any]:
