@@ -118,6 +118,8 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(viewer, dock, clic
     assert iso.study_of(viewer).score_table().li.equals(scores.li)
     area.form["dab"].value = 0.3
     assert "stale" in area.state.text() and not area.tables()
+    iso.show(iso.study_of(viewer).with_marker(thresholds=iso.Thresholds(dab=0.4)), viewer)
+    assert area.form["dab"].value == 0.4
 
     click(study, "Side by side")
     assert [each[0] for each in panels_of(viewer)] == ["a", "b normalised"]

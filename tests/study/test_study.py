@@ -122,7 +122,7 @@ def test_all_problems_of_a_sheet_are_listed_at_once(folder):
     with pytest.raises(iso.IsostainError) as error:
         iso.run_study(folder / "bad.csv", folder / "out", "lot Z")
     assert re.findall(r"bad.csv, line (\d)", str(error.value)) == list("23457")
-    assert "'lot Z' is not a batch" in str(error.value) and "e.tif) is missing" in str(error.value)
+    assert "'lot Z' is not a batch" in str(error.value) and "e.tif is missing" in str(error.value)
     assert not (folder / "out").exists()
 
 

@@ -11,6 +11,14 @@ from .errors import IsostainError
 from .files import PathLike, staged
 
 FORMULA = ("=", "+", "-", "@", "\t", "\r")
+HEADINGS = {
+    "li": "LI %", "qs": "QS", "ks": "KS", "rmse": "RMSE", "tissue_mm2": "mm²", "percent_positive": "positive %",
+    "h_score": "H-score", "ci_low": "CI from", "ci_high": "CI to", "iou": "IoU", "f1": "F1",
+    "area_mm2": "mm²", "intense_percent": "intense %", "moderate_percent": "moderate %", "faint_percent": "faint %",
+    "unstained_percent": "unstained %", "percent_weak": "weak %", "percent_moderate": "moderate %",
+    "percent_strong": "strong %",
+    "blurred_percent": "blurred %",
+}  # fmt: skip
 CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # XML cannot hold these
 
 
@@ -59,6 +67,10 @@ def _write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
                 cells.append(cell)
             sheet.append(cells)
     book.save(path)
+
+
+def shown_heading(column: Any) -> str:
+    return HEADINGS.get(column, str(column).replace("_", " ").replace("her2", "HER2"))
 
 
 def shown_value(value: Any) -> str:

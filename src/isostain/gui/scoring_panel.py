@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from magicgui import widgets
 
-from ..base.errors import IsostainError
+from ..base.errors import IsostainError, Refusal
 from ..base.tables import write_table
 from ..slides.geojson import write_geojson
 from ..slides.regions import Region, Regions
@@ -54,7 +54,7 @@ class ScoringPanel(Panel):
         self.mpp.native.setDecimals(4)
         self.mpp.native.setSpecialValueText("unknown")
         self.mpp.native.setKeyboardTracking(False)
-        self.state = text_label()
+        self.state, self._loaded = text_label(), Marker()
         self.table = TableView("Click a heading to sort, and a row to go there. Orange rows are blurred.")
         self.per = choice_box("A row for each", "Replicate cores of a case are pooled.", ["region"])
         self.body.add(self.source, self.regions)
@@ -68,7 +68,7 @@ class ScoringPanel(Panel):
         self.mpp.changed.connect(lambda: self.guarded(self._set_mpp))
         self.per.changed.connect(self.refresh)
         self.table.picked.connect(lambda row: self.guarded(self.go_to, row))
-        self.listen(self.session.changed, self.refresh)
+        self.listen(self.session.changed, self._study_changed)
 
     def add_results(self) -> None:
         """The table and its export. Call it last, when the subclass's controls exist."""
@@ -111,12 +111,24 @@ class ScoringPanel(Panel):
     def source_changed(self) -> None:
         layer, name = self.source.value, self.name
         entry = self.session.study.entry(name) if name else None
-        self.load_settings(self.session.study.marker(entry.marker if entry else ""))
+        self._loaded = self.session.study.marker(entry.marker if entry else "")
+        self.load_settings(self._loaded)
         held = role_layers(self.session, name) if name else {}
         self.regions.value = held.get("regions", WHOLE if entry and not entry.use_grid else None)
         self.exclusions.value = held.get("exclude")
         with self.mpp.changed.blocked():
             self.mpp.value = (layer is not None and as_slide(layer).mpp) or 0
+        self.refresh()
+
+    def _study_changed(self) -> None:
+        """Settings that were changed elsewhere, as by opening a study, must not be overwritten by the controls' own."""
+        study, name, before = self.session.study, self.name, self._loaded
+        self._loaded = study.marker(study.entry(name).marker if name else "")
+        with Refusal():  # the controls may hold values that do not go together
+            if any(
+                getattr(self._loaded, key) not in (getattr(before, key), own) for key, own in self.settings().items()
+            ):
+                self.load_settings(self._loaded)
         self.refresh()
 
     def _set_mpp(self) -> None:

@@ -7,16 +7,7 @@ from qtpy.QtCore import QAbstractTableModel, QItemSelectionModel, QModelIndex, Q
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QTableView
 
-from ..base.tables import shown_value
-
-HEADINGS = {
-    "li": "LI %", "qs": "QS", "ks": "KS", "rmse": "RMSE", "tissue_mm2": "mm²", "percent_positive": "positive %",
-    "h_score": "H-score", "ci_low": "CI from", "ci_high": "CI to", "iou": "IoU", "f1": "F1",
-    "area_mm2": "mm²", "intense_percent": "intense %", "moderate_percent": "moderate %", "faint_percent": "faint %",
-    "unstained_percent": "unstained %", "percent_weak": "weak %", "percent_moderate": "moderate %",
-    "percent_strong": "strong %",
-    "blurred_percent": "blurred %",
-}  # fmt: skip
+from ..base.tables import shown_heading, shown_value
 
 
 class _Model(QAbstractTableModel):
@@ -46,8 +37,7 @@ class _Model(QAbstractTableModel):
             and orientation == Qt.Orientation.Horizontal
             and section < self.columnCount()
         ):
-            name = str(self.frame.columns[section])
-            return HEADINGS.get(name, name.replace("_", " "))
+            return shown_heading(self.frame.columns[section])
         return None
 
     def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:

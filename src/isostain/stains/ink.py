@@ -23,9 +23,10 @@ def ink_blocks(dark: np.ndarray, stains: Stains) -> np.ndarray:
     strong = norm(around) > 0.3
     if not strong.any():
         return strong
-    brown, green = hue(around)
+    brown, green = np.zeros((2, *strong.shape), np.float32)
+    brown[strong], green[strong] = hue(around[strong])
     stain_like = (green < -4) if stains == "H&E" else (brown > 24) & (green > -12)
-    solid = ((norm(dark) > 0.45) & ~stain_like).view(np.uint8)
+    solid = (strong & (norm(dark) > 0.45) & ~stain_like).view(np.uint8)
     too_green = cv2.erode((strong & (green > GREENEST[stains])).view(np.uint8), np.ones((3, 3), np.uint8))
     return np.asarray((cv2.morphologyEx(solid, cv2.MORPH_OPEN, STROKE) | too_green) > 0)
 

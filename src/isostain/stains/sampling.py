@@ -159,16 +159,18 @@ def _bare_blocks(reads: Sequence[_Read], name: str) -> int:
         white = _glass(reads, name).white
     except IsostainError:
         return 0
-    return sum(int(np.sum(np.abs(each.blocks[each.flat][::8] - white).max(axis=1) < 4)) * 8 for each in reads)
+    return sum(np.count_nonzero(cv2.inRange(each.blocks, white - 4, white + 4) & each.flat) for each in reads)
 
 
 def _read(level: Level, area: shapely.Geometry, place: Place) -> _Read:
     window = place.window
     pixels = np.ascontiguousarray(level.read(window))
     blocks = block_means(pixels.astype(np.float32), BLOCK)
-    near = shapely.clip_by_rect(area, *box_of(window.grown(BLOCK)).bounds)
-    moved = shapely.transform(near, lambda xy: xy - (window.left, window.top))
-    inside = rasterise(moved, Window(0, 0, *blocks.shape[:2]), (BLOCK, BLOCK))
+    near = shapely.clip_by_rect(area, *box_of(window).bounds)
+    inside = np.ones(blocks.shape[:2], bool)
+    if near.area < window.shape[0] * window.shape[1]:
+        moved = shapely.transform(near, lambda xy: xy - (window.left, window.top))
+        inside = rasterise(moved, Window(0, 0, *inside.shape), (BLOCK, BLOCK))
     return _Read(place, pixels, blocks, inside, flat_blocks(blocks))
 
 

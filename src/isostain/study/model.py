@@ -202,7 +202,8 @@ class Study(Saved):
                 e.file.fingerprint,
                 e.is_control,
                 e.mpp,
-                *(each and each.token for each in (e.reference, e.is_control and e.grid, e.exclusions)),
+                *(each and each.token for each in (e.reference, e.exclusions)),
+                e.control and e.grid and [(c.y, c.x, c.radius) for c in e.grid.cores if not (c.missing or c.excluded)],
             )
             for e in self.profiled_slides(batch)
         ]
@@ -238,7 +239,7 @@ class Study(Saved):
         """A slide as it was scanned."""
         entry = self.entry(name)
         if entry.file.missing:
-            raise IsostainError(f"The slide {name} ({Path(entry.file.path).name}) is missing. Locate it, or remove it.")
+            raise IsostainError(f"The slide {Path(entry.file.path).name or name} is missing. Locate it, or remove it.")
         return open_slide(entry.file.path, entry.mpp).replace(name=name)
 
     def transform(self, name: str) -> Transform | None:

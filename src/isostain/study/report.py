@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike, check_output, write_text
 from ..base.progress import report
-from ..base.tables import shown_value, write_table
+from ..base.tables import shown_heading, shown_value, write_table
 from ..base.values import Value
 from ..plots import qc as qc_plots
 from ..plots.scores import draw_array, draw_batch_scores
@@ -123,7 +123,7 @@ def write_report(
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["cell"] = shown_value
+    environment.filters.update(cell=shown_value, heading=shown_heading)
     versions = {name: version(name) for name in PACKAGES}
     html = environment.get_template("report.html").render(page, coded=coded, versions=versions)
     if coded:
@@ -226,7 +226,11 @@ def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str,
     arrays = [each for each in current if each.kind == "area" and "row" in each.columns][:MOST_ARRAYS]
     return codes, {
         "groups": groups,
-        "tables": {title: _shown(codes.table(table)) for title, table in tables.items() if len(table)},
+        "tables": {
+            f"{title}: {marker}" if marker else title: _shown(codes.table(rows).drop(columns="marker", errors="ignore"))
+            for title, table in tables.items()
+            for marker, rows in table.groupby(table.get("marker", pd.Series("", table.index)), sort=False)
+        },
         "arrays": {
             codes.text(each.slide): _image(partial(draw_array, {"": each.table}, "li"), 3.4, 2.4) for each in arrays
         },
@@ -264,7 +268,7 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
     if {"li", "cells", "blurred", "her2_cells"} & set(table):
         shares = [name for name in table if name.endswith("_percent") and not name.startswith("her2_")]
         table = table[[name for name in (*SHOWN[:-1], *shares, "note") if name in table]]
-    return table.loc[:, table.map(shown_value).astype(bool).any()]
+    return table.convert_dtypes().loc[:, table.map(shown_value).astype(bool).any()]
 
 
 def _parameters(marker: Marker) -> dict[str, Any]:
