@@ -46,7 +46,7 @@ def test_thresholds_move_the_overlay_and_the_study(viewer, dock, click, replay, 
     with monkeypatch.context() as patch:
         no_detecting(patch)
         panel.grading["weak"].value = 0.42  # past moderate, which gives way
-        panel.marker.value = "ER"
+        panel.marker_box.value = "ER"
         panel.wait()
         assert outline() == 1
         saved = with_open_layers(panel.session).save(tmp_path / "study.json")

@@ -12,7 +12,7 @@ from ..slides.region_sources import as_regions
 from ..slides.regions import Regions
 from ..slides.sources import as_slide
 from ..study.examples import Lesson, example_of, points_table
-from ..study.scoring import SlideJob
+from ..study.job import SlideJob
 from .cell_layers import class_colours, rgba
 from .forms import OVERLAY_KEY
 from .layers import placed

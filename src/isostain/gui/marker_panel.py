@@ -8,8 +8,8 @@ import shapely
 from qtpy.QtCore import QTimer
 
 from ..slides.regions import Regions
+from ..study.job import SlideJob
 from ..study.records import Marker
-from ..study.scoring import SlideJob
 from .scoring_panel import ScoringPanel
 from .session import edit_marker
 

@@ -9,8 +9,8 @@ from ..scoring.her2 import score_her2
 from ..scoring.marks import NEAR
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
+from .job import SlideJob
 from .records import Marks
-from .scoring import SlideJob
 
 Lesson = Literal["nuclei", "grades", "tissue", "her2"]
 

@@ -16,8 +16,9 @@ from ...plots.cells import draw_dab, place_grades
 from ...scoring.clinical import MARKERS, NucleusScores, Scoring, score_counts
 from ...scoring.grading import GRADES, Grading
 from ...scoring.nucleus_set import BY_DAB, Nuclei
+from ...study.job import SlideJob
 from ...study.records import Marker
-from ...study.scoring import SlideJob, found_from
+from ...study.staleness import found_from
 from ...study.tables import pooled_cases
 from ..agreement import AgreementSection
 from ..cell_layers import show_hot_spots, show_nuclei
@@ -47,7 +48,7 @@ class CellsPanel(MarkerPanel):
         self.plotted: Any = None  # the outlines whose DAB the histogram shows
         self.timer = QTimer(self, singleShot=True, timeout=lambda: self.guarded(self._follow))
         fields = Scoring.model_fields
-        self.marker = choice_box("Marker", fields["marker"].description or "", [*MARKERS, OTHER])
+        self.marker_box = choice_box("Marker", fields["marker"].description or "", [*MARKERS, OTHER])
         self.classes = Ticks("The classes of nuclei to count. With none ticked, all are counted.", self.edited)
         self.grading, self.scoring = Form(Grading), Form(Scoring, ["least_cells", "hot_spot_cells"])
         cutoff = fields["ki67_cutoff"]
@@ -59,7 +60,7 @@ class CellsPanel(MarkerPanel):
         self.histogram = PlotView(self, "DAB of the nuclei", 130, "Drag a line to move its threshold.")
         self.dragger = Dragger(self.histogram, self._dragged, self.edited)
 
-        self.body.add(self.marker)
+        self.body.add(self.marker_box)
         self.body.rows.addRow("Count only", self.classes)
         self.finding = Finding(self)
         self.body.fold("Thresholds and scores", "The thresholds as numbers, and how counts become scores.").add(
@@ -79,7 +80,7 @@ class CellsPanel(MarkerPanel):
         for name in GRADES[1:]:
             self.grading[name].changed.connect(partial(self._typed, name))
         self.scoring.on_change(self.edited)
-        self.marker.changed.connect(self.edited)
+        self.marker_box.changed.connect(self.edited)
         self.cutoff.changed.connect(self.edited)
         self.colouring.changed.connect(lambda: self.timer.start(0))
 
@@ -103,21 +104,25 @@ class CellsPanel(MarkerPanel):
 
     @property
     def columns(self) -> tuple[str, ...]:  # type: ignore[override]
-        own = {"Ki67": ("category", "hot_spot"), "ER": ("allred", "category"), "PR": ("allred", "category")}
-        first = own.get(self.marker.value, TIERS if self.marker.value == "p53" else ())
+        own: dict[str, tuple[str, ...]] = {
+            "Ki67": ("category", "hot_spot"),
+            "ER": ("allred", "category"),
+            "PR": ("allred", "category"),
+        }
+        first = own.get(self.marker_box.value, TIERS if self.marker_box.value == "p53" else ())
         return "cells", "percent_positive", *first, "h_score", "ci_low", "ci_high"
 
     def settings(self) -> dict[str, Any]:
         cells = self.scoring.value.replace(classes=self.classes.ticked, ki67_cutoff=self.cutoff.value or None)
-        if self.marker.value != OTHER or cells.marker in MARKERS:
-            cells = cells.replace(marker=self.marker.value)
+        if self.marker_box.value != OTHER or cells.marker in MARKERS:
+            cells = cells.replace(marker=self.marker_box.value)
         return {"cells": cells, "grading": self.grading.value, "detection": self.finding.form.value}
 
     def load_settings(self, marker: Marker) -> None:
         cells = marker.cells or Scoring()
         self.grading.value, self.scoring.value, self.finding.form.value = marker.grading, cells, marker.detection
-        with self.marker.changed.blocked(), self.cutoff.changed.blocked():
-            self.marker.value = cells.marker if cells.marker in MARKERS else OTHER
+        with self.marker_box.changed.blocked(), self.cutoff.changed.blocked():
+            self.marker_box.value = cells.marker if cells.marker in MARKERS else OTHER
             self.cutoff.value = cells.ki67_cutoff or 0
         self.timer.start(0)
 

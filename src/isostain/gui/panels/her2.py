@@ -10,8 +10,9 @@ from ...scoring.her2 import Her2Scores
 from ...scoring.her2_model import Her2Model, train_her2
 from ...scoring.her2_rules import CLASSES, PERCENTS, Her2Settings
 from ...slides.regions import Region, Regions
+from ...study.job import SlideJob
 from ...study.records import Marker
-from ...study.scoring import SlideJob, inputs_of
+from ...study.staleness import inputs_of
 from ...tma.cases import by_case
 from ..agreement import AgreementSection
 from ..forms import Form

@@ -6,8 +6,8 @@ from typing import Any
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QScrollArea
 
+from ...study.job import SlideJob
 from ...study.records import Kind, Marker
-from ...study.scoring import SlideJob
 from ..marker_panel import MarkerPanel
 from ..panel import Tabs
 from .teach_nuclei import NucleiTab

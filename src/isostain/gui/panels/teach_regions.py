@@ -9,8 +9,8 @@ from ...base.errors import Refusal
 from ...classify.region_map import RegionMap, find_regions
 from ...classify.region_model import RegionModel, RegionSettings, train_regions
 from ...classify.region_network import Network
+from ...study.job import SlideJob
 from ...study.records import File
-from ...study.scoring import SlideJob
 from ..forms import Form
 from ..layers import show
 from ..marker_panel import MarkerPanel

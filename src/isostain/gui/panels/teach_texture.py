@@ -8,7 +8,7 @@ from magicgui import widgets
 from ...base.tables import write_table
 from ...classify.texture import TextureModel, Textures, TextureSettings, train_texture
 from ...plots.cells import draw_nearest
-from ...study.scoring import SlideJob
+from ...study.job import SlideJob
 from ..forms import Form
 from ..layers import show
 from ..marker_panel import MarkerPanel
