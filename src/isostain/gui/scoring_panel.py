@@ -12,9 +12,10 @@ from ..base.tables import write_table
 from ..slides.geojson import write_geojson
 from ..slides.regions import Region, Regions
 from ..slides.sources import as_slide
+from ..study.job import SlideJob
 from ..study.model import NotFitted, Study
 from ..study.records import Kind, Marker, Scores
-from ..study.scoring import SlideJob, is_current
+from ..study.staleness import is_current
 from ..study.tables import with_blur
 from ..tma.cases import by_case
 from .forms import choice_box

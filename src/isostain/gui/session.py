@@ -12,9 +12,10 @@ from ..base.errors import IsostainError
 from ..classify.model_file import Model
 from ..slides.slide import Slide
 from ..slides.sources import SLIDE_KEY, as_slide
+from ..study.job import SlideJob
 from ..study.model import Study
 from ..study.records import Entry, File, Kind, Scores
-from ..study.scoring import SlideJob, inputs_of
+from ..study.staleness import inputs_of
 from .forms import is_slide_layer
 from .layers import unwrapped
 

@@ -4,9 +4,10 @@ import pandas as pd
 
 from ..base.errors import Refusal
 from ..base.progress import report
+from .job import SlideJob
 from .model import Study
 from .records import Scores
-from .scoring import SlideJob, inputs_of, is_current
+from .staleness import inputs_of, is_current
 
 
 def check_focus(study: Study) -> Study:

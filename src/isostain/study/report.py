@@ -27,7 +27,8 @@ from .batches import batch_qc
 from .focus import slides_to_rescan
 from .model import Study
 from .records import File, Marker
-from .scoring import control_scores, is_current
+from .scoring import control_scores
+from .staleness import is_current
 
 PACKAGES = ("napari-isostain", "numpy", "scipy", "numba", "scikit-learn", "tifffile", "imagecodecs", "matplotlib")
 MOST_ROWS, MOST_ARRAYS = 1500, 12

@@ -11,7 +11,7 @@ from ..scoring.grading import GRADES
 from ..tma.cases import GROUPS, by_case
 from .model import Study
 from .records import Entry, Scores
-from .scoring import is_current
+from .staleness import is_current
 
 SHARED = ("region", "row", "column", "case", "tissue", "marker")
 PREFIXES = {"her2": "her2_", "texture": "texture_"}

@@ -13,8 +13,8 @@ from ...scoring.area import PixelRule, Thresholds, pixel_rule
 from ...slides.regions import Region
 from ...stains.fitting import sample_of
 from ...stains.tissue import Survey
+from ...study.job import SlideJob
 from ...study.records import Marker
-from ...study.scoring import SlideJob
 from ..area_layers import TOP, show_mask, show_region_scores
 from ..dragging import Dragger
 from ..forms import Form, choice_box

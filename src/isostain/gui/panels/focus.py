@@ -5,8 +5,9 @@ from typing import Any
 from ...base.errors import IsostainError
 from ...focus.blur import Focus, FocusSettings, measure_focus
 from ...study.focus import check_focus, slides_to_rescan
+from ...study.job import SlideJob
 from ...study.records import Marker, Scores
-from ...study.scoring import SlideJob, is_current
+from ...study.staleness import is_current
 from ...tma.naming import listed
 from ..focus_layers import hide_maps, show_focus, show_left_out
 from ..forms import Form
