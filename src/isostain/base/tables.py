@@ -79,6 +79,6 @@ def shown_value(value: Any) -> str:
         return value if isinstance(value, str) else ""
     if pd.api.types.is_bool(value):
         return "yes" if value else "no"
-    if value == int(value) and (pd.api.types.is_integer(value) or abs(value) >= 100):
+    if value == int(value) and (pd.api.types.is_integer(value) or value == 0 or abs(value) >= 100):
         return f"{int(value):,}"
     return "<0.001" if 0 < value < 5e-4 else f"{value:.{3 if abs(value) < 1 else 2 if abs(value) < 10 else 1}f}"

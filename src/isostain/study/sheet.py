@@ -79,10 +79,13 @@ def _entry(row: Row, folder: Path, batch: str, marker: str) -> Entry:
     for column in ("slide", "batch"):
         if not row[column]:
             raise IsostainError(f"{row.where} has no {column}. Fill it in, or remove the row.")
+    if any(each < " " for each in row["slide"]):
+        raise IsostainError(f"{row.where}: the slide's name holds a line break or control character. Retype it.")
     control, mpp = row.yes_no("control"), row.number("mpp")
     if mpp is not None and not 0.01 <= mpp <= 100:
         raise IsostainError(f"{row.where}: {row['mpp']} is no pixel size. Give µm per pixel, such as 0.25.")
     path = folder / Path(row["slide"].strip('"').replace("\\", "/")).expanduser()
+    path = path if path.exists() else Path(str(path).replace("\xa0", " "))  # pasted text has no-break spaces
     name = slide_name(path) if path.suffix.lower() in SUFFIXES else path.name
     return Entry(name=name, file=File.of(path), batch=batch, marker=marker, control=control, case=row["case"], mpp=mpp)
 
