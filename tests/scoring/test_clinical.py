@@ -129,6 +129,18 @@ def test_cores_cases_and_the_slide():
     assert scores.by_slide[["cells", "positive", "marker"]].iloc[0].tolist() == [220, 60, "ER"]
 
 
+def test_a_cases_tissue_types_are_not_pooled():
+    grade = np.zeros((10, 40), int)
+    grade[:, :10] = 3
+    cores = [
+        Region(name=str(at), geometry=shapely.box(at, 0, at + 100, 100), details={"case": "007", "tissue": tissue})
+        for at, tissue in ((0, "tumour"), (100, "normal"), (200, "tumour"))
+    ]
+    scores = iso.score_nuclei(grid_of(grade, cores))
+    for cases in (scores.by_case, iso.by_case(scores)):
+        assert dict(zip(cases.tissue, cases.percent_positive, strict=True)) == {"tumour": 50, "normal": 0}
+
+
 def test_scores_can_be_limited_to_classes():
     tumour = np.arange(30) < 10
     nuclei = grid_of(np.tile(tumour, (20, 1)), label=tumour, classes=("stroma", "tumour"))

@@ -116,6 +116,13 @@ def test_cases_pool_their_cores(li, pooled):
     assert second.note == "no core has a score"
 
 
+def test_blur_is_no_score():
+    table = pd.DataFrame({"case": ["1", "1", "2"], "li": [10, np.nan, np.nan], "tissue_mm2": 1.0, "blur": [1, 2, 3]})
+    cases = by_case(table)
+    assert (cases.cores_scored.tolist(), cases.tissue_mm2[0], cases.note[1]) == ([1, 0], 1, "no core has a score")
+    assert by_case(table[["case", "blur"]]).blur.tolist() == [1.5, 3]
+
+
 def test_cell_scores_are_weighted_and_grades_not_averaged():
     table = pd.DataFrame({"case": "1", "cells": [100, 300], "percent_positive": [0, 40], "allred": [0, 6]})
     (row,) = by_case(table).to_dict("records")

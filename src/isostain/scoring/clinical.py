@@ -75,17 +75,18 @@ class NucleusScores:
 
     @cached_property
     def by_case(self) -> pd.DataFrame:
-        """A row for each case that the regions' details name. It is empty where they name none."""
+        """A row for each case that the regions' details name, and each of its tissue types. It may be empty."""
         groups: dict[Any, list[int]] = {}
         for index, row in enumerate(self.nuclei.rows):
             if row.details.get("case") not in (None, ""):
-                groups.setdefault(row.details["case"], []).append(index)
-        return self._pooled("case", groups)
+                groups.setdefault((row.details["case"], row.details.get("tissue") or ""), []).append(index)
+        names = pd.DataFrame(list(groups), columns=["case", "tissue"])
+        return self._pooled(names if names.tissue.ne("").any() else names[["case"]], list(groups.values()))
 
     @cached_property
     def by_slide(self) -> pd.DataFrame:
         """One row for all the regions together."""
-        return self._pooled("slide", {self.nuclei.name: list(range(len(self.nuclei.rows)))})
+        return self._pooled(pd.DataFrame({"slide": [self.nuclei.name]}), [range(len(self.nuclei.rows))])
 
     def features(self) -> Iterator[dict[str, Any]]:
         """The regions with their scores, then the hot spots, as QuPath annotations."""
@@ -111,9 +112,9 @@ class NucleusScores:
             for members in self._members
         ]
 
-    def _pooled(self, what: str, groups: dict[Any, list[int]]) -> pd.DataFrame:
-        used = [sum(bool(len(self._members[index])) for index in group) for group in groups.values()]
-        return self._table(pd.DataFrame({what: list(groups), "regions": used}), list(groups.values()))
+    def _pooled(self, names: pd.DataFrame, groups: Sequence[Sequence[int]]) -> pd.DataFrame:
+        used = [sum(bool(len(self._members[index])) for index in group) for group in groups]
+        return self._table(names.assign(regions=used), groups)
 
     def _table(self, names: pd.DataFrame, groups: Sequence[Sequence[int]]) -> pd.DataFrame:
         counts = np.zeros((len(groups), len(GRADES)), int)

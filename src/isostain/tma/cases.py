@@ -11,6 +11,7 @@ from ..base.errors import IsostainError
 GROUPS = ("batch", "marker", "stage", "case", "tissue")
 OF_A_CORE = ("row", "column", "y", "x", "radius", "ci_low", "ci_high", "hot_spot_y", "hot_spot_x", "hot_spot_radius")
 COUNTS = ("cells", "nuclei", "positive", "negative", "weak", "moderate", "strong")
+FOCUS = ("blur", "blurred_percent")  # a core may have these and no score
 CLASSES = ("grade", "allred", "hot_spot")  # their mean is no score
 
 
@@ -48,7 +49,7 @@ def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, 
     values = table.drop(columns=[*by, *OF_A_CORE, "case"], errors="ignore").select_dtypes("number").astype(float)
     sums = [name for name in values if _adds_up(name) or name in (weights or {}).values()]
     rates = [name for name in values if name not in sums]
-    scored = values[rates or sums].notna().any(axis=1)
+    scored = values[[name for name in rates if name not in FOCUS] or rates or sums].notna().any(axis=1)
     values = values.where(scored)
     keys = [table[name] for name in by]
 
