@@ -9,7 +9,7 @@ from synthetic import tissue
 
 import isostain as iso
 from isostain.classify.texture import TextureModel
-from isostain.classify.wavelets import Neighbours, features_of, frame_features, frame_sums
+from isostain.classify.wavelets import Neighbours, features_of, frame_sums
 
 
 def examples(seeds=range(5)):
@@ -19,6 +19,10 @@ def examples(seeds=range(5)):
 @pytest.fixture(scope="module")
 def model():
     return iso.train_texture(*examples(), mask_nuclei=True, mpp=0.5)
+
+
+def frame_features(grey, mask=True):
+    return features_of(frame_sums(grey, np.full(grey.shape, mask, np.uint8), 1))[0]
 
 
 def test_features_see_only_their_mask_and_add_up():

@@ -57,7 +57,7 @@ def test_refusals_are_one_line(slides, arguments, cause):
 
 
 def test_qc_of_two_slides(slides, tmp_path, capsys):
-    assert command("qc", "b.tif", "--target", "a.tif", "--controls") == 0
+    assert command("qc", "b.tif", "--target", "a.tif", "--controls", "-o", ".") == 0
     sentence = iso.compare(iso.fit_profile("b.tif"), iso.fit_profile("a.tif"), True).sentence
     assert sentence in capsys.readouterr().out and sentence in (tmp_path / "report.html").read_text("utf-8")
 

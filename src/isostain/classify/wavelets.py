@@ -55,12 +55,6 @@ def features_of(sums: np.ndarray) -> np.ndarray:
     return np.column_stack([means[:, 0], np.log(energy), size / np.sqrt(energy)])
 
 
-def frame_features(grey: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-    """The 13 features of a grey image (0 to 255) within a mask. For many objects at once, use `frame_sums`."""
-    labels = np.ones(grey.shape, np.uint8) if mask is None else np.asarray(mask, bool).view(np.uint8)
-    return features_of(frame_sums(grey, labels, 1))[0]
-
-
 class Neighbours(Value):
     """A k-nearest-neighbour vote, in a space where the spread within the classes is the same in every direction.
 

@@ -1,13 +1,11 @@
 """``isostain cells``."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
 import typer
 
-from ..base.errors import IsostainError
 from ..base.tables import write_table
 from ..classify.graders import Grader
 from ..classify.nucleus_model import NucleusModel
@@ -15,35 +13,9 @@ from ..scoring.clinical import Scoring, score_nuclei
 from ..scoring.grading import Grading
 from ..scoring.nuclei import find_nuclei
 from ..scoring.nucleus_detectors import Detection
-from ..slides.regions import Regions
-from ..tma.dearray import find_cores
-from ..tma.grid import Grid
 from .common import with_settings
-from .scoring import EACH, Out, Preparation, Prepared, Run, Slides, stacked
-from .tma import on_cores
-
-Cores = Annotated[bool, typer.Option("--cores", help="The slides are tissue microarrays: score each core.")]
-SavedGrid = Annotated[Path | None, typer.Option(help="Saved cores of the slide, with their cases, from isostain tma.")]
-Outlines = Annotated[bool, typer.Option("--outlines", help="Put every cell in the GeoJSON, which makes it large.")]
-
-
-def regions_of(job: Prepared, cores: bool, grid: Path | None) -> Regions:
-    """The drawn regions, or the cores of an array within them."""
-    if not (cores or grid):
-        return job.regions
-    return on_cores(job, Grid.load(grid).on(job.scanned) if grid else find_cores(job.scanned))
-
-
-def check_one_slide(slides: list[Path], file: Path | None) -> None:
-    if file and slides[1:] and not file.is_dir():
-        raise IsostainError(f"{file.name} belongs to one slide. Score that slide by itself.")
-
-
-def sheets(found: Mapping[str, Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
-    """Each slide's tables, stacked by title. Those without rows are left out."""
-    titles = next(iter(found.values()))
-    tables = {title: stacked({name: each[title] for name, each in found.items()}) for title in titles}
-    return {title: table for title, table in tables.items() if len(table)}
+from .cores import Cores, SavedGrid, regions_of
+from .scoring import EACH, Out, Outlines, Preparation, Prepared, Run, Slides, check_one_slide, sheets
 
 
 @with_settings

@@ -1,8 +1,8 @@
-"""What the commands share: options made from declared settings, and the progress bar."""
+"""What the commands share: options made from declared settings, the progress bar, and matching to a target."""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +11,13 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from ..base.errors import IsostainError
 from ..base.progress import watch
 from ..base.values import Value
+from ..slides.readers import slide_name
+from ..stains.fitting import ProfileSettings, fit_profile, is_profile_file, load_profile
+from ..stains.matching import MatchSettings, match
+from ..stains.transform import Transform
 
 Mpp = Annotated[float | None, typer.Option(help="µm per pixel, overriding what the files state.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier outputs. Inputs are never replaced.")]
@@ -21,9 +26,6 @@ Coded = Annotated[
     typer.Option("--coded/--real-names", help="Code slides and cases in the report, with the key in NAME.key.csv."),
 ]
 RegionsFile = Annotated[Path | None, typer.Option("--regions", help="A GeoJSON file of regions, as QuPath exports.")]
-ProfileFile = Annotated[
-    Path | None, typer.Option("--profile", help="A saved profile. By default the one a slide carries, or its own.")
-]
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -73,3 +75,22 @@ def progress_bar() -> Iterator[None]:
         watch(advance),
     ):
         yield
+
+
+def by_name(slides: Sequence[Path]) -> dict[str, Path]:
+    """Each slide under the name that its outputs get."""
+    seen = set()
+    for name in map(slide_name, slides):
+        if name.casefold() in seen:
+            raise IsostainError(f"Two slides are named {name}, so one's output would replace the other's. Rename one.")
+        seen.add(name.casefold())
+    return {slide_name(path): path for path in slides}
+
+
+def transform_to(target: Path, batch: Any, profiling: ProfileSettings, matching: MatchSettings) -> Transform:
+    """Match a batch (its slides, its control or its saved profile) to a target, and print what that does."""
+    wanted = load_profile(target) if is_profile_file(target) else fit_profile(target, **dict(profiling))
+    own = load_profile(batch) if is_profile_file(batch) else fit_profile(batch, None, wanted.stains, profiling.method)
+    transform = match(own, wanted, **dict(matching))
+    print(transform.summary, *transform.notes, *own.notes)
+    return transform

@@ -8,16 +8,14 @@ import pandas as pd
 import typer
 
 from ..base.errors import IsostainError
-from ..base.tables import shown_value
 from ..focus.blur import Focus, FocusSettings, measure_focus, rescan_list
 from ..focus.pairs import compare_pairs
 from ..focus.rescans import compare_scans
 from ..plots.focus import draw_focus
 from ..plots.style import save_plot
-from ..tma.dearray import find_cores
 from .common import progress_bar, with_settings
-from .scoring import Areas, Out, Prepared, Run, stacked
-from .tma import on_cores
+from .cores import regions_of
+from .scoring import Areas, Out, Prepared, Run, as_text, stacked
 
 SHEETS = (".csv", ".tsv", ".xlsx")
 
@@ -52,10 +50,10 @@ def command(
         if sheet:
             study = compare_pairs(sources[0], **options)
             sheets = study.sheets
-            print(study.summary, _text(sheets["concordance"]), _text(study.tests), sep="\n\n")
+            print(study.summary, as_text(sheets["concordance"]), as_text(study.tests), sep="\n\n")
         else:
             sheets = {"scans": compare_scans(sources[0], sources[1], given.mpp, **options).table}
-            print(_text(sheets["scans"]))
+            print(as_text(sheets["scans"]))
     run.finish(sheets)
 
 
@@ -63,7 +61,7 @@ def _measure(run: Run, settings: FocusSettings, cores: bool, target: Path | None
     reference = target and measure_focus(target, mpp=run.given.mpp, quick=True).edge_width
 
     def measure(job: Prepared) -> tuple[pd.DataFrame, pd.DataFrame]:
-        regions = on_cores(job, find_cores(job.scanned)) if cores else job.regions
+        regions = regions_of(job, cores)
         focus: Focus = measure_focus(job.scanned, regions, reference=reference, **dict(settings))
         print(
             f"{job.name}: blur {focus.blur:.2f} {focus.unit}; {focus.blurred_percent:.0f} % of the tissue is blurred."
@@ -74,9 +72,5 @@ def _measure(run: Run, settings: FocusSettings, cores: bool, target: Path | None
 
     found = run.each(measure)
     rescan = pd.concat([each for _, each in found.values()]).sort_values("blurred_percent", ascending=False)
-    print(f"Slides to rescan:\n{_text(rescan)}" if len(rescan) else "No slide that was measured needs rescanning.")
+    print(f"Slides to rescan:\n{as_text(rescan)}" if len(rescan) else "No slide that was measured needs rescanning.")
     run.finish({"by region": stacked({name: each for name, (each, _) in found.items()}), "to rescan": rescan})
-
-
-def _text(table: pd.DataFrame) -> str:
-    return str(table.astype(object).map(shown_value).to_string(index=False))

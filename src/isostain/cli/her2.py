@@ -11,9 +11,9 @@ from ..scoring.her2 import score_her2
 from ..scoring.her2_model import Her2Model
 from ..scoring.her2_rules import Her2Settings
 from ..slides.geojson import scored_features
-from .cells import Cores, Outlines, SavedGrid, check_one_slide, regions_of, sheets
 from .common import with_settings
-from .scoring import Out, Preparation, Prepared, Run, Slides
+from .cores import Cores, SavedGrid, regions_of
+from .scoring import Out, Outlines, Preparation, Prepared, Run, Slides, check_one_slide, sheets
 
 
 @with_settings

@@ -7,11 +7,11 @@ import typer
 
 from ..base.errors import IsostainError
 from ..base.files import check_output
-from ..slides.readers import open_slide, slide_name
+from ..slides.readers import open_slide
 from ..slides.writers import SUFFIXES, ExportSettings, write_slide
-from ..stains.fitting import ProfileSettings, fit_profile, is_profile_file, load_profile
-from ..stains.matching import MatchSettings, match
-from .common import Mpp, Overwrite, progress_bar, with_settings
+from ..stains.fitting import ProfileSettings
+from ..stains.matching import MatchSettings
+from .common import Mpp, Overwrite, by_name, progress_bar, transform_to, with_settings
 
 
 @with_settings
@@ -38,17 +38,12 @@ def command(
         raise IsostainError("With several slides, name the batch's section of the reference block with --control.")
     opened = [open_slide(path, mpp) for path in slides]
     with progress_bar():
-        wanted = load_profile(target) if is_profile_file(target) else fit_profile(target, **dict(profiling))
-        if control and is_profile_file(control):
-            own = load_profile(control)
-        else:
-            own = fit_profile(control or opened, stains=wanted.stains, method=profiling.method)
-        transform = match(own, wanted, matching.controls or bool(control), matching.fit)
-        print(transform.summary, *transform.notes, *own.notes)
+        matching = matching.replace(controls=matching.controls or bool(control))
+        transform = transform_to(target, control or opened, profiling, matching)
         for slide, output in zip(opened, outputs, strict=True):
             write_slide(transform.apply(slide), output, overwrite=overwrite, **dict(export))
             print(f"Wrote {output}")
-    print(f"Stains for QuPath: {wanted.to_qupath()}")
+    print(f"Stains for QuPath: {transform.target.to_qupath()}")
 
 
 def _outputs(slides: list[Path], out: Path, kind: str) -> list[Path]:
@@ -56,8 +51,4 @@ def _outputs(slides: list[Path], out: Path, kind: str) -> list[Path]:
         if len(slides) > 1:
             raise IsostainError(f"{len(slides)} slides cannot go into {out.name}. Give a folder as the output.")
         return [out]
-    names = [slide_name(path) for path in slides]
-    for name in names:
-        if [each.casefold() for each in names].count(name.casefold()) > 1:
-            raise IsostainError(f"Two slides are named {name}, so one would replace the other. Rename one.")
-    return [out / f"{name}.{kind}" for name in names]
+    return [out / f"{name}.{kind}" for name in by_name(slides)]

@@ -25,12 +25,13 @@ def command(
     profiling: ProfileSettings,
     matching: MatchSettings,
     target: Annotated[str | None, typer.Option(help="The target batch; or, with slides, the target slide.")] = None,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The HTML file.")] = Path("report.html"),
+    out: Annotated[Path, typer.Option("--out", "-o", help="The HTML file, or a folder.")] = Path("report.html"),
     ranking: Annotated[bool, typer.Option("--ranking", help="Also try every vector method and fit.")] = False,
     coded: Coded = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Say whether batches differ and what corrects it, and write the report."""
+    out = out / "report.html" if out.is_dir() else out
     for output in (out, out.with_suffix(".key.csv"))[: 1 + coded]:
         check_output(output, overwrite, [each for each in sources if not each.is_dir()])
     study = _study(sources, target, matching.controls)

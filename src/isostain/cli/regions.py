@@ -8,18 +8,10 @@ import typer
 
 from ..base.errors import IsostainError
 from ..base.files import check_output
-from ..base.tables import shown_value
-from ..classify.model_file import Model
 from ..classify.region_map import as_region_model, find_regions
 from ..classify.region_model import RegionSettings, train_regions
 from .common import progress_bar, with_settings
-from .scoring import Out, Preparation, Prepared, Run, Slides, stacked
-
-
-def save_taught(model: Model, path: Path, overwrite: bool, inputs: list[Path]) -> None:
-    """Write a model, and print its accuracy."""
-    model.save(path, overwrite, inputs)
-    print(model.table.map(shown_value).to_string(index=False), *getattr(model, "notes", ()), f"Wrote {path}", sep="\n")  # type: ignore[attr-defined]
+from .scoring import Out, Preparation, Prepared, Run, Slides, save_taught, stacked
 
 
 @with_settings

@@ -20,19 +20,20 @@ from pydantic import Field
 
 from ..base.errors import IsostainError, Refusal
 from ..base.files import check_output
-from ..base.tables import write_table
+from ..base.tables import shown_value, write_table
 from ..base.values import Value
+from ..classify.model_file import Model
 from ..classify.region_map import as_region_model, find_regions
 from ..slides.geojson import write_geojson
-from ..slides.readers import open_slide, slide_name
+from ..slides.readers import open_slide
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Regions
 from ..slides.slide import Slide
-from ..stains.fitting import fit_profile, is_profile_file, load_profile, profile_for
-from ..stains.matching import match
+from ..stains.fitting import ProfileSettings, load_profile, profile_for
+from ..stains.matching import MatchSettings
 from ..stains.profile import Profile
 from ..stains.transform import Transform
-from .common import progress_bar
+from .common import by_name, progress_bar, transform_to
 
 Found = TypeVar("Found")
 Slides = Annotated[list[Path], typer.Argument(help="The slides of one batch.")]
@@ -40,6 +41,7 @@ Out = Annotated[
     Path | None,
     typer.Option("--out", "-o", help="The table (.csv or .xlsx), or a folder. Each slide's files go beside the table."),
 ]
+Outlines = Annotated[bool, typer.Option("--outlines", help="Put every cell in the GeoJSON, which makes it large.")]
 EACH = "For several slides, a folder with a SLIDE.geojson for each"
 
 
@@ -98,16 +100,8 @@ class Run:
         suffixes: Sequence[str] = (".geojson",),
         inputs: Sequence[Path | None] = (),
     ) -> None:
-        self.paths, self.given, self.kind = (
-            {slide_name(path): path for path in slides},
-            Preparation(**dict(given)),
-            kind,
-        )
+        self.paths, self.given, self.kind = by_name(slides), Preparation(**dict(given)), kind
         self.problems: dict[str, str] = {}
-        if len({name.casefold() for name in self.paths}) < len(slides):
-            raise IsostainError(
-                "Two slides have the same name, so one's results would replace the other's. Rename one."
-            )
         out = out or Path()
         self.table = out if out.suffix.lower() in (".csv", ".xlsx") else out / f"{kind}.csv"
         if out.suffix.lower() in (".xls", ".tsv", ".txt", ".json", ".geojson") or self.table.parent.is_file():
@@ -142,15 +136,8 @@ class Run:
             raise IsostainError("A control is matched to a target. Give --target too.")
         if not given.target:
             return Transform.load(given.transform) if given.transform else None
-        wanted = load_profile(given.target) if is_profile_file(given.target) else fit_profile(given.target)
-        if given.control and is_profile_file(given.control):
-            own = load_profile(given.control)
-        else:
-            sources = given.control or [open_slide(path, given.mpp) for path in self.paths.values()]
-            own = fit_profile(sources, stains=wanted.stains)
-        transform = match(own, wanted, bool(given.control))
-        print(transform.summary, *transform.notes, *own.notes)
-        return transform
+        batch = given.control or [open_slide(path, given.mpp) for path in self.paths.values()]
+        return transform_to(given.target, batch, ProfileSettings(), MatchSettings(controls=bool(given.control)))
 
     def each(self, work: Callable[[Prepared], Found]) -> dict[str, Found]:
         """What `work` finds for each slide, by name. A refused slide is reported, and the others go on."""
@@ -198,3 +185,25 @@ def stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The slides' tables as one, with the slide's name first."""
     named = (pd.concat([pd.Series(name, each.index, name="slide"), each], axis=1) for name, each in tables.items())
     return pd.concat(named, ignore_index=True)
+
+
+def check_one_slide(slides: list[Path], file: Path | None) -> None:
+    if file and slides[1:] and not file.is_dir():
+        raise IsostainError(f"{file.name} belongs to one slide. Score that slide by itself.")
+
+
+def sheets(found: Mapping[str, Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    """Each slide's tables, stacked by title. Those without rows are left out."""
+    titles = next(iter(found.values()))
+    tables = {title: stacked({name: each[title] for name, each in found.items()}) for title in titles}
+    return {title: table for title, table in tables.items() if len(table)}
+
+
+def as_text(table: pd.DataFrame) -> str:
+    return str(table.astype(object).map(shown_value).to_string(index=False))
+
+
+def save_taught(model: Model, path: Path, overwrite: bool, inputs: list[Path]) -> None:
+    """Write a model, and print its accuracy."""
+    model.save(path, overwrite, inputs)
+    print(as_text(model.table), *getattr(model, "notes", ()), f"Wrote {path}", sep="\n")  # type: ignore[attr-defined]

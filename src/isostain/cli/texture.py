@@ -10,8 +10,7 @@ from ..base.errors import IsostainError
 from ..base.files import check_output
 from ..classify.texture import TextureModel, TextureSettings, images_of, train_texture
 from .common import progress_bar, with_settings
-from .regions import save_taught
-from .scoring import Out, Preparation, Prepared, Run, stacked
+from .scoring import Out, Preparation, Prepared, Run, save_taught, stacked
 
 
 @with_settings

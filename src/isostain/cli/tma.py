@@ -10,7 +10,6 @@ from ..base.errors import IsostainError, Refusal
 from ..focus.blur import FocusSettings, measure_focus
 from ..scoring.area import Thresholds, score_area
 from ..slides.region_sources import combine_regions
-from ..slides.regions import Regions
 from ..tma.cases import by_case
 from ..tma.dearray import Search, find_cores
 from ..tma.grid import Grid
@@ -18,7 +17,8 @@ from ..tma.map_files import Holds, read_map
 from ..tma.maps import Placement, apply_map, fit_map
 from ..tma.naming import Naming
 from .common import with_settings
-from .scoring import Out, Preparation, Prepared, Run, Slides, stacked
+from .cores import on_cores
+from .scoring import Out, Preparation, Prepared, Run, Slides, check_one_slide, stacked
 
 GRID = ".grid.json"
 
@@ -46,8 +46,7 @@ def command(
 
     With --regions, only the parts of the cores that lie in them count.
     """
-    if grid and len(slides) > 1:
-        raise IsostainError(f"{grid.name} holds the cores of one slide. Score that slide by itself.")
+    check_one_slide(slides, grid)
     if placement != Placement() and not case_map:
         raise IsostainError("There is no map to place. Give it with --map.")
     run = Run(slides, given, out, "tma", (".geojson",) if grid else (".geojson", GRID), (grid, case_map))
@@ -83,11 +82,3 @@ def command(
 
     table = stacked(run.each(score))
     run.finish({"by region": table, **({"by case": by_case(table)} if table.case.astype(bool).any() else {})})
-
-
-def on_cores(job: Prepared, cores: Grid) -> Regions:
-    """The cores, within any drawn regions and tissue classes, and less the exclusions."""
-    drawn, left_out = (tuple(each for each in job.regions.items if each.excluded == out) for out in (False, True))
-    within = Regions(items=drawn) if drawn else None
-    limited = cores.regions.replace(within=job.regions.within)
-    return combine_regions(job.scanned, limited, exclude=Regions(items=left_out), within=within)
