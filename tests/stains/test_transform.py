@@ -100,6 +100,21 @@ def test_without_controls_dab_is_neither_invented_nor_lost():
                 assert found == pytest.approx(li(paint(amounts(700, share, seed=2)), target), rel=0.08, abs=0.01)
 
 
+def test_sampling_a_patchy_control_does_not_pass_for_a_batch_effect(monkeypatch):
+    monkeypatch.setattr("isostain.stains.sampling.CROPS", 40)
+    kinds = [paint(amounts(256, share, margin=0)) for share in (0.02, 0.2, 0.9)]
+    patches = np.repeat([0, 1, 2], [180, 50, 26])
+
+    def section(seed):
+        rows = np.random.default_rng(seed).permutation(patches).reshape(16, 16)
+        image = np.vstack([np.hstack([kinds[kind] for kind in row]) for row in rows])
+        return iso.fit_profile(np.pad(image, ((0, 256), (0, 0), (0, 0)), constant_values=236))
+
+    first, *others = map(section, range(4))
+    for other in others:
+        assert iso.match(other, first, controls=True).curves[1](np.array(0.7)) == pytest.approx(0.7, abs=0.03)
+
+
 def test_two_negative_controls_fit_no_dab():
     negative = amounts(700, 0)
     transform = iso.match(iso.fit_profile(other_batch(negative, (0.7, 1))), iso.fit_profile(paint(negative)), True)

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..stains.dyes import colour_of, darkness
+from ..stains.places import thinned
 from ..stains.profile import Profile
-from ..stains.sampling import thinned
 from .style import GREY, ORANGE, RED, SKY, capitalised
 
 DOTS = 4000

@@ -10,8 +10,8 @@ from .curves import QUANTILES, Fit
 from .dyes import degrees
 from .fitting import as_profile
 from .matching import DEFAULT, match, require_pixels
+from .places import thinned
 from .profile import Profile
-from .sampling import thinned
 from .transform import Transform
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ NOTHING = 0.015  # Van Eycke et al.'s limit of tissue; below it an amount is cam
 BLACK = 2.0  # above it a pixel is within two grey levels of black
 STAINED = 0.05
 NOISE_MARGIN = 2
-RUNS = 32
+RUNS = 128  # of pixels, which are kept in the order that their crops were picked in
 
 
 class Gap(NamedTuple):
@@ -111,7 +111,7 @@ class Comparison:
                 thinned(profile.amounts(pixels)[:, :2], 20_000) for pixels in (profile.pixels, profile.held_out)
             )
             runs = np.arange(len(other)) * RUNS // len(other)
-            halves = [(rng.permutation(RUNS) % 2 == 0)[runs] for _ in range(4)]
+            halves = [(rng.integers(0, 2, RUNS // 2)[runs // 2] + runs) % 2 == 0 for _ in range(4)]  # one of each pair
             apart = np.mean([gaps_between(other[half], other[~half]) for half in halves], axis=0)
             squares.append((np.square(gaps_between(one, other)) + (1 - profile.coverage) * apart**2) / 2)
         return [Gap(*each) for each in np.sqrt(np.mean(squares, axis=0)).tolist()]

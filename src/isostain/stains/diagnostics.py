@@ -15,8 +15,9 @@ from .curves import FITS
 from .dyes import darkness, degrees
 from .fitting import profile_of
 from .matching import match
+from .places import thinned
 from .profile import Profile
-from .sampling import Crop, Sample, thinned
+from .sampling import Crop, Sample
 from .transform import Transform
 from .vectors import Method
 

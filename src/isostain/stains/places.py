@@ -11,10 +11,12 @@ from ..slides.level import Window
 from ..slides.raster import bounds_of, rasterise
 from ..slides.regions import Region
 from ..slides.slide import Slide
+from .dyes import darkness
 from .overview import COSTLIEST_OVERVIEW, overview_cost, overview_of
 
 CROP = 256
 GLASS_CROPS = 12
+STRATA = 64
 CORE_CROP_UM = 226  # Van Eycke et al. take 500 px at 0.452 µm
 
 
@@ -25,6 +27,11 @@ class Place(NamedTuple):
     core: Region | None = None
     fitting: bool | None = None
     coverage: float = 1  # the share of such windows that were picked
+
+
+def thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` rows, evenly spread."""
+    return rows if len(rows) <= most else rows[((np.arange(most) + 0.5) * len(rows) / most).astype(int)]
 
 
 def core_places(slide: Slide, cores: Sequence[Region], count: int) -> list[Place]:
@@ -57,13 +64,21 @@ class Cells:
         return rasterise(reach, Window(0, 0, *(len(each) - 1 for each in self.edges)), (self.side, self.side))
 
     def of_tissue(self, count: int) -> list[Place]:
-        wanted = self.inside
-        if np.count_nonzero(wanted) > count and self.has_overview:
-            overview = overview_of(self.slide, bounds_of(self.area))
-            tissue = overview.share_in(overview.tissue, *self.edges)
-            dense = wanted & (tissue > 0.1)
-            wanted = dense if dense.any() else wanted & (tissue > 0)
-        return self._spread(wanted, count)
+        """Evenly spread over how brown and how dark the cells look, so that the sample has the slide's own mix.
+
+        Even places alone can miss the share of positive tissue by a tenth, which a fit would turn into stain.
+        """
+        if np.count_nonzero(self.inside) <= count or not self.has_overview:
+            return self._spread(self.inside, count)
+        overview = overview_of(self.slide, bounds_of(self.area))
+        tissue = overview.share_in(overview.tissue, *self.edges)
+        dense = self.inside & (tissue > 0.1)
+        cells = np.flatnonzero(dense if dense.any() else self.inside & (tissue > 0))
+        red, _, blue = np.moveaxis(darkness(overview.pixels, overview.white) * overview.tissue[..., None], 2, 0)
+        brown, dark = (overview.share_in(each, *self.edges).ravel()[cells] for each in (blue - 0.5 * red, red))
+        stratum = brown.argsort(kind="stable").argsort() * STRATA // max(1, len(cells))
+        ordered = cells[np.lexsort((np.where(stratum % 2, -dark, dark), stratum))]
+        return self._places(thinned(ordered, count), len(cells))
 
     def of_glass(self) -> list[Place]:
         if not self.has_overview:
@@ -76,11 +91,14 @@ class Cells:
     def _spread(self, wanted: np.ndarray, count: int) -> list[Place]:
         """One cell from each of `count` equal runs. A seeded pick avoids falling in step with a TMA's grid."""
         cells = np.flatnonzero(wanted)
-        share = min(1, count / max(1, len(cells)))
-        if len(cells) > count:
-            starts = np.arange(count + 1) * len(cells) // count
-            cells = cells[np.random.default_rng(0).integers(starts[:-1], starts[1:])]
-        (rows, columns), (ys, xs) = np.divmod(cells, wanted.shape[1]), self.edges
+        if len(cells) <= count:
+            return self._places(cells, len(cells))
+        starts = np.arange(count + 1) * len(cells) // count
+        return self._places(cells[np.random.default_rng(0).integers(starts[:-1], starts[1:])], len(cells))
+
+    def _places(self, cells: np.ndarray, among: int) -> list[Place]:
+        share = len(cells) / max(1, among)
+        (rows, columns), (ys, xs) = np.divmod(cells, self.inside.shape[1]), self.edges
         return [
             Place(Window(*each), coverage=share)
             for each in np.c_[ys[rows], xs[columns], ys[rows + 1], xs[columns + 1]].tolist()

@@ -18,7 +18,7 @@ from .dyes import Stains, darkness, norm
 from .glass import Glass, find_glass, flat_blocks
 from .ink import ink_blocks, ink_masks
 from .overview import FAINTEST, unscanned
-from .places import Cells, Place, core_places
+from .places import Cells, Place, core_places, thinned
 
 BLOCK = 4  # vectors come from the means of 4 × 4 pixels, which hold less noise and fewer JPEG artefacts
 CROPS = 256  # in all, shared among the slides
@@ -68,7 +68,7 @@ class Sample:
         return self._pixels(held_out=True)
 
     def _pixels(self, held_out: bool) -> np.ndarray:
-        """Evenly spread tissue pixels, (n, 3), in the order of their places."""
+        """Evenly spread tissue pixels, (n, 3), in the order of their crops."""
         places = [np.flatnonzero(crop.tissue & (crop.fitting != held_out)) for crop in self.crops]
         share = min(1, PIXELS / max(1, sum(map(len, places)) * BLOCK**2))
         rng, parts = np.random.default_rng(0), []
@@ -87,11 +87,6 @@ class Sample:
 
     def part(self, crops: Sequence[Crop]) -> "Sample":
         return Sample(crops, self.glass, self.stains, self.name)
-
-
-def thinned(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` rows, evenly spread."""
-    return rows if len(rows) <= most else rows[((np.arange(most) + 0.5) * len(rows) / most).astype(int)]
 
 
 def sample_tissue(slides: Sequence[Slide], regions: Sequence[Regions], stains: Stains, lenient: bool = False) -> Sample:

@@ -9,7 +9,7 @@ import numpy as np
 from .cloud import Cloud
 from .dyes import NAMES, TEXTBOOK, basis, colour_of, darkness, degrees, hue, norm, unit
 from .factorise import factorise, nndsvd
-from .sampling import thinned
+from .places import thinned
 
 Method = Literal["macenko", "li", "li-nmf", "snmf", "li-snmf", "vahadane", "textbook"]
 FURTHEST = 25  # degrees from the textbook's vector
