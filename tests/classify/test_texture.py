@@ -92,3 +92,11 @@ def test_saved_models(model, tmp_path):
     assert TextureModel.load(model.save(tmp_path / "smears.model")) == model
     old = TextureModel.load(Path(__file__).parents[1] / "formats/texture-model-1.zip")
     assert old.predict([smear(kind, 9) for kind in KINDS]) == KINDS
+
+
+def test_cores_keep_their_case_and_folders_every_kind_of_slide(model, tmp_path):
+    image = examples([0])[0][0]
+    cores = iso.Grid().add(*np.divide(image.shape[:2], 2), radius=len(image) / 2).set_case("A1", "007")
+    assert model.classify(image, cores, 0.5).table.case.tolist() == ["007"]
+    iso.write_slide(image, tmp_path / "a.tif", mpp=0.5).rename(tmp_path / "a.btf")
+    assert len(model.predict(tmp_path)) == 1

@@ -78,3 +78,10 @@ def test_scores_are_paired_by_name(tmp_path):
         score_agreement(ours, path)
     with pytest.raises(iso.IsostainError, match="scores 007 twice"):
         score_agreement(pd.concat([ours, ours]), path, on="case")
+
+
+def test_percentages_as_people_write_them(tmp_path):
+    (tmp_path / "theirs.csv").write_text("region;li\nA1;12,5\nA2;30 %\nA3;n/a\n")
+    ours = pd.DataFrame({"region": ["A1", "A2", "A3"], "li": [13.5, 31, 5]})
+    row = iso.score_agreement(ours, tmp_path / "theirs.csv", "li").table.iloc[0]
+    assert (row.compared, row.left_out, row.mean_difference) == (2, 1, 1)

@@ -16,6 +16,7 @@ from pydantic import Field, model_validator
 from ..base.errors import IsostainError
 from ..base.values import Value
 from ..slides.geojson import scored_features
+from ..slides.readers import SUFFIXES
 from ..slides.region_sources import as_regions
 from ..slides.regions import ALL, Region, Regions
 from ..slides.slide import Slide
@@ -29,7 +30,7 @@ from .wavelets import Neighbours
 KS = (1, 3, 5, 7)
 SHOWN = 3
 MOST_EXAMPLES = 5000
-IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".svs", ".ndpi", ".scn", ".mrxs", ".zarr")
+IMAGES = (*SUFFIXES, ".bmp")  # a BMP file is refused by name, not passed over
 
 
 class TextureSettings(Value):
@@ -46,8 +47,8 @@ class Textures:
     Attributes
     ----------
     table : DataFrame
-        image, region, label, agreement (the percent of the k neighbours with that label), the name, label and
-        distance of the three nearest examples, and a note.
+        image, region and its details, label, agreement (the percent of the k neighbours with that label), the name,
+        label and distance of the three nearest examples, and a note.
     nearest : (n, 3) array
         Those examples as indices into the model's `names` and `thumbnails`; -1 for a row with no label.
     thumbnails : (n, 64, 64, 3) array
@@ -127,7 +128,8 @@ class TextureModel(Model):
             samples += samples_of(survey, self.mpp, self.settings.mask_nuclei)
         rows, nearest = [], np.full((len(samples), min(SHOWN, len(self.names))), -1)
         for sample, shown in zip(samples, nearest, strict=True):
-            row: dict[str, Any] = {"image": sample.image, "region": sample.region.name, "label": ""}
+            row: dict[str, Any] = {"image": sample.image, "region": sample.region.name, **sample.region.details}
+            row["label"] = ""
             note = sample.problem
             if not note:
                 (order,), (distances,) = self.neighbours.nearest(sample.features, max(SHOWN, self.neighbours.k))

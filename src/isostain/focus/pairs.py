@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..base.errors import Cancelled, IsostainError
+from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike
 from ..base.progress import report
 from ..base.sheets import Row, read_table
@@ -102,14 +102,12 @@ def compare_pairs(sheet: PathLike, *, method: str = DEFAULT.method, quick: bool 
         report("Comparing pairs", len(rows), len(lines))
         row = {key: spellings.setdefault(line[key].casefold(), line[key]) for key in ("first_result", "second_result")}
         scans = {key: line[key] for key in ("first", "second")}
-        try:
+        with Refusal() as refusal:
             first, second = (_path(folder, each) for each in scans.values())
             found = compare_scans(first, second, line.number("mpp"), method=settings.method, quick=settings.quick)
             measured = found.table.iloc[0].to_dict()
-        except Cancelled:
-            raise
-        except IsostainError as error:
-            measured = {"note": str(error)}
+        if refusal.message:
+            measured = {"note": refusal.message}
         rows.append(measured | scans | row)
     report("Comparing pairs", len(rows), len(lines))
     table = pd.DataFrame(rows).reindex(columns=[*COLUMNS, "flipped", "blur_first", "blur_second", *MEASURES, "note"])

@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 
 from ..base.errors import IsostainError
-from ..base.sheets import read_table
+from ..base.sheets import number, read_table
 from ..slides.region_sources import as_regions
 from .grading import GRADES, POSITIVE, grade_named
 from .marks import NEAR, as_marks, as_table, paired, text_of
@@ -131,11 +131,13 @@ def score_agreement(ours: Any, theirs: Any, column: str = "category", on: str | 
     """
     keys = [on] if isinstance(on, str) else list(on)
     both = pd.concat([_scores(ours, keys, column, "Our"), _scores(theirs, keys, column, "The other")], axis=1)
+    if column in CONTINUOUS:
+        both = both.map(lambda cell: number(cell, f"The column {column}"), na_action="ignore")
     scored = both.dropna().to_numpy(object).T
     if not scored.size:
         raise IsostainError(f"No {' and '.join(keys)} has a {column} in both tables. Check that the names agree.")
     if column in CONTINUOUS:
-        result = Agreement(_correlation(scored, column), pd.DataFrame(), pd.DataFrame())
+        result = Agreement(_correlation(*scored.astype(float)), pd.DataFrame(), pd.DataFrame())
     else:
         result = agreement_of(*np.vectorize(_spelled, [object])(scored))
     return Agreement(result.table.assign(left_out=len(both) - scored.shape[1]), result.confusion, result.by_class)
@@ -164,11 +166,7 @@ def _spelled(call: str) -> str:
         return " ".join(call.lower().replace("-", " ").split()) or call
 
 
-def _correlation(scored: np.ndarray, column: str) -> pd.DataFrame:
-    try:
-        ours, theirs = np.char.rstrip(scored.astype(str), "% ").astype(float)
-    except ValueError:
-        raise IsostainError(f"Each {column} must be one number, with a decimal point. Correct the table.") from None
+def _correlation(ours: np.ndarray, theirs: np.ndarray) -> pd.DataFrame:
     summary = {
         "compared": len(ours),
         "pearson": np.corrcoef(ours, theirs)[0, 1] if np.ptp(ours) and np.ptp(theirs) else np.nan,
