@@ -58,8 +58,7 @@ def as_regions(regions: Any, slide: Slide) -> Regions:
         )
     items: list[Region] = []
     for geometry, names in found:
-        if len(items) == MOST_REGIONS:
-            raise IsostainError(f"{origin} has over {MOST_REGIONS:,} regions, which is the limit. Merge or split them.")
+        _check_count(len(items) + 1, origin)
         names = [name.strip() for name in names if isinstance(name, str) and name.strip()]
         excluded = EXCLUDE in map(str.lower, names)
         region = Region(name=names[0] if names else f"region {len(items) + 1}", geometry=geometry, excluded=excluded)
@@ -68,6 +67,11 @@ def as_regions(regions: Any, slide: Slide) -> Regions:
     if not items:
         raise IsostainError(f"{origin} holds no area. Draw a rectangle, ellipse or polygon, or use no regions.")
     return Regions(items=tuple(items))
+
+
+def _check_count(count: int, origin: str) -> None:
+    if count > MOST_REGIONS:
+        raise IsostainError(f"{origin} has over {MOST_REGIONS:,} regions, which is the limit. Merge or split them.")
 
 
 Found = Iterator[tuple[Any, list[Any]]]  # a geometry and its names, the most specific first
@@ -88,6 +92,7 @@ def _from_geojson(path: Path) -> Found:
     features = saved.get("features", [saved]) if isinstance(saved, dict) else saved
     if not isinstance(features, list) or not all(isinstance(each, dict) and "type" in each for each in features):
         raise IsostainError(f"{path.name} is not GeoJSON. Export the regions as GeoJSON again.")
+    _check_count(len(features), path.name)
     for feature in features:
         properties = feature.get("properties") or {}
         kind = properties.get("classification")
