@@ -103,7 +103,7 @@ class Comparison:
     def noise(self) -> list[Gap]:
         """The gap that two sections of one batch would show, for each stain.
 
-        Neighbouring pixels differ as consecutive sections do. A sparse sample adds the gap between places.
+        It is the gap between neighbouring pixels or crops. A sparse sample adds the gap between places.
         """
         rng, squares = np.random.default_rng(0), []
         for profile in (self.source, self.target):
