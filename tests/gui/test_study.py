@@ -146,8 +146,7 @@ def test_the_demo_and_the_sample(viewer, demo_folder, monkeypatch, tmp_path):
     panel.wait()
     shown = panels_of(demo)
     assert [each[0] for each in shown] == ["control A", "control B", "control B normalised"]
-    assert (
-        "control A scores" in shown[0] and "control B scores" in shown[2] and "fit intensities" in panel.advice.text()
-    )
+    assert "control A cores" in shown[0] and "control B cores" in shown[2] and "fit intensities" in panel.advice.text()
+    assert panel.tabs.height() > panel.views["quantiles"].height()
     assert demo.layers["control B scores"].features.li.notna().sum() == 22
     demo.close()

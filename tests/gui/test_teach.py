@@ -82,6 +82,7 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
     assert replay(panel)["model"].table.equals(tab.trainer.model.table)
     assert "tumour" in click(panel, "Preview regions")
     assert replay(panel)["result"].classes == ("tumour", "my 'stroma'")
+    panel.tabs.bar.setCurrentIndex(0)  # the button turns back to its own tab
     click(panel, "Whole slide")
     shares = panel.tables()["region"].percent
     assert shares.tolist() == pytest.approx([50, 50], abs=5)

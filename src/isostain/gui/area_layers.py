@@ -42,6 +42,7 @@ def show_region_scores(scores: AreaScores, viewer: Any, measure: str, visible: b
         region_labels(scores.slide, scores.rows),
         "scores",
         dict(enumerate(shades, 1)),
+        alone=False,
         features=features.assign(index=np.arange(1, len(table) + 1)),
         opacity=0.75,
         visible=visible,

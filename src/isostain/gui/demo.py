@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import napari
+from qtpy.QtWidgets import QApplication
 
 from ..study.model import Study
 from .layers import show
+from .overlays import FILL_KEY
 from .panels.qc import lay_out
 from .session import session_of
 
@@ -22,9 +24,11 @@ def demo_viewer(study_file: Path) -> Any:
     session.path, session.saved = study_file, session.study
     target, source = (session.layers_of(name) for name in study.names)
     for layer in viewer.layers:
-        layer.visible = not layer.name.endswith(" mask")
-        layer.opacity = 0.35 if layer.name.endswith(" scores") else layer.opacity
-    panel = [viewer.window.add_plugin_dock_widget(PLUGIN, name)[1] for name in ("Study", "Area scores", "Batch QC")][-1]
+        layer.visible = FILL_KEY not in layer.metadata  # the colours are what is to be compared
+    for name in ("Study", "Area scores", "Batch QC"):
+        panel = viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
+        QApplication.processEvents()  # each becomes a tab before the next, or they would stretch the window
+    panel.window().showMaximized()
     lay_out(panel, [*target, *source])
     panel.wait()
     panel.compare()

@@ -62,7 +62,7 @@ def show_left_out(focus: Focus, viewer: Any) -> Any:
     blurred = np.full(focus.widths.values.shape, np.nan, np.float32)
     for area in focus.exclusions.items:
         blurred[rasterise(area.geometry, focus.widths.window, focus.scale)] = 1
-    options = {"colormap": GREY, "contrast_limits": (0, 1), "opacity": 0.8}
+    options = {"colormap": GREY, "contrast_limits": (0, 1), "opacity": 0.8, "alone": False}
     return _put(viewer, focus.slide, "left out", blurred, focus, "left out as blurred", **options)
 
 

@@ -17,6 +17,7 @@ from .layers import placed, put_layer, pyramid_options
 
 OVER_KEY = "isostain over"  # the Slide that a layer lies over
 ROLE_KEY = "isostain role"  # "regions", "exclude" or "reference": what a Shapes layer holds for its slide
+FILL_KEY = "isostain fill"  # marks a mask or map that colours the tissue, of which a slide shows one at a time
 
 
 def layer_under(slide: Slide, among: Sequence[Any]) -> Any:
@@ -37,21 +38,53 @@ def as_placed(slide: Slide, viewer: Any) -> Slide:
     return slide if layer is None else slide.replace(placement=as_slide(layer).placement)
 
 
+def hide_fills(viewer: Any, slide: Slide, *kept: str) -> None:
+    """Hide the masks and maps over a slide, other than those of the kinds that are `kept`."""
+    under = layer_under(slide, viewer.layers)
+    for layer in viewer.layers:
+        if layer.visible and FILL_KEY in layer.metadata and layer.metadata[FILL_KEY] not in kept:
+            over = layer.metadata[OVER_KEY]
+            if over.token == slide.token or (under is not None and layer_under(over, [under]) is under):
+                layer.visible = False
+
+
+def _as_fill(viewer: Any, slide: Slide, name: str, alone: bool) -> dict[str, Any]:
+    """The metadata of a mask or map. Piled up, their colours would mean nothing."""
+    if alone:
+        hide_fills(viewer, slide, name)
+    return {OVER_KEY: slide, OVERLAY_KEY: True, FILL_KEY: name}
+
+
 def put_labels(
-    viewer: Any, slide: Slide, pyramid: Sequence[Level], name: str, colours: Mapping[int, Any], **options: Any
+    viewer: Any,
+    slide: Slide,
+    pyramid: Sequence[Level],
+    name: str,
+    colours: Mapping[int, Any],
+    alone: bool = True,
+    **options: Any,
 ) -> Any:
     """A lazy Labels layer over a slide, named after it, with a colour for each label."""
     data, placing = pyramid_options([LevelArray.over(level) for level in pyramid], as_placed(slide, viewer))
     colormap = DirectLabelColormap(color_dict=dict([(None, "transparent"), (0, "transparent"), *colours.items()]))
-    metadata = {OVER_KEY: slide, OVERLAY_KEY: True}
+    metadata = _as_fill(viewer, slide, name, alone)
     options = {"name": f"{slide.name} {name}", "colormap": colormap, "opacity": 0.55, "metadata": metadata} | options
     return put_layer(viewer, "labels", data, placing | options)
 
 
-def put_map(viewer: Any, slide: Slide, values: np.ndarray, origin: Any, scale: Any, name: str, **options: Any) -> Any:
+def put_map(
+    viewer: Any,
+    slide: Slide,
+    values: np.ndarray,
+    origin: Any,
+    scale: Any,
+    name: str,
+    alone: bool = True,
+    **options: Any,
+) -> Any:
     """A heat map over a slide. `origin` and `scale` place its cells, in level-0 pixels; NaN is transparent."""
     placing = placed(as_placed(slide, viewer), np.asarray(scale, float), origin)
-    metadata = {OVER_KEY: slide, OVERLAY_KEY: True}
+    metadata = _as_fill(viewer, slide, name, alone)
     options = {"name": f"{slide.name} {name}", "opacity": 0.6, "multiscale": False, "metadata": metadata} | options
     return put_layer(viewer, "image", values, placing | options)
 

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from magicgui import widgets
 from napari.utils.history import get_save_history, update_save_history
 from qtpy import QtWidgets as qt
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QEvent, Qt, QTimer
 
 from ..base.errors import Cancelled, IsostainError
 from ..base.files import check_output
@@ -17,10 +18,13 @@ from ..slides.regions import Regions
 from ..slides.slide import Slide
 from ..slides.sources import as_slide
 from .forms import LayerPicker, is_region_layer, is_slide_layer
+from .front import bring_to_front
 from .jobs import Job
 from .layers import guard_removals, offer_console, open_files, unwrapped
 
 LAYER_EVENTS = ("inserted", "removed", "reordered", "renamed")
+NESTING = 6  # layouts within layouts, in the deepest dock
+TAB_TITLES = {"Batch QC": "QC", "TMA cores": "TMA", "Area scores": "Area"}  # so that a row of tabs fits one dock
 
 
 class Section(qt.QWidget):
@@ -86,6 +90,7 @@ class Tabs(qt.QWidget):
     def page(self, title: str, tooltip: str, *controls: Any) -> Section:
         self.pages.append(section := Section())
         section.add(*controls)
+        section.turn_to = partial(self.bar.setCurrentIndex, len(self.pages) - 1)
         self.column.addWidget(section)
         self.bar.setTabToolTip(self.bar.addTab(title), tooltip)
         self._turn()
@@ -113,6 +118,7 @@ class Panel(qt.QWidget):
         super().__init__()
         self.viewer, self.body = unwrapped(napari_viewer), Section(4)
         self.job: Job | None = None
+        self.front: LayerPicker | None = None  # its slide is brought into sight for every action
         self.last_action: Callable[[], Any] | None = None
         self.script, self.pickers, self.buttons = "", list[LayerPicker](), list[Any]()
         self.body.add(text_label(purpose))
@@ -143,6 +149,8 @@ class Panel(qt.QWidget):
         """napari stacks docks, and two would not fit a laptop's screen; ours share one place as tabs."""
         dock, window = self.parentWidget(), self.window()
         if isinstance(dock, qt.QDockWidget) and isinstance(window, qt.QMainWindow):
+            name = dock.windowTitle().removesuffix(" (napari-isostain)")
+            dock.setWindowTitle(TAB_TITLES.get(name, name))
             for other in (panel.parentWidget() for panel in window.findChildren(Panel) if panel is not self):
                 if (
                     other.isVisible()
@@ -152,6 +160,10 @@ class Panel(qt.QWidget):
                     window.tabifyDockWidget(other, dock)
                     dock.show()
                     dock.raise_()
+                    for bar in window.findChildren(qt.QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+                        bar.setElideMode(Qt.TextElideMode.ElideNone)
+                        bar.setUsesScrollButtons(True)
+                        bar.setStyleSheet("QTabBar::tab {padding: 3px 3px; margin: 0}")
                     return
 
     def listen(self, signal: Any, method: Callable[..., Any]) -> None:
@@ -170,11 +182,23 @@ class Panel(qt.QWidget):
         return self.pickers[-1]
 
     def slide_picker(self, label: str = "Slide", tooltip: str = "The slide to work on.") -> LayerPicker:
-        """It starts on the selected layer, or else the top one."""
+        """It starts on the selected layer, or else the top one in sight."""
         picker = self.picker(label, tooltip)
-        if layers := picker.layers:
+        if layers := [each for each in picker.layers if each.visible] or picker.layers:
             picker.value = next((each for each in layers if each is self.viewer.layers.selection.active), layers[-1])
         return picker
+
+    def front_picker(self) -> LayerPicker:
+        """The dock's one slide. Choosing it brings it into sight, and makes it the slide of the other docks too."""
+        self.front = self.slide_picker()
+        self.front.widget.native.activated.connect(lambda _: self.guarded(self.work_on, self.front.value))
+        return self.front
+
+    def work_on(self, layer: Any) -> None:
+        bring_to_front(self.viewer, layer)
+        for panel in self.window().findChildren(Panel):
+            if panel.front and not panel.job and layer in panel.front.layers:
+                panel.front.value = layer
 
     def region_picker(self, label: str = "Regions", none: str = "all the tissue", tooltip: str = "") -> LayerPicker:
         tooltip = tooltip or "A Shapes or Labels layer. Shapes named exclude are left out."
@@ -189,6 +213,8 @@ class Panel(qt.QWidget):
 
     def _clicked(self, action: Callable[[], Any]) -> None:
         self.last_action = action
+        if self.front:
+            self.guarded(bring_to_front, self.viewer, self.front.value)
         self.guarded(action)
 
     def guarded(self, action: Callable[..., Any], *arguments: Any) -> None:
@@ -270,6 +296,8 @@ class Panel(qt.QWidget):
         return Path(answer) if answer else None
 
     def _set_busy(self, busy: bool) -> None:
+        if busy and any(button.native.hasFocus() for button in self.buttons):
+            self.setFocus()  # Qt would pass it to the next control, where napari's keys would change a value
         for button in self.buttons:
             button.enabled = not busy
         self.progress.setRange(0, 0)
@@ -297,3 +325,5 @@ class Panel(qt.QWidget):
         if script:
             self.did(*script)
         self.guarded(done, job.result)
+        for _ in range(NESTING):  # Qt resizes one level of layouts for each frame, and would draw the squeezed ones
+            qt.QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)

@@ -44,7 +44,7 @@ class ScoringPanel(Panel):
     def __init__(self, napari_viewer: Any, purpose: str) -> None:
         super().__init__(napari_viewer, purpose)
         self.session = session_of(self.viewer)
-        self.source = self.slide_picker()
+        self.source = self.front_picker()
         self.regions = self.region_picker("Regions", "the cores, if any")
         self.regions.fixed.append((WHOLE, WHOLE))
         self.regions.refresh()

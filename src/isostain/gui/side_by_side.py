@@ -116,6 +116,11 @@ class SideBySide:
         layers.selection = {layer for layer in selection if layer in layers}
         self.busy = False
 
+    def swap(self, one: Any, other: Any) -> None:
+        """Let two panels change places."""
+        self.anchors = [{one: other, other: one}.get(each, each) for each in self.anchors]
+        self.arrange()
+
     def _best_shape(self) -> tuple[int, int]:
         """The rows and columns in which the first slide is drawn largest."""
         count, size = len(self.anchors), np.ptp(self.anchors[0].extent.world[:, -2:], axis=0)
@@ -197,9 +202,13 @@ def flip(viewer: Any) -> None:
         scans = [each for each in viewer.layers if is_slide_layer(each) and not _depth(each)]
         if origin and (scan := layer_under(origin[0], scans)) is not None:
             together = not layout or layout.panel_of.get(layer) is layout.panel_of.get(scan) is not None
-            pairs += [(scan, layer)] * together
+            pairs += [(scan, layer)] * (together and (scan.visible or layer.visible))
+            if layout and scan in layout.anchors and layer in layout.anchors:
+                layout.swap(scan, layer)
+                viewer.status = "The scan and its normalised layer have changed places"
+                return
     if not pairs:
-        viewer.status = "There is nothing to flip: no panel holds both a scan and its normalised layer."
+        viewer.status = "There is nothing to flip: no scan with a normalised layer is in sight."
         return
     after = not any(layer.visible for _, layer in pairs)
     for scan, layer in pairs:

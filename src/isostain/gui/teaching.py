@@ -17,6 +17,7 @@ from ..study.records import File
 from .example_layers import POINTS, add_examples, choose_class, classes_in, example_layer, find_layer, taught_jobs
 from .forms import OVERLAY_KEY, is_region_layer
 from .marker_panel import MarkerPanel
+from .overlays import hide_fills
 from .panel import Section, text_label
 from .script import Code, call, code
 from .tables import TableView
@@ -107,12 +108,12 @@ class Marking:
 
     def start(self) -> None:
         panel = self.panel
-        panel.slide_of(panel.source)
+        hide_fills(panel.viewer, panel.slide_of(panel.source), "nuclei" if self.points else "tissue classes")
         layer = example_layer(panel.session, panel.source.value, self.lesson)
         choose_class(layer, self.chosen)
         panel.viewer.layers.selection.active, layer.visible = layer, True
         layer.mode = "add" if self.points else "add_polygon_lasso"
-        how = "Click the middle of each nucleus." if self.points else "Draw around each area."
+        how = "Click the middle of each nucleus." if self.points else "Drag the mouse around each area."
         panel.say(how, "Change the class here as you go. Hold Space to move the view.")
 
     def relabel(self) -> None:

@@ -35,7 +35,7 @@ def draw_quantiles(comparison: Comparison, figure: Figure) -> pd.DataFrame:
         )
     figure.legend(
         handles=axes.lines[1:],
-        loc="outside upper center",
+        loc="outside lower center",
         ncols=3,
         frameon=False,
         fontsize=7,

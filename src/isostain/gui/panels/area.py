@@ -21,7 +21,7 @@ from ..forms import Form, choice_box
 from ..layers import show
 from ..plot_view import PlotView
 from ..scoring_panel import ScoringPanel
-from ..script import code
+from ..script import Code, call, code
 
 
 class AreaPanel(ScoringPanel):
@@ -103,9 +103,9 @@ class AreaPanel(ScoringPanel):
 
     def _store(self) -> None:
         study = self.session.study
-        self.session.study = study.with_marker(
-            study.entry(name).marker if (name := self.name) else "", **self.settings()
-        )
+        marker = study.entry(name).marker if (name := self.name) else ""
+        self.session.study = study.with_marker(marker, **self.settings())
+        self.did(call("iso.edit_marker", marker, Code("viewer"), **self.settings()))
 
     def _follow(self) -> None:
         if self.previewed:

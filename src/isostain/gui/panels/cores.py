@@ -12,9 +12,9 @@ from ...study.records import Entry
 from ...tma.dearray import Search, find_cores
 from ...tma.grid import Grid
 from ...tma.naming import Naming
-from ..forms import Form, choice_box, is_slide_layer
+from ..forms import Form, choice_box
 from ..grid_layers import CoreLayer, core_layer, show_core, show_cores, state_of
-from ..overlays import OVER_KEY, layer_under, look_at
+from ..overlays import look_at
 from ..panel import Panel, text_label
 from ..script import Code, call, code
 from ..session import session_of
@@ -35,7 +35,7 @@ LINES = {
 class CoresPanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Finds and names the cores of a tissue microarray.")
-        self.session, self.source = session_of(self.viewer), self.slide_picker()
+        self.session, self.source = session_of(self.viewer), self.front_picker()
         self.naming, self.summary = Form(Naming), text_label()
         self.table = TableView("Click a row to go to its core. Shift or Ctrl selects several.", 6)
         self.listed: Grid | None = None
@@ -59,7 +59,6 @@ class CoresPanel(Panel):
         self._add_files()
         self.naming.on_change(lambda: self.guarded(self._rename))
         self.source.widget.changed.connect(lambda: self.guarded(self.source_changed))
-        self.source.widget.native.activated.connect(lambda _: self._uncover())
         self.table.picked.connect(lambda row: self.guarded(self.go_to, row))
         self.table.selectionModel().selectionChanged.connect(self._select_shapes)
         self.listen(self.session.changed, self.refresh)
@@ -176,25 +175,13 @@ class CoresPanel(Panel):
             now = entry.grid if entry and keep else None  # it may have been edited meanwhile
             self.put(now.refreshed(found) if now else found.replace(naming=naming), *lines, layer=layer)
             self.say("Check the circles; grey ones are missing cores. To correct them, unfold Edit.")
-            self._uncover()
             if not (now or self.session.layout):
                 look_at(self.viewer, layer, shapely.box(0, 0, *slide.shape[::-1]))
 
         self.run(lambda: find_cores(slide, diameter=diameter), done)
 
-    def _uncover(self) -> None:
-        """Other slides lie in the same place, and cores must not be corrected against another slide's tissue."""
-        if (entry := self.entry) and not self.session.layout:
-            own = self.session.layers_of(entry.name)
-            self.source.value.visible = True
-            for layer in self.viewer.layers:
-                over = layer.metadata.get(OVER_KEY)
-                if layer_under(over, own) is None if over else is_slide_layer(layer) and layer not in own:
-                    layer.visible = False
-
     def tool(self, mode: str) -> None:
         layer = self.tie().layer
-        self._uncover()
         self.viewer.layers.selection.active, layer.visible, layer.mode = layer, True, mode
 
     def selection(self) -> list[str]:

@@ -14,7 +14,7 @@ class DarknessPanel(Panel):
         super().__init__(
             napari_viewer, "Shows how much light the stain takes from each channel, measured from the glass."
         )
-        self.source = self.slide_picker()
+        self.source = self.front_picker()
         self.go = self.button("Add darkness layer", "Add the SDA, −log10(pixel ÷ glass), as a layer.", self.add_layer)
         self.body.add(self.source, self.go)
 

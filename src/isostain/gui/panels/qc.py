@@ -321,7 +321,7 @@ def lay_out(panel: Panel, layers: list[Any]) -> None:
 
     def done(moves: Any) -> None:
         side_by_side(layers, panel.viewer, moves)
-        panel.say("Click the button again to go back to one view.")
+        panel.say(f"Press {FLIP_KEY} to flip before and after. Click the button again for one view.")
 
     panel.run(lambda: line_up(slides), done, [call("iso.side_by_side", layers, Code("viewer"))])
 

@@ -19,7 +19,7 @@ from ...study.sheet import read_folders, read_sheet
 from ..forms import Form, choice_box, is_slide_layer
 from ..layers import FLIP_KEY, show
 from ..panel import Panel, text_label
-from ..script import Code, call, shown
+from ..script import Code, call, code, shown
 from ..session import session_of
 from ..side_by_side import side_by_side
 from ..study_layers import MOST_OPENED, assign_role, open_entry, refresh_open, store_drawings, with_open_layers
@@ -35,7 +35,7 @@ class StudyPanel(Panel):
             napari_viewer, "Groups slides into batches. One transform and one set of thresholds serve each."
         )
         self.session = session_of(self.viewer)
-        self.table = TableView("Select slides to edit them below. Double-click one to open it.", 7)
+        self.table = TableView("Select slides to edit them below. Double-click one to work on it.", 7)
         self.warning = text_label()
         self.batch = widgets.LineEdit(label="Batch", tooltip="The staining run or scanner of the selected slides.")
         self.marker = widgets.LineEdit(label="Marker", tooltip="Ki67, ER, PR, p53 and HER2 bring their own scores.")
@@ -93,7 +93,7 @@ class StudyPanel(Panel):
         self.tma.native.clicked.connect(lambda: self.guarded(self._store_settings))
         self.table.selectionModel().selectionChanged.connect(self._show_selected)
         self.table.doubleClicked.connect(
-            lambda: self.guarded(lambda: open_entry(self.session, self._selected()[0].name))
+            lambda: self.guarded(lambda: self.work_on(open_entry(self.session, self._selected()[0].name)))
         )
         self.listen(self.session.changed, self.refresh)
         self.refresh()
@@ -125,6 +125,7 @@ class StudyPanel(Panel):
         for field, box in (("batch", self.batch), ("marker", self.marker), ("case", self.case)):
             values = {getattr(each, field) for each in entries}
             box.value, box.enabled = values.pop() if len(values) == 1 else "", bool(entries)
+            box.native.setPlaceholderText("several" if len(values) > 1 else "" if entries else "select slides above")
         self.control.value, self.control.enabled = bool(entries) and all(e.control for e in entries), bool(entries)
         marker = study.marker(self._markers()[0])
         self.target.value = marker.target if marker.target in self.target.choices else ""
@@ -143,14 +144,15 @@ class StudyPanel(Panel):
             self.guarded(lambda: self.edit(**{field: box.value.strip()}))
 
     def edit(self, **fields: Any) -> None:
-        study, code = self.session.study, STUDY
+        study, line = self.session.study, STUDY
         for entry in self._selected():
-            study, code = study.edit(entry.name, **fields), call(f"{code}.edit", entry.name, **fields)
+            study, line = study.edit(entry.name, **fields), call(f"{line}.edit", entry.name, **fields)
         for marker, name in study.groups:  # the first batch is the target until another is chosen
             if (marker, study.marker(marker).target) not in study.groups:
-                study, code = study.with_target(name, marker), call(f"{code}.with_target", name, marker)
+                study, line = study.with_target(name, marker), call(f"{line}.with_target", name, marker)
         self.session.study = study
-        self.did(shown(Code(code)))
+        self.did(shown(Code(line)))
+        self.say(_next_step(study))
 
     def set_target(self) -> None:
         if self.target.value:
@@ -180,15 +182,22 @@ class StudyPanel(Panel):
         layers = [layer for layer in self.viewer.layers if is_slide_layer(layer)]
         if not layers:
             raise IsostainError("No slide is open. Drop some on the viewer, or load a sheet.")
+        paths = []
         for layer in layers:
             if not as_slide(layer).path:
                 raise IsostainError(
                     f"{layer.name} is not a file, so a study could not reopen it. Save it and open that."
                 )
-            self.session.entry(layer)
-        self.say("Select slides in the table, and type their batch.")
+            paths.append(self.session.entry(layer).file.path)
+        self.did(
+            f"study = {STUDY}",
+            f"paths = {code(list(dict.fromkeys(paths)))}",
+            "known = [each.file.path for each in study.slides]",
+            shown(Code("study.add(path for path in paths if path not in known)")),
+        )
+        self.say(_next_step(self.session.study))
 
-    def _replace(self, study: Study, code: str, path: Path | None = None) -> None:
+    def _replace(self, study: Study, line: str, path: Path | None = None) -> None:
         current = self.session.study
         if current != self.session.saved and (current.groups or current.scores):
             question = "The open study has changes that are not saved. Replace it?"
@@ -199,7 +208,7 @@ class StudyPanel(Panel):
                 study = study.with_target(name, marker)
         show(study, self.viewer)
         self.session.path, self.session.saved = path, self.session.study
-        self.did(shown(Code(code)))
+        self.did(shown(Code(line)))
         self.say(f"{len(study.slides)} slides in {len(study.groups)} batches.", "Check the target batch." * (not path))
 
     def load_sheet(self) -> None:
@@ -317,3 +326,11 @@ class StudyPanel(Panel):
                 lambda _: self.say(f"Wrote {path.name}."),
                 [call("iso.write_table", Code(f"{{{tables}}}"), path, overwrite=True)],
             )
+
+
+def _next_step(study: Study) -> str:
+    if not all(each.batch for each in study.slides):
+        return "Select slides in the table, and type their batch."
+    if bare := [name for (_, name), group in study.groups.items() if not any(each.is_control for each in group)]:
+        return f"No control is ticked in {', '.join(bare[:5])}. Without one, only colours are matched."
+    return "Next, open Batch QC and click Compare."

@@ -111,6 +111,7 @@ class RegionsTab:
     def classify(self) -> None:
         if self.trainer.model is not None or not self._network():
             self.trainer.use()
+        self.page.turn_to()  # the dock scores for the tab that shows
         self.panel.score()
 
     def scored(self, job: SlideJob, found: RegionMap) -> None:

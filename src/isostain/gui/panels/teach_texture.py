@@ -23,7 +23,7 @@ class TextureTab:
     kind, columns = "texture", ("label", "agreement")
 
     def __init__(self, panel: MarkerPanel, page: Section) -> None:
-        self.panel, self.form = panel, Form(TextureSettings, ["mask_nuclei"])
+        self.panel, self.page, self.form = panel, page, Form(TextureSettings, ["mask_nuclei"])
         self.found: tuple[Textures, list[str]] | None = None  # a folder's answers, and their Python
         field = TextureSettings.model_fields["k"]
         self.k = widgets.SpinBox(label=field.title, tooltip=field.description, max=99)
@@ -61,6 +61,7 @@ class TextureTab:
 
     def classify(self) -> None:
         self.trainer.use()
+        self.page.turn_to()
         self.panel.score()
 
     def scored(self, job: SlideJob, found: Textures) -> None:

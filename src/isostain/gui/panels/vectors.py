@@ -24,7 +24,7 @@ from ..script import Code, call, changed, shown
 class VectorsPanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Measures the colours of the glass and of each stain.")
-        self.source, self.regions, self.settings = self.slide_picker(), self.region_picker(), Form(ProfileSettings)
+        self.source, self.regions, self.settings = self.front_picker(), self.region_picker(), Form(ProfileSettings)
         self.fitted: tuple[Profile, Any, str] | None = None  # the profile, its layer, and the Python that fits it
         self.swatches = [
             QLabel(alignment=Qt.AlignmentFlag.AlignCenter, visible=False, wordWrap=True, minimumWidth=1)
