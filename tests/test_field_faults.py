@@ -22,7 +22,6 @@ import isostain as iso
 from isostain.slides.regions import Region, Regions
 
 IMAGE = tissue(700)
-INK = pytest.mark.xfail(strict=True, raises=AssertionError, reason="ink counts as tissue unless the user excludes it")
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +60,8 @@ def inked(colour):
     "image",
     [
         pytest.param(np.pad(np.dstack([IMAGE, IMAGE[..., 0] | 255]), ((0, 0), (700, 0), (0, 0))), id="transparent"),
-        pytest.param(inked([0.7, 0.2, 0.5]), id="green pen", marks=INK),
-        pytest.param(inked([0.5, 0.5, 0.5]), id="black pen", marks=INK),
+        pytest.param(inked([0.7, 0.2, 0.5]), id="green pen"),
+        pytest.param(inked([0.5, 0.5, 0.5]), id="black pen"),
     ],
 )
 def test_what_lies_beside_the_tissue_is_not_scored(image, profile):

@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -87,3 +88,26 @@ def test_a_core_without_enough_tissue_has_no_score_and_says_why(tmp_path):
 def test_he_is_not_scored():
     with pytest.raises(iso.IsostainError, match="H&E profile"):
         iso.score_area(stripes(), profile=PROFILE.replace(stains="H&E"))
+
+
+def test_near_black_dab_and_dense_nuclei_are_not_taken_for_ink():
+    amounts = np.zeros((700, 700, 2), np.float32)
+    amounts[50:300, 50:650, 1] = 4
+    amounts[400:650, 50:650, 0] = np.random.default_rng(0).uniform(0.55, 1.2, (25, 60)).repeat(10, 0).repeat(10, 1)
+    row = iso.score_area(paint(cv2.GaussianBlur(amounts, (0, 0), 2)), profile=PROFILE).table.iloc[0]
+    assert row.tissue_px > 2 * 250 * 600
+
+
+def test_ignored_areas_and_unscored_cores_come_back_from_geojson(tmp_path):
+    regions = Regions(items=[core("A1", 0, 0, 300, 208), core("A2", 300, 0, 600, 208, problem="excluded core")])
+    saved = json.loads(
+        iso.write_geojson(iso.score_area(stripes(), regions, PROFILE), tmp_path / "a.geojson").read_text()
+    )
+    ignored = {
+        "geometry": shapely.box(0, 0, 300, 104).__geo_interface__,
+        "properties": {"classification": {"name": "Ignore*"}},
+    }
+    (tmp_path / "b.geojson").write_text(json.dumps([*saved["features"], {"type": "Feature", **ignored}]))
+    assert iso.score_area(stripes(), tmp_path / "b.geojson", PROFILE).table.li.tolist() == pytest.approx(
+        [0, np.nan], nan_ok=True
+    )

@@ -101,7 +101,9 @@ def test_a_rewritten_file_gets_new_dask_keys(tmp_path):
     assert len(names) == 2
 
 
-@pytest.mark.parametrize(("dpi", "mpp"), [(None, None), (72, None), (96, None), (300, None), (600, None), (50800, 0.5)])
+@pytest.mark.parametrize(
+    ("dpi", "mpp"), [(None, None), (72, None), (96, None), (300, None), (400, None), (1000, None), (50800, 0.5)]
+)
 def test_only_a_microscope_resolution_is_a_pixel_size(tmp_path, dpi, mpp):
     for name in ("a.png", "a.JPG", "a.tif"):
         Image.fromarray(IMAGE[:64, :64]).save(tmp_path / name, **{"dpi": (dpi, dpi)} if dpi else {})

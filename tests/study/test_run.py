@@ -129,3 +129,18 @@ def test_a_cluster_gives_the_same_files_though_a_worker_dies(folder, clean):
             assert not run(folder, scheduler=cluster.scheduler_address).problems
         assert killed and len(client.get_task_stream()) > 10
     assert outputs(folder / "out") == clean
+
+
+def test_a_second_run_loses_neither_edits_nor_the_last_copy_of_a_slide(folder, clean):
+    out, control = folder / "clean", (folder / "b control.tif").read_bytes()
+    iso.Study.load(out / "study.json").edit("Smith-1", case="mine").save(out / "study.json", overwrite=True)
+    (folder / "b control.tif").write_bytes(control[:9000])
+    assert set(run(folder, "clean").problems) == {"b control", "Müller-2"}
+    (kept,) = out.glob("study-edited-*.json")
+    assert iso.Study.load(kept).entry("Smith-1").case == "mine"
+    assert sorted(path.name for path in (out / "stale").iterdir()) == ["Müller-2.ome.tif", "b control.ome.tif"]
+    assert len(list((out / "slides").iterdir())) == 2
+    (folder / "b control.tif").write_bytes(control)
+    kept.unlink()
+    run(folder, "clean")
+    assert outputs(out) == clean

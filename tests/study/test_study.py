@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import shapely
-from synthetic import amounts, other_batch, paint, tissue, write_pyramid
+from synthetic import EOSIN, HAEMATOXYLIN, amounts, other_batch, paint, tissue, write_pyramid
 
 import isostain as iso
 from isostain.slides.regions import Region, Regions
@@ -146,3 +146,39 @@ def test_the_report_is_one_page_with_coded_names(study, folder, tmp_path):
     assert "S004,slide,Müller-2" in (tmp_path / "report.key.csv").read_text("utf-8")
     plain = iso.write_report(study, tmp_path / "plain.html", coded=False).read_text("utf-8")
     assert "&lt;b&gt;case" in plain and "<b>" not in plain and not (tmp_path / "plain.key.csv").exists()
+
+
+def boxes(*named):
+    return Regions(items=[Region(name=name, geometry=shapely.box(*box)) for name, box in named])
+
+
+def test_drawings_on_a_replaced_file_are_not_used_until_they_are_confirmed(study, folder):
+    study = study.edit("Smith-1", regions=boxes(("tumour", (0, 0, 300, 300)))).scored()
+    write_pyramid(folder / "Smith-1.tif", tissue(600, 0.5))
+    study = study.scored()
+    row = study.score_table().iloc[1]
+    assert np.isnan(row.li) and "was replaced after" in row.note
+    for confirmed in (study.locate("Smith-1", folder / "Smith-1.tif"), study.edit("Smith-1", regions=None)):
+        assert confirmed.scored().score_table().li[1] > 5
+
+
+def test_a_slide_with_other_stains_than_its_batch_gets_no_score(study, folder):
+    slides = {"he": paint(amounts(600), (HAEMATOXYLIN, EOSIN)), "bare": paint(amounts(600) * (0, 1))}
+    for name, image in slides.items():
+        study = study.add(write_pyramid(folder / f"{name}.tif", image), "lot A")
+    table = study.with_marker(cells=iso.Scoring(), thresholds=iso.Thresholds(mode="nuclear")).scored().score_table()[4:]
+    assert table.li.isna().all() and table.percent_positive.isna().all()
+    assert "looks like H&E" in table.note[4] and "counterstain" in table.note[5]
+
+
+def test_overlapping_regions_count_once_in_the_slides_row_and_their_names_are_coded(study, tmp_path):
+    nested = study.edit(
+        "Smith-1", regions=boxes(("Jane Doe", (0, 0, 600, 600)), ("smith-1 stroma", (0, 0, 300, 300)))
+    ).scored()
+    assert nested.score_table("slide").tissue_mm2[1] == study.score_table("slide").tissue_mm2[1]
+    page = re.sub(r'"data:image/png[^"]*"', "", iso.write_report(nested, tmp_path / "a.html").read_text("utf-8"))
+    assert "R002" in page and not re.search("jane|smith", page, re.IGNORECASE)
+
+
+def test_an_analysis_that_is_switched_off_leaves_the_table(study):
+    assert set(study.with_marker(cells=iso.Scoring()).scored().with_marker(cells=None).score_table().note) == {""}

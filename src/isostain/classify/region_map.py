@@ -64,10 +64,7 @@ class RegionMap:
     @cached_property
     def regions(self) -> Regions:
         whole = shapely.box(0, 0, *self.slide.shape[::-1])
-        outlines = (
-            shapely.transform(outline_of(self.map == label), lambda xy: xy * self.scale[::-1] + self.origin[::-1])
-            for label in range(1, len(self.classes) + 1)
-        )
+        outlines = (outline_of(self.map == label, self.origin, self.scale) for label in range(1, len(self.classes) + 1))
         pairs = zip(self.classes, outlines, strict=True)
         return Regions(items=tuple(Region(name=name, geometry=area & whole) for name, area in pairs))
 

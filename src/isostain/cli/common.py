@@ -69,6 +69,9 @@ def progress_bar() -> Iterator[None]:
         progress.update(bars[task], completed=done)
         if done >= total:
             progress.remove_task(bars.pop(task))
+        elif task == "All slides" and done and not console.is_terminal:  # a log gets a line a slide
+            spent = next(each.elapsed for each in progress.tasks if each.id == bars[task]) or 0
+            console.print(f"{done / total:.0%} done, about {spent * (total - done) / done / 60:.0f} min left")
 
     with (
         Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,

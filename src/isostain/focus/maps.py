@@ -54,7 +54,7 @@ class CellMap:
 
     def outline(self, mask: np.ndarray) -> shapely.Geometry:
         """The area of some cells, in level-0 pixels."""
-        return shapely.transform(outline_of(mask), lambda xy: xy * self.scale[::-1] + self.origin[::-1])
+        return outline_of(mask, self.origin, self.scale)
 
     def smoothed(self, side: int) -> "CellMap":
         """Each value as the median of those in the square around it."""

@@ -139,7 +139,7 @@ class Session:
             return
         for entry in after.slides:
             if entry.name in study.names and study.entry(entry.name) is before.entry(entry.name):
-                study = study.edit(entry.name, grid=entry.grid, file=entry.file)
+                study = study.edit(entry.name, grid=entry.grid, file=entry.file, drawn_on=entry.drawn_on)
         for batch in (each for each in after.batches if (each.marker, each.name) in study.groups):
             study = study.with_batch(batch.replace(correction=study.batch(batch.name, batch.marker).correction))
         self.study = study.with_scores(each for each in after.scores if each.slide in study.names)

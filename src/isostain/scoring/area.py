@@ -133,6 +133,10 @@ def score_area(
     slide = as_slide(source, mpp)
     survey = Survey(slide, as_regions(regions, slide))
     rule = pixel_rule(survey, profile, thresholds)
+    if rule.thresholds.mode == "nuclear" and "haematoxylin" in rule.profile.absent:
+        raise IsostainError(
+            f"{slide.name} has no counterstain, so negative nuclei cannot be seen. Score a share of tissue."
+        )
     level = slide.pyramid[0]
     tiles, counts = survey.tiles(level, level.aligned(512)), np.zeros((len(survey.rows), 4), np.int64)
     for found in run_tiles(partial(_count, level, rule), tiles, len(tiles), f"Scoring {slide.name}"):

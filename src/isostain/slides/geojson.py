@@ -58,4 +58,9 @@ def scored_features(rows: Iterable[Any], table: Any) -> Iterable[dict[str, Any]]
     """Each region as an annotation that carries its row of a table."""
     for region, values in zip(rows, table.drop(columns="region").to_dict("records"), strict=True):
         if not region.geometry.is_empty:
-            yield feature(region.geometry, region.name, values=values)
+            yield feature(region.geometry, region.name, classification=problem_class(region), values=values)
+
+
+def problem_class(region: Any) -> tuple[str, tuple[int, int, int]] | None:
+    """A missing or excluded core is classed so, and stays unscored when it is read back."""
+    return (region.problem, (160, 160, 160)) if region.problem else None

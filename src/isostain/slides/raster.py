@@ -1,5 +1,7 @@
 """Between outlines and pixels."""
 
+from typing import Any
+
 import numpy as np
 import shapely
 
@@ -32,10 +34,11 @@ def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[floa
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
 
 
-def outline_of(mask: np.ndarray) -> shapely.Geometry:
-    """The area that a mask covers, along its pixels' edges."""
+def outline_of(mask: np.ndarray, origin: Any = (0, 0), scale: Any = (1, 1)) -> shapely.Geometry:
+    """The area that a mask covers, along its pixels' edges. `origin` and `scale` place it, both as (y, x)."""
     rows, columns = np.nonzero(np.diff(mask.astype(np.int8), axis=1, prepend=0, append=0))
-    return shapely.union_all(shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)).simplify(0)
+    area = shapely.union_all(shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)).simplify(0)
+    return shapely.transform(area, lambda xy: xy * np.flip(scale) + np.flip(origin))
 
 
 def box_of(window: Window, downsample: tuple[float, float] = (1, 1)) -> shapely.Polygon:

@@ -60,8 +60,14 @@ def as_regions(regions: Any, slide: Slide) -> Regions:
     for geometry, names in found:
         _check_count(len(items) + 1, origin)
         names = [name.strip() for name in names if isinstance(name, str) and name.strip()]
-        excluded = EXCLUDE in map(str.lower, names)
-        region = Region(name=names[0] if names else f"region {len(items) + 1}", geometry=geometry, excluded=excluded)
+        excluded = bool({EXCLUDE, "ignore*"} & set(map(str.lower, names)))  # Ignore* is QuPath's class for that
+        problem = next((name for name in names[1:] if name in ("missing core", "excluded core")), "")
+        region = Region(
+            name=names[0] if names else f"region {len(items) + 1}",
+            geometry=geometry,
+            excluded=excluded,
+            problem=problem,
+        )
         if region.geometry.area:
             items.append(region)
     if not items:
@@ -94,7 +100,7 @@ def _from_geojson(path: Path) -> Found:
         raise IsostainError(f"{path.name} is not GeoJSON. Export the regions as GeoJSON again.")
     _check_count(len(features), path.name)
     for feature in features:
-        properties = feature.get("properties") or {}
+        properties = feature["properties"] if isinstance(feature.get("properties"), dict) else {}
         kind = properties.get("classification")
         geometry = feature.get("geometry", feature)
         if geometry:

@@ -10,6 +10,7 @@ from ..base.errors import IsostainError
 from ..base.files import PathLike, read_text
 from ..base.values import Value
 from ..slides.region_sources import as_regions
+from ..slides.regions import Regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from .cloud import cloud_of
@@ -18,6 +19,7 @@ from .profile import NO_PIXELS, Profile
 from .sampling import Sample, sample_tissue
 from .vectors import Method, estimate_vectors
 
+CHECKED_CROPS = 64
 PROFILE_SUFFIXES = (".json", ".txt")
 
 
@@ -85,6 +87,13 @@ def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Prof
         pixels=sample.fitting_pixels if with_pixels else NO_PIXELS,
         held_out=sample.held_out_pixels if with_pixels else NO_PIXELS,
     )
+
+
+def with_own_counterstain(profile: Profile, slide: Slide) -> Profile:
+    """A batch's profile for one of its slides. Other stains are refused, and a lack of haematoxylin is recorded."""
+    sample = sample_tissue([slide], [Regions()], profile.stains, most=CHECKED_CROPS)
+    lacks = not cloud_of(sample.darkness, sample.glass.white, profile.stains, slide.name).present[0]
+    return profile.replace(absent=tuple(dict.fromkeys((*profile.absent, "haematoxylin")))) if lacks else profile
 
 
 def load_profile(path: PathLike) -> Profile:

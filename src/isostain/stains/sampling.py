@@ -89,10 +89,12 @@ class Sample:
         return Sample(crops, self.glass, self.stains, self.name)
 
 
-def sample_tissue(slides: Sequence[Slide], regions: Sequence[Regions], stains: Stains, lenient: bool = False) -> Sample:
+def sample_tissue(
+    slides: Sequence[Slide], regions: Sequence[Regions], stains: Stains, lenient: bool = False, most: int | None = None
+) -> Sample:
     """Sample the slides of one batch, the same way every time. If `lenient`, damaged or dark ones are passed over."""
     name = slides[0].name if len(slides) == 1 else f"the batch of {slides[0].name}"
-    count, found = max(FEWEST_CROPS, CROPS // len(slides)), []
+    count, found = max(FEWEST_CROPS, (most or CROPS) // len(slides)), []
     for slide, each in zip(slides, regions, strict=True):
         with Refusal() as refusal:
             read = _read_slide(slide, each, count)
@@ -154,7 +156,7 @@ def _bare_blocks(reads: Sequence[_Read], name: str) -> int:
         white = _glass(reads, name).white
     except IsostainError:
         return 0
-    return sum(np.count_nonzero(cv2.inRange(each.blocks, white - 4, white + 4) & each.flat) for each in reads)
+    return int(sum(np.count_nonzero(cv2.inRange(each.blocks, white - 4, white + 4) & each.flat) for each in reads))
 
 
 def _read(level: Level, area: shapely.Geometry, place: Place) -> _Read:

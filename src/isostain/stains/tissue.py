@@ -16,6 +16,7 @@ from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
 from .glass import NEIGHBOURS, Glass
 from .overview import COSTLIEST_OVERVIEW, FAINTEST, Overview, overview_cost, overview_of
+from .pen import pen_strokes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +45,7 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A slide's regions, less what was not scanned, with a map of where tissue may be."""
+    """A slide's regions, less unscanned areas and pen strokes, with a map of where tissue may be."""
 
     slide: Slide
     regions: Regions
@@ -65,12 +66,13 @@ class Survey:
     @cached_property
     def rows(self) -> list[Region]:
         """One region for each row of the result's table."""
-        regions = self.regions
+        unusable = []
         if self.overview and self.overview.unscanned.any():
-            scale = self.overview.downsample[::-1]
-            black = shapely.transform(outline_of(self.overview.unscanned), lambda xy: xy * scale)
-            regions = regions.replace(items=(*regions.items, Region(name="unscanned", geometry=black, excluded=True)))
-        return regions.rows(self.slide)
+            unusable.append(outline_of(self.overview.unscanned, scale=self.overview.downsample))
+        if self.overview and self.glass:
+            unusable.append(pen_strokes(self.slide, self.overview))
+        left_out = (Region(name="unusable", geometry=each, excluded=True) for each in unusable if not each.is_empty)
+        return self.regions.replace(items=(*self.regions.items, *left_out)).rows(self.slide)
 
     def tiles(self, level: Level, side: int) -> list[Tile]:
         """The squares of a level that hold tissue and meet a region, row by row."""

@@ -75,6 +75,8 @@ def sample_batch(study: Study, batch: Batch) -> Sample:
 
 def _reference_of(study: Study, entry: Entry, slide: Slide) -> Regions:
     marker = study.marker(entry.marker)
+    if entry.is_control or entry.exclusions:
+        entry.check_drawings()
     regions = combine_regions(
         slide, entry.reference or (entry.grid if entry.control else None), exclude=entry.exclusions
     )

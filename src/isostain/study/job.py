@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from ..base.errors import IsostainError, Refusal
 from ..classify.graders import Grader
@@ -20,9 +21,9 @@ from ..scoring.her2 import score_her2
 from ..scoring.nuclei import find_nuclei
 from ..scoring.nucleus_set import Nuclei
 from ..slides.region_sources import combine_regions
-from ..slides.regions import Regions
+from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
-from ..stains.fitting import profile_for
+from ..stains.fitting import profile_for, with_own_counterstain
 from ..stains.profile import Profile
 from ..stains.tissue import Survey
 from .model import Study
@@ -63,6 +64,8 @@ class SlideJob:
         key = self.slide.token, self.slide.mpp, self.marker.stains
         if (profile := _profiles.get(key)) is None:
             profile = profile_for(self.slide, stains=self.marker.stains)
+            if "profile" in self.slide.notes:
+                profile = with_own_counterstain(profile, self.scanned)
             _profiles.clear()
             _profiles[key] = profile
         return profile
@@ -70,6 +73,7 @@ class SlideJob:
     @cached_property
     def drawn(self) -> Regions:
         """The cores, or else the drawn regions, less exclusions and any piece of the reference block."""
+        self.entry.check_drawings()
         entry, grid = self.entry, self.entry.grid if self.entry.use_grid else None
         regions = combine_regions(self.scanned, grid or entry.regions, exclude=grid and entry.exclusions)
         return regions if entry.control else combine_regions(self.scanned, regions, exclude=entry.reference)
@@ -225,6 +229,10 @@ def _summary(kind: Kind, result: Any) -> pd.DataFrame:
     if kind == "texture":
         return pd.DataFrame({"label": [" or ".join(result.table.label[result.table.label != ""].mode())]})
     scored = result.table.dropna(subset="li")
+    areas = [result.rows[index].geometry for index in scored.index]
+    if (union := shapely.union_all(areas)).area < 0.999 * sum(each.area for each in areas):  # count overlaps once
+        whole = Regions(items=(Region(name="all", geometry=union),))
+        scored = score_area(result.slide, whole, result.rule.profile, result.rule.thresholds).table
     base = (scored.positive_px + scored.negative_px) if result.rule.thresholds.mode == "nuclear" else scored.tissue_px
     pooled = {name: np.average(scored[name], weights=base) if len(scored) else np.nan for name in ("li", "qs")}
     return pd.DataFrame([pooled | {"tissue_mm2": scored.tissue_mm2.sum(min_count=1)}])

@@ -47,6 +47,7 @@ class Study(Saved):
     batches: tuple[Batch, ...] = ()
     scores: tuple[Scores, ...] = ()
     shown: tuple[str, ...] = ()  # the slides that were open in napari
+    of_run: bool = False  # in a file: a run wrote it, and nobody has saved over it
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -134,6 +135,8 @@ class Study(Saved):
     def edit(self, name: str, /, **fields: Any) -> Self:
         """Change a slide's batch, marker, control, case, mpp, reference, grid or regions."""
         old = self.entry(name)
+        if any(fields[key] != getattr(old, key) for key in fields.keys() & {"grid", "regions", "reference"}):
+            fields = {"drawn_on": ""} | fields
         return self.replace(slides=tuple(each.replace(**fields) if each is old else each for each in self.slides))
 
     def remove(self, name: str) -> Self:
@@ -144,7 +147,8 @@ class Study(Saved):
     def locate(self, name: str, path: PathLike) -> Self:
         """Point a slide to its file again. Other missing slides are looked for in the same folder."""
         open_slide(path)
-        study = self.edit(name, file=File.of(path))
+        old, file = self.entry(name), File.of(path)
+        study = self.edit(name, **dict(old.replace(drawn_on="") if file == old.file else old.with_file(file)))
         for other in map(study.entry, study.missing):
             beside = Path(path).expanduser().with_name(Path(other.file.path).name or other.name)
             if other.file.fingerprint and fingerprint(beside) == other.file.fingerprint:
@@ -181,7 +185,12 @@ class Study(Saved):
 
     def refreshed(self) -> Self:
         """With the fingerprints that the files have now, so that changed files show as stale."""
-        slides = tuple(each.replace(file=each.file.refreshed()) for each in self.slides)
+        slides = tuple(
+            each.with_file(each.file.refreshed()).replace(
+                segmentation=each.segmentation and each.segmentation.refreshed()
+            )
+            for each in self.slides
+        )
         markers = tuple(
             each.replace(**{name: value.refreshed() for name, value in each if isinstance(value, File)})
             for each in self.markers
@@ -308,7 +317,7 @@ class Study(Saved):
         """Open a saved study. Slides that are not where they were are listed in `missing`."""
         folder = Path(path).expanduser().parent.resolve()
         saved = with_paths(read_json(path), lambda file, _: os.path.normpath(folder / file))
-        return cls.from_dict(saved, Path(path).name).refreshed()
+        return cls.from_dict(saved, Path(path).name).replace(of_run=False).refreshed()
 
     def __repr__(self) -> str:
         return f"<Study: {len(self.slides)} slides in {len(self.groups)} batches>"

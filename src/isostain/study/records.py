@@ -10,6 +10,8 @@ from typing import Any, Literal, Self
 import pandas as pd
 from pydantic import Field
 
+from .. import __version__
+from ..base.errors import IsostainError
 from ..base.values import Value
 from ..focus.blur import FocusSettings
 from ..scoring.area import Thresholds
@@ -106,6 +108,24 @@ class Entry(Value):
     transform: Transform | None = None
     segmentation: File | None = None  # nuclei from another tool, in place of our detector
     examples: Examples = Examples()
+    drawn_on: str = ""  # the fingerprint of the file that the drawings were made on, if it has since been replaced
+
+    def with_file(self, file: File) -> Self:
+        """A rescan may lie elsewhere on the glass. Cores that nobody edited are found again; the rest need a look."""
+        if self.file.fingerprint in ("", file.fingerprint):
+            return self.replace(file=file)
+        cores = self.grid.cores + self.grid.deleted if self.grid else ()
+        edited = any(c.edited or c.excluded or c.case or c.tissue or c.label for c in cores)
+        grid = self.grid if edited or not self.control else None
+        drawn_on = (self.drawn_on or self.file.fingerprint) if grid or self.regions or self.reference else ""
+        return self.replace(file=file, grid=grid, drawn_on="" if drawn_on == file.fingerprint else drawn_on)
+
+    def check_drawings(self) -> None:
+        if self.drawn_on:
+            raise IsostainError(
+                f"The file of {self.name} was replaced after its cores or regions were drawn. Correct them, or if they "
+                "still fit, confirm that by locating the slide again."
+            )
 
     @property
     def is_control(self) -> bool:
@@ -169,6 +189,7 @@ class Scores(Value):
     slide: str
     kind: Kind
     inputs: str
+    version: str = __version__  # of the release that made them
     columns: dict[str, list[bool | int | float | str | None]] = Field(default_factory=dict)
     summary: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
     saved: File | None = None

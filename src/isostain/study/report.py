@@ -1,7 +1,6 @@
 """The report: one HTML page that needs nothing else, made to be shared."""
 
 import base64
-import re
 from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
@@ -24,6 +23,7 @@ from ..stains.comparison import Comparison
 from ..stains.qc import BatchQC
 from ..stains.sampling import Sample
 from .batches import batch_qc
+from .codes import Codes
 from .focus import slides_to_rescan
 from .model import Study
 from .records import File, Marker
@@ -37,54 +37,6 @@ SHOWN = (
     "percent_positive", "ci_low", "ci_high", "h_score", "allred", "category", "hot_spot", "her2_score", "her2_category",
     "her2_grade_min", "her2_grade_max", "her2_reason", "texture_label", "blur", "blurred", "note",
 )  # fmt: skip
-
-
-class Codes:
-    """Coded names for slides and cases, numbered in the study's order so that later additions change none."""
-
-    def __init__(self, slides: Mapping[str, str], cases: list[str], on: bool) -> None:
-        """`slides` gives each slide's file name."""
-        self.slides = {name: f"S{number:03}" for number, name in enumerate(slides, 1)} if on else {}
-        self.cases = (
-            {name: f"C{number:03}" for number, name in enumerate(dict.fromkeys(filter(None, cases)), 1)} if on else {}
-        )
-        # Short or all-digit case IDs would match the numbers in a sentence, so they are replaced only as whole cells.
-        named = {
-            name: code for name, code in self.cases.items() if len(name) > 4 or (not name.isdigit() and len(name) > 2)
-        }
-        self.words = named | self.slides | {slides[name]: code for name, code in self.slides.items() if slides[name]}
-        words = "|".join(map(re.escape, sorted(self.words, key=len, reverse=True)))
-        self.pattern = re.compile(rf"(?<![^\W_])(?:{words})(?![^\W_])") if words else None
-
-    def text(self, text: Any) -> Any:
-        return (
-            self.pattern.sub(lambda found: self.words[found[0]], text)
-            if self.pattern and isinstance(text, str)
-            else text
-        )
-
-    def table(self, table: pd.DataFrame) -> pd.DataFrame:
-        table = table.copy()
-        for column in table.columns.intersection(["batch", "note", "problem", "regions"]):
-            table[column] = table[column].map(self.text)
-        for column, codes in (("slide", self.slides), ("case", self.cases)):
-            if column in table:
-                table[column] = table[column].map(lambda name, codes=codes: codes.get(name, name))
-        if "region" in table and self.slides:  # cores are named by place, but drawn regions by the user
-            drawn = table["row"].isna() if "row" in table else slice(None)
-            table.loc[drawn, "region"] = table.loc[drawn, "region"].map(
-                lambda name: self.cases.get(name) or self.text(name)
-            )
-        return table
-
-    @property
-    def key(self) -> pd.DataFrame:
-        rows = [
-            (code, kind, name)
-            for kind, codes in (("slide", self.slides), ("case", self.cases))
-            for name, code in codes.items()
-        ]
-        return pd.DataFrame(rows, columns=["code", "kind", "name"])
 
 
 def write_report(
@@ -179,7 +131,7 @@ def _qc_section(qc: BatchQC, name: str, ranking: bool, scores: Mapping[str, pd.D
 
 def _pair_page(qc: BatchQC, coded: bool, ranking: bool) -> tuple[Codes, dict[str, Any]]:
     names = [qc.name, qc.target.name] if qc.target else [qc.name]
-    codes, profile = Codes(dict.fromkeys(names, ""), [], coded), qc.comparison.source
+    codes, profile = Codes(dict.fromkeys(names, ""), [], [], coded), qc.comparison.source
     section = _qc_section(qc, codes.text(qc.name), ranking, qc.scores) | {"applied": ""}
     fit = [*qc.comparison.transforms.values()][-1].fit
     marker = Marker(
@@ -209,7 +161,9 @@ def _pair_page(qc: BatchQC, coded: bool, ranking: bool) -> tuple[Codes, dict[str
 def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str, str]) -> tuple[Codes, dict[str, Any]]:
     regions, groups = study.score_table(), []
     cases = [name for e in study.slides for name in (e.case, *(core.case for core in (e.grid.cores if e.grid else ())))]
-    codes = Codes({e.name: Path(e.file.path).name for e in study.slides}, cases + regions.case.dropna().tolist(), coded)
+    drawn = [name for each in study.scores if each.kind != "tissue" for name in each.columns.get("region", ())]
+    files = {e.name: Path(e.file.path).name for e in study.slides}
+    codes = Codes(files, cases + regions.case.dropna().tolist(), map(str, drawn), coded)
     for name in dict.fromkeys(each.marker for each in study.slides):
         marker = study.marker(name)
         groups.append(
@@ -233,7 +187,8 @@ def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str,
             for marker, rows in table.groupby(table.get("marker", pd.Series("", table.index)), sort=False)
         },
         "arrays": {
-            codes.text(each.slide): _image(partial(draw_array, {"": each.table}, "li"), 3.4, 2.4) for each in arrays
+            codes.text(each.slide): _image(partial(draw_array, {"": codes.table(each.table)}, "li"), 3.4, 2.4)
+            for each in arrays
         },
         "kinds": {each.kind for each in current},
         "left_out": len(regions) if len(regions) > MOST_ROWS else 0,
@@ -278,8 +233,8 @@ def _parameters(marker: Marker) -> dict[str, Any]:
         unused = name in ("name", "target") or (name in ("detection", "grading") and not marker.cells)
         if isinstance(value, File):
             found[name] = f"fingerprint {value.fingerprint}"
-        elif isinstance(value, Value) and not unused:
-            found[name] = ", ".join(f"{key} {each}" for key, each in value if each not in (None, ()))
+        elif isinstance(value, Value | dict) and not unused:
+            found[name] = ", ".join(f"{key} {each}" for key, each in dict(value).items() if each not in (None, ()))
         elif value not in (None, ()) and not unused:
             found[name] = ", ".join(value) if isinstance(value, tuple) else value
     return found

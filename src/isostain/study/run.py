@@ -15,13 +15,13 @@ from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike, check_output, remove_unfinished
 from ..base.progress import report
 from ..base.tables import write_table
-from ..base.values import Saved
+from ..base.values import Saved, read_json
 from ..slides.readers import open_slide
 from ..slides.runner import cluster
 from ..slides.writers import ExportSettings, write_slide
 from ..tma.grid import Grid
 from .model import Study
-from .records import Entry, Scores
+from .records import Entry, Scores, fingerprint
 from .report import write_report
 from .scoring import score_slide
 from .sheet import problems_error, read_folders, same_name, sheet_and_problems
@@ -129,7 +129,7 @@ def run_study(
         raise problems_error([*problems, *unreadable.values()])
     with _locked(out), cluster(scheduler):
         study = _resumed(study.refreshed(), out).fitted()
-        study.save(out / "study.json", overwrite=True)
+        _save(study, out)
         found, finished, done = dict[str, str](), list[Study](), 0
         for entry in study.slides:
             report("All slides", done, sum(sizes.values()))
@@ -168,7 +168,8 @@ def _check_outputs(
 ) -> list[str]:
     problems, needed = [], 20e6 + 2e6 * len(study.groups) + 1e5 * len(study.slides)
     inputs = {each.resolve() for each in study.inputs + [each for each in given if not each.is_dir()]}
-    outputs = [out / name for name in OWN_FILES] + [_exported(out, name) for name in sizes]
+    outputs = [out / name for name in OWN_FILES] + [_exported(out, name) for name in study.names]
+    outputs += [out / "stale" / f"{name}.ome.tif" for name in study.names]
     resumes_itself = inputs & {(out / "study.json").resolve()} and (out / ".lock").exists()
     for path in outputs:
         if path.resolve() in inputs and not (resumes_itself and path.name == "study.json"):
@@ -259,33 +260,53 @@ def _do_slide(study: Study, entry: Entry, out: Path, export: ExportSettings | No
     # A scan that is too coarse to judge its focus is noted in the table, but is no failure.
     problem = next((each.problem for each in own.scores if each.problem and each.kind != "focus"), "")
     with Refusal() as refusal:
-        transform = own.transform(entry.name)
-        if export and transform:
-            _export(own, entry, _exported(out, entry.name), export)
+        _export(own, entry, out, export)
     return own, refusal.message or problem
 
 
-def _export(study: Study, entry: Entry, path: Path, settings: ExportSettings) -> None:
-    slide = study.normalised(entry.name)
-    transform = study.transform(entry.name)
-    made = {
-        "source": entry.file.fingerprint,
-        "transform": transform and transform.token,
-        "mpp": slide.mpp,
-        **dict(settings),
-    }
+def _export(study: Study, entry: Entry, out: Path, settings: ExportSettings | None) -> None:
+    """An earlier export that no longer holds waits in ``stale/`` for its successor; it may be the last copy."""
+    path = _exported(out, entry.name)
+    stale, wanted = out / "stale" / path.name, None
+    with Refusal() as refusal:
+        if transform := study.transform(entry.name):
+            wanted = {"source": entry.file.fingerprint, "transform": transform.token, "mpp": entry.mpp}
+            wanted |= dict(settings) if settings else {}
+    for place in (path, stale):
+        with Refusal():
+            if wanted and wanted.items() <= open_slide(place).notes.get("made", {}).items():
+                place.replace(path)
+                return
+    if path.exists():
+        stale.parent.mkdir(exist_ok=True)
+        path.replace(stale)
+    if refusal.message:
+        raise IsostainError(refusal.message)
+    if wanted and settings:
+        slide = study.normalised(entry.name)
+        write_slide(
+            slide.replace(notes={**slide.notes, "made": wanted | {"version": __version__}}), path, **dict(settings)
+        )
+        stale.unlink(missing_ok=True)
+
+
+def _save(study: Study, out: Path) -> None:
+    """A study that somebody has edited and saved over the run's is kept under another name."""
+    path = out / "study.json"
     with Refusal():
-        if {key: value for key, value in open_slide(path).notes.get("made", {}).items() if key != "version"} == made:
-            return
-    path.unlink(missing_ok=True)  # stale pixels must not outlive a failed export under a current name
-    notes = {**slide.notes, "made": made | {"version": __version__}}
-    write_slide(slide.replace(notes=notes), path, **dict(settings))
+        if not read_json(path).get("of_run"):
+            path.rename(out / f"study-edited-{fingerprint(path)[:8]}.json")
+    study.replace(of_run=True).save(path, overwrite=True)
 
 
 def _write_results(study: Study, out: Path, problems: dict[str, str], coded: bool) -> None:
-    study.save(out / "study.json", overwrite=True)
+    _save(study, out)
+    versions: dict[str, str] = {}
+    for scores in study.scores:
+        versions[scores.slide] = " ".join(sorted({*versions.get(scores.slide, "").split(), scores.version}))
     for per, name in (("region", "scores.csv"), ("slide", "scores-by-slide.csv"), ("case", "scores-by-case.csv")):
         table = study.score_table(per)
         if len(table) or (out / name).exists():
-            write_table(table.assign(version=__version__), out / name, overwrite=True)
+            made_by = table.slide.map(versions) if "slide" in table else __version__
+            write_table(table.assign(version=made_by), out / name, overwrite=True)
     write_report(study, out / "report.html", coded=coded, overwrite=True, problems=problems)

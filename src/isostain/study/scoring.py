@@ -17,7 +17,7 @@ def with_grid(study: Study, name: str) -> Study:
     """The study with a slide's cores found, if its marker is on arrays and the user has drawn nothing else."""
     entry = study.entry(name)
     drawn = entry.grid or (entry.regions and any(not each.excluded for each in entry.regions.items))
-    if drawn or not study.marker(entry.marker).tma or entry.is_control:
+    if drawn or not study.marker(entry.marker).tma or entry.control:
         return study
     return study.edit(name, grid=array_on(study.open(name)))
 

@@ -11,7 +11,7 @@ from ..scoring.grading import GRADES
 from ..tma.cases import GROUPS, by_case
 from .model import Study
 from .records import Entry, Scores
-from .staleness import is_current
+from .staleness import is_current, wanted_kinds
 
 SHARED = ("region", "row", "column", "case", "tissue", "marker")
 PREFIXES = {"her2": "her2_", "texture": "texture_"}
@@ -56,7 +56,8 @@ def pooled_cases(table: pd.DataFrame, scoring: Scoring | None = None) -> pd.Data
 
 def _slide_rows(study: Study, entry: Entry, found: Iterable[Scores], whole: bool) -> pd.DataFrame:
     """Stale scores never show as numbers."""
-    notes, tables = [], []
+    notes, tables, wanted = [], [], wanted_kinds(study, entry)
+    found = (each for each in found if each.kind in wanted)
     for scores in sorted((each for each in found if each.kind in ORDER), key=lambda each: ORDER.index(each.kind)):
         if not is_current(study, scores):
             notes.append(f"{scores.kind} scores are stale")

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from ..base.errors import IsostainError
 from ..base.values import Saved, Value, digest
-from ..slides.geojson import feature
+from ..slides.geojson import feature, problem_class
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
 from .lattice import Lattice, free_place
@@ -143,9 +143,8 @@ class Grid(Saved):
     def features(self) -> Iterable[dict[str, Any]]:
         """QuPath annotations, for `write_geojson`. Missing and excluded cores are classified so."""
         for region in self.regions.items:
-            kind = (region.problem, (160, 160, 160)) if region.problem else None
             if not region.geometry.is_empty:
-                yield feature(region.geometry, region.name, classification=kind, values=region.details)
+                yield feature(region.geometry, region.name, classification=problem_class(region), values=region.details)
 
     def changed(self, changes: Mapping[Any, Mapping[str, Any]]) -> "Grid":
         """A grid with new values for fields of some cores, given by name or id."""

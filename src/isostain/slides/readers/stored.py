@@ -59,7 +59,7 @@ def stated_mpp(size: Any, unit: str | None = "µm") -> float | None:
     except (KeyError, TypeError, ValueError):
         return None
     dpi = 25400 / mpp if mpp > 0 else 0
-    printed = any(abs(dpi - usual) < usual / 200 for usual in (600, 1200, 2400))
+    printed = dpi < 2410 and abs(dpi - round(dpi / 50) * 50) < 0.6
     return mpp if 0.01 < mpp < 70 and not printed else None
 
 

@@ -1,0 +1,59 @@
+"""Coded names, for what is shared."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..slides.regions import ALL
+
+PLACE = re.compile(
+    rf"[A-Z]{{1,2}}-?\d{{1,2}}|\d{{1,2}}(-\d{{1,2}}|[A-Z]{{1,2}})|region \d+|{ALL}"
+)  # names that we gave
+
+
+class Codes:
+    """Codes for slides, cases and the regions that users named, numbered in the study's order."""
+
+    def __init__(self, slides: Mapping[str, str], cases: Iterable[str], regions: Iterable[str], on: bool) -> None:
+        """`slides` gives each slide's file name."""
+        names = {"slide": slides, "case": cases, "region": (name for name in regions if not PLACE.fullmatch(name))}
+        self.codes = {
+            kind: {
+                name: f"{kind[0].upper()}{at:03}" for at, name in enumerate(dict.fromkeys(filter(None, each)), 1) if on
+            }
+            for kind, each in names.items()
+        }
+        # Short case IDs would match the numbers in a sentence, so they are replaced only as whole cells.
+        words = {name: code for name, code in self.codes["case"].items() if len(name) > (3 if name.isdigit() else 2)}
+        words |= self.codes["slide"] | {
+            slides[name]: code for name, code in self.codes["slide"].items() if slides[name]
+        }
+        self.words = {name.lower(): code for name, code in words.items()}
+        # A name of a letter or two would match words, so only longer ones are found in any letter case.
+        spelt = (
+            f"(?i:{re.escape(name)})" if len(name) > 3 else re.escape(name)
+            for name in sorted(words, key=len, reverse=True)
+        )
+        self.pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(spelt)})(?![^\W_])") if words else None
+
+    def text(self, text: Any) -> Any:
+        if not (self.pattern and isinstance(text, str)):
+            return text
+        return self.pattern.sub(lambda found: self.words.get(found[0].lower(), "…"), text)
+
+    def table(self, table: pd.DataFrame) -> pd.DataFrame:
+        coded = {
+            column: table[column].map(self.text) for column in table.columns.intersection(["batch", "note", "problem"])
+        }
+        for kind in table.columns.intersection(list(self.codes)):
+            coded[kind] = table[kind].map(lambda name, codes=self.codes[kind]: codes.get(name, name))
+        if "regions" in table and self.codes["region"]:  # a list in words; the table of regions has each one's flag
+            coded["regions"] = table.regions.map(lambda names: ", ".join(filter(PLACE.fullmatch, names.split(", "))))
+        return table.assign(**coded)
+
+    @property
+    def key(self) -> pd.DataFrame:
+        rows = [(code, kind, name) for kind, codes in self.codes.items() for name, code in codes.items()]
+        return pd.DataFrame(rows, columns=["code", "kind", "name"])
