@@ -33,14 +33,14 @@ contributions:
   sample_data:
     - {command: napari-isostain.demo, key: control-tmas, display_name: Two control TMAs}
   widgets:
-    - {command: napari-isostain.normalise, display_name: Normalise}
     - {command: napari-isostain.study, display_name: Study}
     - {command: napari-isostain.qc, display_name: Batch QC}
     - {command: napari-isostain.cores, display_name: TMA cores}
+    - {command: napari-isostain.focus, display_name: Focus}
     - {command: napari-isostain.area, display_name: Area scores}
+    - {command: napari-isostain.teach, display_name: Teach}
     - {command: napari-isostain.cells, display_name: Cells}
     - {command: napari-isostain.her2, display_name: HER2}
-    - {command: napari-isostain.teach, display_name: Teach}
-    - {command: napari-isostain.focus, display_name: Focus}
+    - {command: napari-isostain.normalise, display_name: Normalise}
     - {command: napari-isostain.vectors, display_name: Stain vectors}
     - {command: napari-isostain.darkness, display_name: Staining darkness}

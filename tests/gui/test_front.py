@@ -50,6 +50,14 @@ def test_a_mask_lies_alone_over_its_own_slide(viewer, slides, dock, click, repla
     qtbot.waitUntil(lambda: {"Area", "Cells"} <= titles())
 
 
+def test_a_job_passes_no_keys_to_the_next_control(viewer, slides, dock, click):
+    area = dock("Area scores")
+    (score,) = [each.native for each in area.buttons if each.text == "Score"]
+    score.setFocus()
+    click(area, "Score")
+    assert area.window().focusWidget() is area
+
+
 def test_flipping_uncovers_no_other_slide_and_swaps_panels(viewer, slides, dock, click, replay):
     a, b = slides
     study = dock("Study")
@@ -65,3 +73,11 @@ def test_flipping_uncovers_no_other_slide_and_swaps_panels(viewer, slides, dock,
     study.work_on(a)
     flip(viewer)
     assert in_sight(viewer) == {"a"}
+
+
+def test_showing_a_study_normalises_every_open_slide(viewer, slides, tmp_path):
+    patient = write_pyramid(tmp_path / "patient.tif", other_batch(amounts(600), (0.7, 1.4)))
+    iso.show(patient, viewer)
+    study = iso.Study().add(tmp_path / "a.tif", "A", control=True).add(tmp_path / "b.tif", "B", control=True)
+    iso.show(study.add(patient, "B").with_target("A").fitted(), viewer)
+    assert {"b normalised", "patient normalised"} <= in_sight(viewer)

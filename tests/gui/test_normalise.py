@@ -131,6 +131,7 @@ def test_every_dock_survives_anything_done_around_it(viewer, layers, dock, qtbot
     manifest = PluginManifest.from_distribution(PLUGIN).contributions
     assert {f"*{suffix}" for suffix in SUFFIXES} == set(manifest.readers[0].filename_patterns)
     panels = [dock(widget.display_name) for widget in manifest.widgets]
+    normalise = dock("Normalise")
     for panel in panels:
         controls = (
             panel.findChildren(qt.QAbstractButton)
@@ -148,15 +149,15 @@ def test_every_dock_survives_anything_done_around_it(viewer, layers, dock, qtbot
                 panel.wait()
                 assert "Unexpected" not in panel.message.text(), button.text
         layers[0].name = "renamed"
-        panels[0].go.native.click()
+        normalise.go.native.click()
         viewer.layers.clear()
-        panels[0].wait()
+        normalise.wait()
         viewer.layers.clear()
     assert not iso.study_of(second).slides
     second.close()
     viewer.add_image(SOURCE)
     viewer.add_image(tissue())
-    panels[0].go.native.click()
+    normalise.go.native.click()
     for panel in panels:
         viewer.window.remove_dock_widget(panel)
         panel.deleteLater()

@@ -86,6 +86,7 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
     click(panel, "Whole slide")
     shares = panel.tables()["region"].percent
     assert shares.tolist() == pytest.approx([50, 50], abs=5)
+    iso.edit_marker(panel.marker_now.name, panel.viewer, region_model=None)
     assert replay(panel)["result"].table.percent.tolist() == shares.tolist()
     assert viewer.layers["section tissue classes"].data[0][300, 200].compute() == 1
     whole = iso.score_area(layer).table.tissue_mm2.item()

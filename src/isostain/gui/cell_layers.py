@@ -119,7 +119,7 @@ def show_hot_spots(slide: Slide, table: pd.DataFrame, viewer: Any) -> None:
     layer.data = []
     if len(spots):
         corners = spots[:, None, 1:3] - 0.5 + spots[:, None, 3:] * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
-        layer.add_ellipses(corners, edge_color="#00c853", face_color="transparent", edge_width=list(spots[:, 3] / 80))
+        layer.add_ellipses(corners, edge_color="#00c853", face_color="transparent", edge_width=list(spots[:, 3] / 25))
         layer.features = {"hot spot": [f"{percent:.1f} %" for percent in spots[:, 0]]}
         layer.text = {"string": "{hot spot}", "color": "#007a33", "size": 9, "anchor": "upper_left"}
     layer.editable = False

@@ -296,7 +296,7 @@ class Panel(qt.QWidget):
         return Path(answer) if answer else None
 
     def _set_busy(self, busy: bool) -> None:
-        if busy and any(button.native.hasFocus() for button in self.buttons):
+        if busy and any(button.native is self.focusWidget() for button in self.buttons):
             self.setFocus()  # Qt would pass it to the next control, where napari's keys would change a value
         for button in self.buttons:
             button.enabled = not busy

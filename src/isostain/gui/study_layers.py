@@ -26,6 +26,7 @@ def show_study(study: Study, viewer: Any) -> Any:
     for name in names:
         with Refusal():  # the table says which slides are missing
             layer = open_entry(session, name)
+    refresh_open(session)
     return layer
 
 

@@ -10,6 +10,7 @@ from ...study.job import SlideJob
 from ...study.records import Kind, Marker
 from ..marker_panel import MarkerPanel
 from ..panel import Tabs
+from ..script import Code, call
 from .teach_nuclei import NucleiTab
 from .teach_regions import RegionsTab
 from .teach_texture import TextureTab
@@ -46,6 +47,14 @@ class TeachPanel(MarkerPanel):
 
     def load_settings(self, marker: Marker) -> None:
         """The tabs show the marker afresh in `refresh`."""
+
+    def lead(self) -> str:
+        """Classifying puts the tab's model to use, and so must its script."""
+        trainer = self.tab.trainer
+        if self.tab is self.nuclei or trainer.used is None or trainer.model != trainer.used:
+            return super().lead()
+        fields = {trainer.field: trainer.code(), **trainer.fields(trainer.used)}
+        return f"{call('iso.edit_marker', self.marker_now.name, Code('viewer'), **fields)}\n{super().lead()}"
 
     def python(self) -> list[str]:
         return list(self.tab.python())
