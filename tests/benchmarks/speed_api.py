@@ -5,9 +5,16 @@ import subprocess
 import sys
 
 import numpy as np
-from speed_timing import best, report, view_time
+import speed_timing
+from speed_timing import report, view_time
 
 import isostain as iso
+from isostain.stains.overview import recent
+
+
+def best(job):
+    """No run profits from the overview of the one before."""
+    return speed_timing.best(lambda: (recent.clear(), job()))
 
 
 def codec(slide, encode):

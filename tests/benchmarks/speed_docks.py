@@ -64,6 +64,8 @@ def figures(name):
         panel.pair.matching["controls"].value = True
     if name == "export":
         panel.export_settings["quality"].value = 85
+    if dock == "Teach":
+        panel.tabs.bar.setCurrentIndex(("regions", "texture").index(name) + 1)
     if name == "texture":
         from isostain.gui.overlays import add_outlines
 

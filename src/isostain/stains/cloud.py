@@ -32,7 +32,7 @@ def cloud_of(dark: np.ndarray, white: np.ndarray, stains: Stains, name: str) -> 
         raise IsostainError(f"Nearly all of {name} is too dark to show a colour. Choose a paler region or slide.")
     if unit(dark).std(axis=0).max() < 0.002 and dark.std(axis=0).max() < 0.004:
         raise IsostainError(f"{name} is one flat colour, not stained tissue. Choose a region with tissue.")
-    if np.ptp((white * 10**-dark), axis=1).max() < 1:
+    if np.ptp((white * 10 ** -dark[:: 1 + len(dark) // 2000]), axis=1).max() < 1:
         raise IsostainError(f"{name} is grey throughout. Stains can only be told apart in a colour image.")
 
     brown, green = hue(dark)

@@ -12,6 +12,7 @@ FLAT = 3.5  # grey levels between neighbouring blocks of glass
 RADIUS = 5  # grey levels around the mode that count as the same glass
 DARKEST = 100
 ASSUMED = 240
+THIRDS = np.full(3, 1 / 3)
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -31,20 +32,16 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
     Glass is the brightest large mode of the flat blocks. Pure white is usually what fills unscanned areas, so it counts
     only where no other glass shows. Without a flat mode, the brightest gaps in the tissue serve if they are neutral.
     """
-    black, pure = colours.max(axis=1) <= BLACK, colours.min(axis=1) >= 254.5
+    black, pure = _most(colours) <= BLACK, _least(colours) >= 254.5
     scanned = colours[~black & ~pure]
     mode = _flat_mode(colours[flat & ~black & ~pure], len(scanned) * (0.02 if pure.mean() > 0.02 else 0.002))
-    if (
-        mode is not None
-        and not _is_pale_stain(mode, scanned)
-        and np.mean(scanned.sum(axis=1) > mode.sum() + 3 * 10) < 0.05
-    ):
+    if mode is not None and not _is_pale_stain(mode, scanned) and np.mean(scanned @ THIRDS > mode.mean() + 10) < 0.05:
         return Glass(mode, True)
     if pure.mean() > 0.02 and pure.sum() > black.sum():
         return Glass(np.full(3, 255.0), True)
     brightest = np.zeros(3)
-    if len(scanned) and black.mean() < 0.6 and np.median(scanned.max(axis=1)) > DARKEST / 2:
-        lowest = scanned.min(axis=1)
+    if len(scanned) and black.mean() < 0.6 and np.median(_most(scanned)) > DARKEST / 2:
+        lowest = _least(scanned)
         brightest = np.median(scanned[lowest >= np.quantile(lowest, 0.995)], axis=0).astype(float)
     if brightest.min() < DARKEST:
         raise IsostainError(
@@ -58,7 +55,7 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
 
 def _is_pale_stain(mode: np.ndarray, colours: np.ndarray) -> bool:
     """Smooth blue or pink tissue has a flat mode too, but much around it is brighter, and nothing is than glass."""
-    above = (colours - mode).mean(axis=1)
+    above = colours @ THIRDS - mode.mean()
     return _is_tinted(mode) and bool(np.sum(above > 3) > 0.25 * np.sum(np.abs(above) <= 3))
 
 
@@ -68,18 +65,27 @@ def _is_tinted(colour: np.ndarray) -> bool:
 
 
 def _flat_mode(colours: np.ndarray, fewest: float) -> np.ndarray | None:
-    colours = colours[(colours.min(axis=1) >= DARKEST) & (np.ptp(colours, axis=1) <= 60)]
-    grey = colours.mean(axis=1)
+    colours = colours[(_least(colours) >= DARKEST) & (_most(colours) - _least(colours) <= 60)]
+    grey = colours @ THIRDS
     counts = np.convolve(np.bincount(np.rint(grey).astype(int), minlength=256), np.ones(5), "same")
     if counts.max() < max(fewest, 16):
         return None
     start = np.flatnonzero(counts >= counts.max() / 3)[-1]
     mode = np.median(colours[np.abs(grey - start) <= 2.5], axis=0)
     for _ in range(10):  # mean shift
-        near = colours[np.abs(colours - mode).max(axis=1) <= RADIUS]
+        near = colours[_most(np.abs(colours - mode)) <= RADIUS]
         if not len(near):
             return None
         mode, last = np.median(near, axis=0), mode
         if np.abs(mode - last).max() < 0.05:
             break
     return mode.astype(float)
+
+
+def _most(colours: np.ndarray) -> np.ndarray:
+    """The largest channel. NumPy reduces a short last axis ten times slower."""
+    return np.maximum(np.maximum(colours[:, 0], colours[:, 1]), colours[:, 2])
+
+
+def _least(colours: np.ndarray) -> np.ndarray:
+    return np.minimum(np.minimum(colours[:, 0], colours[:, 1]), colours[:, 2])

@@ -14,6 +14,7 @@ from .glass import BLACK, NEIGHBOURS, Glass, find_glass, flat_blocks
 
 FAINTEST = 0.025  # the norm of SDA under which nothing is tissue
 COSTLIEST_OVERVIEW = 1 << 27  # stored pixels
+KEPT = 4
 WIDEST_BLACK = 160  # level-0 pixels; a wider black area is not a cluster of dark nuclei
 
 
@@ -61,9 +62,22 @@ class Overview:
         return np.asarray((rows[:, right] - rows[:, left]) / np.outer(bottom - top, right - left))
 
 
+recent: dict[tuple, Overview] = {}  # every analysis of a slide starts from its overview
+
+
 def overview_of(slide: Slide, window: Window | None = None, side: int = 1024) -> Overview:
     """An overview of about `side` pixels across, or of all there are."""
     window = window or slide.pyramid[0].whole
+    key = slide.token, slide.name, window, side
+    if (overview := recent.get(key)) is None:
+        overview = _overview(slide, window, side)
+        if len(recent) >= KEPT:
+            recent.clear()
+        recent[key] = overview
+    return overview
+
+
+def _overview(slide: Slide, window: Window, side: int) -> Overview:
     level = slide.level_for(max(window.shape) / side)
     down, across = slide.downsample(level)
     part = Window(

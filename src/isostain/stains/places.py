@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import shapely
 
@@ -84,7 +85,7 @@ class Cells:
         if not self.has_overview:
             return self._spread(~self.inside, 4 * GLASS_CROPS)
         overview = overview_of(self.slide)
-        near_white = np.abs(overview.pixels - overview.white.astype(np.float32)).max(axis=2) < 5
+        near_white = cv2.inRange(overview.pixels, overview.white - 4.5, overview.white + 4.5) > 0
         bare = overview.share_in(near_white, *self.edges)
         return self._spread((bare > 0) & (bare >= 0.8 * bare.max()), GLASS_CROPS)
 
