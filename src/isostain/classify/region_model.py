@@ -22,7 +22,7 @@ from ..slides.scaled import known_mpp
 from ..slides.slide import Slide
 from ..slides.sources import as_slide
 from ..stains.dyes import Stains
-from ..stains.sampling import thinned
+from ..stains.places import thinned
 from ..stains.tissue import Survey, Tile
 from .features import smooth
 from .model_file import Array, Model

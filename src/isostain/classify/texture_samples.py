@@ -11,7 +11,7 @@ from ..slides.level import Level, Window
 from ..slides.raster import bounds_of, box_of, rasterise
 from ..slides.regions import Region
 from ..slides.runner import run_tiles
-from ..stains.sampling import thinned
+from ..stains.places import thinned
 from ..stains.tissue import Survey
 from .features import read_mirrored, smooth
 from .region_features import model_level

@@ -18,7 +18,7 @@ from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from ..stains.dyes import darkness, norm
 from ..stains.overview import FAINTEST, Overview, overview_of
-from ..stains.sampling import thinned
+from ..stains.places import thinned
 from ..stains.tissue import Survey
 from .alignment import align, placing, warped
 from .blur import DEFAULT, Focus, measure_focus
