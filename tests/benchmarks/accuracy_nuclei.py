@@ -12,7 +12,7 @@ import pandas as pd
 
 import isostain as iso
 from isostain.classify.graders import train_grader
-from isostain.scoring.agreement import point_agreement, score_agreement
+from isostain.scoring.clinical.agreement import point_agreement, score_agreement
 
 DATA = Path(os.environ["ISOSTAIN_DATA"])
 SETS = {  # the pixel sizes are assumed

@@ -67,7 +67,7 @@ def figures(name):
     if dock == "Teach":
         panel.tabs.bar.setCurrentIndex(("regions", "texture").index(name) + 1)
     if name == "texture":
-        from isostain.gui.overlays import add_outlines
+        from isostain.gui.views.overlays import add_outlines
 
         drawn = iso.combine_regions(source, "drawn.geojson").items
         panel.regions.value = add_outlines(viewer, source.metadata["isostain"], drawn, "drawn", "regions")
@@ -92,6 +92,8 @@ def figures(name):
     if name == "area":
         found["mask after a drag"] = timed(lambda: panel._dragged("dab", 0, 0.3))
     if name == "qc":
+        panel.pair.profiling["method"].value = "vahadane"
+        found["again with another method"] = timed(lambda: click("Compare"))
         found["ranking"] = timed(lambda: click("Rank all methods"))
     if name == "view":
         found = {}

@@ -12,7 +12,7 @@ PLUGIN = "napari-isostain"
 def viewer(qtbot, monkeypatch):
     import napari
 
-    monkeypatch.setattr("isostain.gui.panel.update_save_history", lambda _: None)
+    monkeypatch.setattr("isostain.gui.controls.panel.update_save_history", lambda _: None)
     viewer = napari.Viewer()
     yield viewer
     viewer.close()

@@ -10,8 +10,8 @@ from synthetic import write_pyramid
 
 import isostain as iso
 from isostain.cli import main
-from isostain.gui.example_layers import find_layer
-from isostain.gui.study_layers import with_open_layers
+from isostain.gui.views.examples import find_layer
+from isostain.gui.views.study import with_open_layers
 from isostain.slides.regions import Region, Regions
 
 
@@ -24,7 +24,9 @@ def drawn(tmp_path, viewer):
 
 
 def no_detecting(monkeypatch):
-    monkeypatch.setattr("isostain.scoring.nuclei.detect", lambda _: pytest.fail("the nuclei were detected again"))
+    monkeypatch.setattr(
+        "isostain.scoring.nuclei.finding.detect", lambda _: pytest.fail("the nuclei were detected again")
+    )
 
 
 def test_thresholds_move_the_overlay_and_the_study(viewer, dock, click, replay, answer, drawn, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QTabBar
 from synthetic import amounts, other_batch, tissue, write_pyramid
 
 import isostain as iso
-from isostain.gui.side_by_side import flip
+from isostain.gui.views.side_by_side import flip
 
 
 def in_sight(viewer):

@@ -7,7 +7,7 @@ from synthetic import write_pyramid
 
 import isostain as iso
 from isostain.cli import main
-from isostain.gui.study_layers import with_open_layers
+from isostain.gui.views.study import with_open_layers
 
 
 def test_grading_regrading_and_teaching(viewer, dock, click, replay, answer, tmp_path, monkeypatch):

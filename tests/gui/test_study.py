@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 from synthetic import amounts, other_batch, tissue, write_pyramid
 
 import isostain as iso
-from isostain.gui.side_by_side import flip
+from isostain.gui.views.side_by_side import flip
 from isostain.slides.regions import Region, Regions
 
 PLUGIN = "napari-isostain"
@@ -102,6 +102,8 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(viewer, dock, clic
     scores = iso.study_of(viewer).score_table()
     assert scores.li[1] == pytest.approx(scores.li[0], rel=0.15) and scores.tissue_px[1] < 0.95 * scores.tissue_px[0]
 
+    study.analyses["focus"].native.click()
+    assert iso.study_of(viewer).marker().focus is None
     answer(tmp_path / "run")
     assert "2 of 2 slides are done" in click(study, "Run all…")
     assert iso.Study.load(tmp_path / "run/study.json").score_table().li.equals(scores.li)
@@ -148,5 +150,9 @@ def test_the_demo_and_the_sample(viewer, demo_folder, monkeypatch, tmp_path):
     assert [each[0] for each in shown] == ["control A", "control B", "control B normalised"]
     assert "control A cores" in shown[0] and "control B cores" in shown[2] and "fit intensities" in panel.advice.text()
     assert panel.tabs.height() > panel.views["quantiles"].height()
+    panel.score_cores()
+    panel.wait()
+    exec(panel.script, variables := {"viewer": demo})
+    assert variables["tables"]["after"].li.equals(panel.qc.scores["after"].li)
     assert demo.layers["control B scores"].features.li.notna().sum() == 22
     demo.close()

@@ -6,7 +6,7 @@ from PIL import Image
 from synthetic import paint, write_pyramid
 
 import isostain as iso
-from isostain.gui.study_layers import with_open_layers
+from isostain.gui.views.study import with_open_layers
 
 
 def press(panel, trainer, action):

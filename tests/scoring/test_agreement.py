@@ -5,8 +5,8 @@ from drawn_nuclei import box, field, find
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 import isostain as iso
-from isostain.scoring.agreement import agreement_of, point_agreement, score_agreement
-from isostain.scoring.marks import paired
+from isostain.scoring.clinical.agreement import agreement_of, point_agreement, score_agreement
+from isostain.scoring.nuclei.marks import paired
 
 IMAGE, TRUTH = field()
 

@@ -7,7 +7,7 @@ import shapely
 from synthetic import DAB, HAEMATOXYLIN, WHITE, paint, tissue, write_pyramid
 
 import isostain as iso
-from isostain.scoring.area_masks import class_labels, region_labels
+from isostain.scoring.area.masks import class_labels, region_labels
 from isostain.slides.level import Window
 from isostain.slides.regions import Region, Regions
 from isostain.stains.dyes import basis
@@ -83,6 +83,13 @@ def test_a_core_without_enough_tissue_has_no_score_and_says_why(tmp_path):
     first, *_, last = json.loads(iso.write_geojson(scores, tmp_path / "a.geojson").read_text())["features"]
     assert first["properties"]["objectType"] == "annotation" and first["properties"]["measurements"]["li"] > 33
     assert "li" not in last["properties"]["measurements"]
+
+
+def test_a_core_that_is_cut_down_to_a_sliver_has_no_score():
+    regions = iso.combine_regions(
+        stripes(), Regions(items=[core("A1", 0, 0, 400, 400)]), within=[[(0, 0), (0, 90), (90, 90), (90, 0)]]
+    )
+    assert iso.score_area(stripes(), regions, PROFILE, mpp=0.5).table.note.item() == "too little tissue: 0.0020 mm²"
 
 
 def test_he_is_not_scored():

@@ -6,10 +6,10 @@ from scipy.spatial import KDTree
 from scipy.stats import binomtest
 
 import isostain as iso
-from isostain.scoring.clinical import Scoring, score_counts
-from isostain.scoring.hot_spot import hot_spot
-from isostain.scoring.nucleus_set import Nuclei
-from isostain.scoring.outlines import Outlines
+from isostain.scoring.clinical.hot_spot import hot_spot
+from isostain.scoring.clinical.scores import Scoring, score_counts
+from isostain.scoring.nuclei.found import Nuclei
+from isostain.scoring.nuclei.outlines import Outlines
 from isostain.slides.regions import Region
 
 

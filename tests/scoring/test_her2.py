@@ -8,8 +8,8 @@ from sklearn.metrics import cohen_kappa_score
 from synthetic import DAB, EOSIN, HAEMATOXYLIN, WHITE, paint, tissue
 
 import isostain as iso
-from isostain.scoring.her2_model import Her2Model, train_her2
-from isostain.scoring.her2_rules import Her2Settings, graded
+from isostain.scoring.her2.model import Her2Model, train_her2
+from isostain.scoring.her2.rules import Her2Settings, graded
 from isostain.slides.level import Window
 from isostain.stains.dyes import basis
 
@@ -69,7 +69,7 @@ def test_each_cell_is_measured_and_drawn(tmp_path):
 
 def test_tiles_do_not_change_the_cells(monkeypatch):
     whole = score(sheet(0.5)).table
-    monkeypatch.setattr("isostain.scoring.her2.TILE", 128)
+    monkeypatch.setattr("isostain.scoring.her2.scores.TILE", 128)
     assert np.allclose(score(sheet(0.5)).table.select_dtypes(float), whole.select_dtypes(float))
 
 

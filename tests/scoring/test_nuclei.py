@@ -11,8 +11,8 @@ from drawn_nuclei import GRADED, PROFILE, box, field, find, matching
 from synthetic import DATA, needs_data, paint
 
 import isostain as iso
-from isostain.scoring.nucleus_set import Nuclei
-from isostain.scoring.outlines import Outlines
+from isostain.scoring.nuclei.found import Nuclei
+from isostain.scoring.nuclei.outlines import Outlines
 from isostain.slides.level import Level, Window
 
 IMAGE, TRUTH = field()

@@ -10,12 +10,12 @@ import pandas as pd
 from pydantic import model_validator
 
 from ..base.errors import IsostainError
-from ..scoring.grading import GRADES, POSITIVE, grade_named
-from ..scoring.marks import NEAR, as_marks, paired
-from ..scoring.nuclei import Reader, occupied
-from ..scoring.nucleus_detectors import WORKING_MPP, Detection
-from ..scoring.nucleus_set import MEASURES, Nuclei
-from ..scoring.outlines import Outlines
+from ..scoring.nuclei.detectors import WORKING_MPP, Detection
+from ..scoring.nuclei.finding import Reader, occupied
+from ..scoring.nuclei.found import MEASURES, Nuclei
+from ..scoring.nuclei.grading import GRADES, POSITIVE, grade_named
+from ..scoring.nuclei.marks import NEAR, as_marks, paired
+from ..scoring.nuclei.outlines import Outlines
 from ..slides.level import Window
 from ..slides.runner import run_tiles
 from ..stains.dyes import darkness, hue

@@ -10,8 +10,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from ..scoring.nucleus_detectors import Patch, at_half
-from ..scoring.nucleus_kernels import RAYS, kernel, rays_of
+from ..scoring.nuclei.detectors import Patch, at_half
+from ..scoring.nuclei.kernels import RAYS, kernel, rays_of
 from ..stains.darkness import amount_pixels
 from ..stains.dyes import degrees
 from ..stains.profile import Profile

@@ -11,10 +11,10 @@ import shapely
 from scipy.spatial import KDTree
 
 from ..base.errors import IsostainError
-from ..scoring.area import dab_profile
-from ..scoring.marks import Marks, as_marks, paired
-from ..scoring.nuclei import Reader
-from ..scoring.nucleus_detectors import Detection, detect
+from ..scoring.area.scores import dab_profile
+from ..scoring.nuclei.detectors import Detection, detect
+from ..scoring.nuclei.finding import Reader
+from ..scoring.nuclei.marks import Marks, as_marks, paired
 from ..slides.level import Window
 from ..slides.raster import box_of, rasterise
 from ..slides.region_sources import as_regions

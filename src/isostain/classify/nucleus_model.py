@@ -11,10 +11,10 @@ from pydantic import model_validator
 
 from ..base.errors import IsostainError
 from ..base.values import Floats
-from ..scoring.agreement import Agreement, agreement_of, agreement_of_points
-from ..scoring.marks import NEAR, paired
-from ..scoring.nuclei import Reader, as_detection
-from ..scoring.nucleus_detectors import TYPICAL_DIAMETER, WORKING_MPP, Detection, Patch, detect
+from ..scoring.clinical.agreement import Agreement, agreement_of, agreement_of_points
+from ..scoring.nuclei.detectors import TYPICAL_DIAMETER, WORKING_MPP, Detection, Patch, detect
+from ..scoring.nuclei.finding import Reader, as_detection
+from ..scoring.nuclei.marks import NEAR, paired
 from ..slides.runner import run_tiles
 from ..slides.slide import MOST_SIDE, Slide
 from ..stains.profile import Profile

@@ -59,7 +59,7 @@ class RegionModel(Model):
     Attributes
     ----------
     table : DataFrame
-        class, the regions and cells that it was taught on, and iou on regions that were left out of training
+        class, the regions and 8 µm squares that it was taught on, and iou on regions left out of training
         (NaN for a class with one region).
     notes : tuple of str
     """
@@ -85,7 +85,7 @@ class RegionModel(Model):
     @property
     def table(self) -> pd.DataFrame:
         cells, iou = np.bincount(self.labels, minlength=len(self.classes)), np.array(self.iou, float)
-        return pd.DataFrame({"class": self.classes, "regions": self.drawn, "cells": cells, "iou": iou})
+        return pd.DataFrame({"class": self.classes, "regions": self.drawn, "squares": cells, "iou": iou})
 
     @property
     def side(self) -> int:

@@ -9,10 +9,10 @@ import typer
 from ..base.tables import write_table
 from ..classify.graders import Grader
 from ..classify.nucleus_model import NucleusModel
-from ..scoring.clinical import Scoring, score_nuclei
-from ..scoring.grading import Grading
-from ..scoring.nuclei import find_nuclei
-from ..scoring.nucleus_detectors import Detection
+from ..scoring.clinical.scores import Scoring, score_nuclei
+from ..scoring.nuclei.detectors import Detection
+from ..scoring.nuclei.finding import find_nuclei
+from ..scoring.nuclei.grading import Grading
 from .common import with_settings
 from .cores import Cores, SavedGrid, regions_of
 from .scoring import EACH, Out, Outlines, Preparation, Prepared, Run, Slides, check_one_slide, sheets

@@ -7,9 +7,9 @@ from typing import Annotated
 import pandas as pd
 import typer
 
-from ..scoring.her2 import score_her2
-from ..scoring.her2_model import Her2Model
-from ..scoring.her2_rules import Her2Settings
+from ..scoring.her2.model import Her2Model
+from ..scoring.her2.rules import Her2Settings
+from ..scoring.her2.scores import score_her2
 from ..slides.geojson import scored_features
 from .common import with_settings
 from .cores import Cores, SavedGrid, regions_of

@@ -8,7 +8,7 @@ import typer
 
 from ..base.errors import IsostainError, Refusal
 from ..focus.blur import FocusSettings, measure_focus
-from ..scoring.area import Thresholds, score_area
+from ..scoring.area.scores import Thresholds, score_area
 from ..slides.region_sources import combine_regions
 from ..tma.cases import by_case
 from ..tma.dearray import Search, find_cores

@@ -8,9 +8,9 @@ from qtpy.QtWidgets import QApplication
 
 from ..study.model import Study
 from .layers import show
-from .overlays import FILL_KEY
 from .panels.qc import lay_out
 from .session import session_of
+from .views.overlays import FILL_KEY
 
 PLUGIN = "napari-isostain"
 

@@ -24,16 +24,16 @@ DARKEST_SHOWN = 1.2  # the same for all slides, so that they can be compared
 # The module and function that show each class of result; each takes the result and the viewer.
 SHOWN_BY = {
     "Slide": ("layers", "show_slide"),
-    "Study": ("study_layers", "show_study"),
-    "AreaScores": ("area_layers", "show_area"),
-    "Grid": ("grid_layers", "show_grid"),
-    "Focus": ("focus_layers", "show_focus"),
-    "ScanComparison": ("focus_layers", "show_comparison"),
-    "Nuclei": ("cell_layers", "show_nuclei"),
-    "NucleusScores": ("cell_layers", "show_nucleus_scores"),
-    "Her2Scores": ("cell_layers", "show_her2"),
-    "Textures": ("cell_layers", "show_textures"),
-    "RegionMap": ("cell_layers", "show_region_map"),
+    "Study": ("views.study", "show_study"),
+    "AreaScores": ("views.area", "show_area"),
+    "Grid": ("views.grid", "show_grid"),
+    "Focus": ("views.focus", "show_focus"),
+    "ScanComparison": ("views.focus", "show_comparison"),
+    "Nuclei": ("views.cells", "show_nuclei"),
+    "NucleusScores": ("views.cells", "show_nucleus_scores"),
+    "Her2Scores": ("views.cells", "show_her2"),
+    "Textures": ("views.cells", "show_textures"),
+    "RegionMap": ("views.cells", "show_region_map"),
 }
 _guarded: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -78,7 +78,7 @@ def show_slide(slide: Slide, viewer: Any) -> Any:
 
 def _flip(viewer: Any) -> None:
     """Flip between before and after normalisation."""
-    from .side_by_side import flip
+    from .views.side_by_side import flip
 
     flip(viewer)
 

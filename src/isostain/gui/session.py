@@ -16,7 +16,7 @@ from ..study.job import SlideJob
 from ..study.model import Study
 from ..study.records import Entry, File, Kind, Scores
 from ..study.staleness import inputs_of
-from .forms import is_slide_layer
+from .controls.forms import is_slide_layer
 from .layers import unwrapped
 
 _sessions: dict[int, "Session"] = {}

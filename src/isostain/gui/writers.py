@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QApplication, QProgressDialog
 from ..base.files import check_output
 from ..slides.sources import SLIDE_KEY, as_slide
 from ..slides.writers import write_slide
-from .jobs import Job
+from .controls.jobs import Job
 from .layers import open_files
 
 KEPT = ("name", "metadata", "scale", "translate", "units", "multiscale", "rgb")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..scoring.grading import GRADE_COLOURS, GRADES, Grading
+from ..scoring.nuclei.grading import GRADE_COLOURS, GRADES, Grading
 
 BINS = 80
 

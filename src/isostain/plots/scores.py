@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..scoring.batches import MEASURES, STAGES
+from ..scoring.area.batches import MEASURES, STAGES
 from .style import GREEN, GREY, ORANGE
 
 COLOURS = {"target": GREY, "before": ORANGE, "after": GREEN}

@@ -14,7 +14,7 @@ from ..base.files import PathLike, staged
 Drawing = Callable[[Figure], Any]  # draws on an empty figure and returns the plotted numbers as a DataFrame
 
 # Okabe and Ito's colours, which colour-blind readers tell apart, on dark and light grounds alike.
-ORANGE, SKY, GREEN, RED, PINK, BLUE, GREY = "#e69f00", "#56b4e9", "#009e73", "#d55e00", "#cc79a7", "#0072b2", "#8c8c8c"
+ORANGE, SKY, GREEN, RED, GREY = "#e69f00", "#56b4e9", "#009e73", "#d55e00", "#8c8c8c"
 OWN_COLOUR = "own colour"  # the gid of a text that the theme must leave alone
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from ..base.blas import one_blas_thread
 from ..base.errors import IsostainError
 from ..base.files import PathLike, read_text
 from ..base.values import Value
@@ -72,6 +73,7 @@ def sample_of(source: Source | list[Source], regions: Any, stains: Stains) -> Sa
     return sample_tissue(slides, [as_regions(*each) for each in zip(regions, slides, strict=True)], stains)
 
 
+@one_blas_thread()
 def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Profile:
     cloud = cloud_of(sample.darkness, sample.glass.white, sample.stains, sample.name)
     vectors, notes = estimate_vectors(cloud, method)

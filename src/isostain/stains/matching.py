@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import Field
 
+from ..base.blas import one_blas_thread
 from ..base.errors import IsostainError
 from ..base.values import Value
 from .curves import FITS, Curve, Fit
@@ -32,6 +33,7 @@ class MatchSettings(Value):
 DEFAULT = MatchSettings()
 
 
+@one_blas_thread()
 def match(profile: Profile, target: Profile, controls: bool = DEFAULT.controls, fit: Fit = DEFAULT.fit) -> Transform:
     """The transform that takes the slides of one profile to the colours of another.
 

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import get_args
+from typing import Any, get_args
 
 import pandas as pd
 
 from ..base.errors import IsostainError
+from ..slides.sources import Source
 from . import diagnostics
-from .comparison import Comparison
+from .comparison import Comparison, compare
+from .fitting import ProfileSettings, is_profile_file, load_profile, profile_of, sample_of
 from .sampling import Sample
 from .vectors import Method
 
@@ -23,6 +25,10 @@ class BatchQC:
     source: Sample | None = None
     target: Sample | None = None
     scores: Mapping[str, pd.DataFrame] | None = None  # of the cores, as `compare_scores` takes them
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.comparison.table
 
     @property
     def method(self) -> Method:
@@ -81,3 +87,29 @@ class BatchQC:
         if not self.source:
             return pd.DataFrame()
         return diagnostics.settling(self.source, self.comparison.target, self.method, self.comparison.controls)
+
+
+def check_batch(source: Source, target: Source, regions: tuple[Any, Any] = (None, None), **settings: Any) -> BatchQC:
+    """Compare two slides, with all that the Batch QC dock shows.
+
+    Parameters
+    ----------
+    source, target : source
+        The target may also be the path of a saved profile.
+    regions : pair of regions
+        Where to measure each.
+    **settings
+        `stains` and `method` as for `fit_profile`; `controls` and `fit` as for `compare`.
+
+    Returns
+    -------
+    BatchQC
+        With `.comparison`, `.quality`, `.ranking`, `.spread` and `.settling`.
+    """
+    profiling = ProfileSettings(
+        **{name: settings.pop(name) for name in ProfileSettings.model_fields if name in settings}
+    )
+    ours = sample_of(source, regions[0], profiling.stains)
+    theirs = None if is_profile_file(target) else sample_of(target, regions[1], profiling.stains)
+    wanted = profile_of(theirs, profiling.method) if theirs else load_profile(target)
+    return BatchQC(ours.name, compare(profile_of(ours, profiling.method), wanted, **settings), ours, theirs)

@@ -1,8 +1,11 @@
 """Full-resolution crops that stand for a slide's tissue, taken without reading all of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -27,6 +30,7 @@ PIXELS = 100_000  # kept for fitting, and as many again held out
 BLOCKS = 150_000
 SQUARE = 16  # of the chequerboard that parts fitting pixels from held-out ones; fine, so that both see every nucleus
 FEWEST_BLOCKS = 100
+KEPT = 2  # samples, of about 70 MB each
 SHARE = 0.2  # tissue is darker than this share of its median
 GAP = np.ones((9, 9), np.uint8)  # blocks; paler gaps of this size belong to the tissue around them
 
@@ -89,10 +93,35 @@ class Sample:
         return Sample(crops, self.glass, self.stains, self.name)
 
 
+_kept: ContextVar[dict[Any, Sample] | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def reusing(samples: dict[Any, Sample]) -> Iterator[None]:
+    """Inside the block, the last few samples are kept in `samples` and not taken again."""
+    token = _kept.set(samples)
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
 def sample_tissue(
     slides: Sequence[Slide], regions: Sequence[Regions], stains: Stains, lenient: bool = False, most: int | None = None
 ) -> Sample:
     """Sample the slides of one batch, the same way every time. If `lenient`, damaged or dark ones are passed over."""
+    if (kept := _kept.get()) is None:
+        return _sample(slides, regions, stains, lenient, most)
+    key = *((each.token, each.mpp, each.name) for each in slides), *regions, stains, lenient, most
+    sample = kept[key] = kept.pop(key, None) or _sample(slides, regions, stains, lenient, most)
+    for old in list(kept)[:-KEPT]:
+        kept.pop(old, None)
+    return sample
+
+
+def _sample(
+    slides: Sequence[Slide], regions: Sequence[Regions], stains: Stains, lenient: bool, most: int | None
+) -> Sample:
     name = slides[0].name if len(slides) == 1 else f"the batch of {slides[0].name}"
     count, found = max(FEWEST_CROPS, (most or CROPS) // len(slides)), []
     for slide, each in zip(slides, regions, strict=True):

@@ -125,14 +125,10 @@ def comparison_of(study: Study, batch: Batch) -> Comparison:
     )
 
 
-def batch_qc(study: Study, batch: Batch, samples: dict[str, Sample] | None = None) -> BatchQC:
-    """`samples` keeps the target's sample from one batch to the next."""
-    comparison, samples = comparison_of(study, batch), {} if samples is None else samples
-    target = study.batch(study.marker(batch.marker).target, batch.marker)
-    source = None
-    with Refusal():  # a frozen profile outlives its slides
-        source = sample_batch(study, batch)
-    with Refusal():
-        if target.profiled_from not in samples:
-            samples[target.profiled_from] = sample_batch(study, target)
-    return BatchQC(batch.name, comparison, source, samples.get(target.profiled_from))
+def batch_qc(study: Study, batch: Batch) -> BatchQC:
+    comparison, samples = comparison_of(study, batch), []
+    for each in (study.batch(study.marker(batch.marker).target, batch.marker), batch):
+        with Refusal() as refusal:  # a frozen profile outlives its slides
+            sample = sample_batch(study, each)
+        samples.append(None if refusal.message else sample)
+    return BatchQC(batch.name, comparison, samples[1], samples[0])

@@ -5,8 +5,8 @@ from typing import Any, Literal
 import pandas as pd
 import shapely
 
-from ..scoring.her2 import score_her2
-from ..scoring.marks import NEAR
+from ..scoring.her2.scores import score_her2
+from ..scoring.nuclei.marks import NEAR
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
 from .job import SlideJob

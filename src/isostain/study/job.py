@@ -15,11 +15,11 @@ from ..classify.region_map import find_regions
 from ..classify.region_network import Network
 from ..classify.texture import TextureModel
 from ..focus.blur import measure_focus
-from ..scoring.area import AreaScores, pixel_rule, score_area
-from ..scoring.clinical import NucleusScores, score_nuclei
-from ..scoring.her2 import score_her2
-from ..scoring.nuclei import find_nuclei
-from ..scoring.nucleus_set import Nuclei
+from ..scoring.area.scores import AreaScores, pixel_rule, score_area
+from ..scoring.clinical.scores import NucleusScores, score_nuclei
+from ..scoring.her2.scores import score_her2
+from ..scoring.nuclei.finding import find_nuclei
+from ..scoring.nuclei.found import Nuclei
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide

@@ -14,11 +14,11 @@ from .. import __version__
 from ..base.errors import IsostainError
 from ..base.values import Value
 from ..focus.blur import FocusSettings
-from ..scoring.area import Thresholds
-from ..scoring.clinical import SPELLINGS, Scoring
-from ..scoring.grading import Grading
-from ..scoring.her2_rules import Her2Settings
-from ..scoring.nucleus_detectors import Detection
+from ..scoring.area.scores import Thresholds
+from ..scoring.clinical.scores import SPELLINGS, Scoring
+from ..scoring.her2.rules import Her2Settings
+from ..scoring.nuclei.detectors import Detection
+from ..scoring.nuclei.grading import Grading
 from ..slides.regions import Regions
 from ..stains.curves import Fit
 from ..stains.fitting import ProfileSettings

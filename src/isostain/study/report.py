@@ -18,10 +18,10 @@ from ..base.values import Value
 from ..plots import qc as qc_plots
 from ..plots.scores import draw_array, draw_batch_scores
 from ..plots.style import Drawing, picture
-from ..scoring.batches import compare_scores
+from ..scoring.area.batches import compare_scores
 from ..stains.comparison import Comparison
 from ..stains.qc import BatchQC
-from ..stains.sampling import Sample
+from ..stains.sampling import Sample, reusing
 from .batches import batch_qc
 from .codes import Codes
 from .focus import slides_to_rescan
@@ -201,8 +201,8 @@ def _batches(study: Study, marker: Marker, codes: Codes, ranking: bool) -> dict[
     for done, name in enumerate(names):
         report("Checking batches", done, len(names))
         batch = study.batch(name, marker.name)
-        with Refusal() as refusal:
-            qc = batch_qc(study, batch, samples)
+        with Refusal() as refusal, reusing(samples):
+            qc = batch_qc(study, batch)
             comparisons[codes.text(name)] = qc.comparison
             section = _qc_section(qc, codes.text(name), ranking, control_scores(study, batch))
             applied = (

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..base.values import Value, digest
-from ..scoring.grading import Grading
+from ..scoring.nuclei.grading import Grading
 from .model import Study
 from .records import Entry, File, Kind, Scores
 

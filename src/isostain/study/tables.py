@@ -6,8 +6,8 @@ from functools import reduce
 import pandas as pd
 
 from ..base.errors import IsostainError
-from ..scoring.clinical import Scoring, score_counts
-from ..scoring.grading import GRADES
+from ..scoring.clinical.scores import Scoring, score_counts
+from ..scoring.nuclei.grading import GRADES
 from ..tma.cases import GROUPS, by_case
 from .model import Study
 from .records import Entry, Scores

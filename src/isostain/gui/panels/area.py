@@ -9,19 +9,19 @@ from qtpy.QtCore import QTimer
 
 from ...plots.cloud import draw_thresholds, place_thresholds
 from ...plots.scores import draw_array
-from ...scoring.area import PixelRule, Thresholds, pixel_rule
+from ...scoring.area.scores import PixelRule, Thresholds, pixel_rule
 from ...slides.regions import Region
 from ...stains.fitting import sample_of
 from ...stains.tissue import Survey
 from ...study.job import SlideJob
 from ...study.records import Marker
-from ..area_layers import TOP, show_mask, show_region_scores
-from ..dragging import Dragger
-from ..forms import Form, choice_box
+from ..controls.dragging import Dragger
+from ..controls.forms import Form, choice_box
+from ..controls.plot_view import PlotView
+from ..controls.scoring_panel import ScoringPanel
+from ..controls.script import Code, call, code
 from ..layers import show
-from ..plot_view import PlotView
-from ..scoring_panel import ScoringPanel
-from ..script import Code, call, code
+from ..views.area import TOP, show_mask, show_region_scores
 
 
 class AreaPanel(ScoringPanel):

@@ -13,24 +13,24 @@ from ...base.errors import IsostainError
 from ...base.tables import write_table
 from ...classify.graders import TITLES, Grader, train_grader
 from ...plots.cells import draw_dab, place_grades
-from ...scoring.clinical import MARKERS, NucleusScores, Scoring, score_counts
-from ...scoring.grading import GRADES, Grading
-from ...scoring.nucleus_set import BY_DAB, Nuclei
+from ...scoring.clinical.scores import MARKERS, NucleusScores, Scoring, score_counts
+from ...scoring.nuclei.found import BY_DAB, Nuclei
+from ...scoring.nuclei.grading import GRADES, Grading
 from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import found_from
 from ...study.tables import pooled_cases
-from ..agreement import AgreementSection
-from ..cell_layers import show_hot_spots, show_nuclei
-from ..dragging import Dragger
-from ..forms import Form, choice_box
-from ..marker_panel import MarkerPanel
-from ..nucleus_finding import Finding
-from ..overlays import look_at
-from ..panel import text_label
-from ..plot_view import PlotView
-from ..script import Code, call, changed
-from ..teaching import Marking, Ticks, Trainer
+from ..controls.dragging import Dragger
+from ..controls.forms import Form, choice_box
+from ..controls.marker_panel import MarkerPanel
+from ..controls.panel import text_label
+from ..controls.plot_view import PlotView
+from ..controls.script import Code, call, changed
+from ..views.cells import show_hot_spots, show_nuclei
+from ..views.overlays import look_at
+from .cell_agreement import AgreementSection
+from .cell_finding import Finding
+from .teach_tab import Marking, Ticks, Trainer
 
 PREVIEW_UM = 700
 OTHER = "other"

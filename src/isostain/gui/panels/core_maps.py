@@ -8,10 +8,10 @@ from ...base.sheets import read_sheets
 from ...tma.map_files import CaseMap, read_map
 from ...tma.maps import Placement, apply_map, fit_map, fitting_orientations
 from ...tma.naming import listed
-from ..forms import Form, choice_box
-from ..grid_layers import CoreLayer
-from ..panel import Section, text_label
-from ..script import Code, call
+from ..controls.forms import Form, choice_box
+from ..controls.panel import Section, text_label
+from ..controls.script import Code, call
+from ..views.grid import CoreLayer
 
 if TYPE_CHECKING:
     from .cores import CoresPanel

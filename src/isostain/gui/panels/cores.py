@@ -12,14 +12,14 @@ from ...study.records import Entry
 from ...tma.dearray import Search, find_cores
 from ...tma.grid import Grid
 from ...tma.naming import Naming
-from ..forms import Form, choice_box
-from ..grid_layers import CoreLayer, core_layer, show_core, show_cores, state_of
-from ..overlays import look_at
-from ..panel import Panel, text_label
-from ..script import Code, call, code
+from ..controls.forms import Form, choice_box
+from ..controls.panel import Panel, text_label
+from ..controls.script import Code, call, code
+from ..controls.tables import TableView
 from ..session import session_of
-from ..side_by_side import side_by_side
-from ..tables import TableView
+from ..views.grid import CoreLayer, core_layer, show_core, show_cores, state_of
+from ..views.overlays import look_at
+from ..views.side_by_side import side_by_side
 from .core_maps import MapImport
 
 LINES = {

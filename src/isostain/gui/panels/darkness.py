@@ -4,9 +4,9 @@ from typing import Any
 
 from ...slides.slide import Slide
 from ...stains.darkness import sda
+from ..controls.panel import Panel
+from ..controls.script import call, shown
 from ..layers import DARKEST_SHOWN, show
-from ..panel import Panel
-from ..script import call, shown
 
 
 class DarknessPanel(Panel):

@@ -9,13 +9,13 @@ from ...study.job import SlideJob
 from ...study.records import Marker, Scores
 from ...study.staleness import is_current
 from ...tma.naming import listed
-from ..focus_layers import hide_maps, show_focus, show_left_out
-from ..forms import Form
-from ..panel import text_label
-from ..scoring_panel import ScoringPanel
-from ..script import Code, call, changed, shown
-from ..study_layers import open_entry, refresh_normalised
-from ..tables import TableView
+from ..controls.forms import Form
+from ..controls.panel import text_label
+from ..controls.scoring_panel import ScoringPanel
+from ..controls.script import Code, call, changed, shown
+from ..controls.tables import TableView
+from ..views.focus import hide_maps, show_focus, show_left_out
+from ..views.study import open_entry, refresh_normalised
 from .rescans import Rescans
 
 EXCLUDE, INCLUDE = "Exclude blurred areas", "Include them again"

@@ -6,21 +6,21 @@ from typing import Any
 import pandas as pd
 
 from ...base.errors import IsostainError
-from ...scoring.her2 import Her2Scores
-from ...scoring.her2_model import Her2Model, train_her2
-from ...scoring.her2_rules import CLASSES, PERCENTS, Her2Settings
+from ...scoring.her2.model import Her2Model, train_her2
+from ...scoring.her2.rules import CLASSES, PERCENTS, Her2Settings
+from ...scoring.her2.scores import Her2Scores
 from ...slides.regions import Region, Regions
 from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import inputs_of
 from ...tma.cases import by_case
-from ..agreement import AgreementSection
-from ..forms import Form
+from ..controls.forms import Form
+from ..controls.marker_panel import MarkerPanel
+from ..controls.panel import text_label
+from ..controls.script import Code, call, changed
 from ..layers import show
-from ..marker_panel import MarkerPanel
-from ..panel import text_label
-from ..script import Code, call, changed
-from ..teaching import Marking, Trainer
+from .cell_agreement import AgreementSection
+from .teach_tab import Marking, Trainer
 
 PREVIEW_UM = 500
 BY_CELLS = dict.fromkeys(PERCENTS, "cells")

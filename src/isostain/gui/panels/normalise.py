@@ -15,11 +15,11 @@ from ...slides.sources import as_slide
 from ...slides.writers import ExportSettings, write_slide
 from ...stains.matching import match
 from ...stains.transform import Transform
-from ..forms import Form
+from ..controls.forms import Form
+from ..controls.pair import Pair
+from ..controls.panel import Panel
+from ..controls.script import Code, call, changed, shown
 from ..layers import show
-from ..pair import Pair
-from ..panel import Panel
-from ..script import Code, call, changed, shown
 
 FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME-Zarr": ".ome.zarr"}
 

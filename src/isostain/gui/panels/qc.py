@@ -8,28 +8,29 @@ from ...base.errors import IsostainError, Refusal
 from ...focus.lining_up import line_up
 from ...plots import qc as plots
 from ...plots.scores import draw_array, draw_batch_scores
-from ...scoring.batches import compare_scores, score_sections
+from ...scoring.area.batches import compare_scores, score_sections
 from ...slides.slide import Slide
 from ...slides.sources import as_slide
-from ...stains.comparison import compare
-from ...stains.qc import BatchQC
+from ...stains.qc import BatchQC, check_batch
+from ...stains.sampling import reusing
 from ...study.batches import array_on, comparison_of
 from ...study.model import Study
 from ...study.report import write_report
 from ...study.scoring import control_scores, score_controls
-from ..forms import choice_box
+from ..controls.forms import choice_box
+from ..controls.pair import Pair, Side
+from ..controls.panel import Panel, Section, Tabs, text_label
+from ..controls.plot_view import PlotView
+from ..controls.script import Code, call, changed, code, shown
+from ..controls.tables import TableView
 from ..layers import FLIP_KEY, show
-from ..pair import Pair, Side
-from ..panel import Panel, Section, Tabs, text_label
-from ..plot_view import PlotView
-from ..script import Code, call, changed, shown
 from ..session import session_of
-from ..side_by_side import side_by_side
-from ..study_layers import open_entry, refresh_open
-from ..tables import TableView
+from ..views.side_by_side import side_by_side
+from ..views.study import open_entry, refresh_open
 
 ACTIONS = {"none": "Leave it as it is", "colour": "Match colours", "fit": "Match colours and fit intensities"}
 TWO_LAYERS = "two layers"
+SENTENCE = ("comparison = qc.comparison", "print(comparison.sentence)")
 
 
 class QCPanel(Panel):
@@ -38,7 +39,8 @@ class QCPanel(Panel):
         self.session = session_of(self.viewer)
         self.qc: BatchQC | None = None
         self.subject: Any = None  # what `qc` is of: a (marker, batch), or the source and target with their layers
-        self.inputs = ""
+        self.inputs, self.lead = "", ""  # the digest of what `qc` was made from, and the Python that makes it
+        self.samples: dict[Any, Any] = {}
         self.what = choice_box(
             "Compare", "Two open slides, or a batch of the study against its target.", self._subjects
         )
@@ -150,17 +152,18 @@ class QCPanel(Panel):
         (source, target), settings = self.pair.sides(), self.pair.matching.value
         subject = (source, target, self.pair.source.value, self.pair.target.value)
 
-        def work() -> BatchQC:
-            ours, theirs = source.sample(), target.sample()
-            qc = BatchQC(
-                source.name, compare(source.profile(ours), target.profile(theirs), **dict(settings)), ours, theirs
-            )
-            return qc.worked_out()
+        regions = tuple(each.value for each in self.pair.regions)
+        drawn = Code(f"({', '.join(map(code, regions))})") if any(each is not None for each in regions) else None
+        self.lead = f"qc = {call('iso.check_batch', *subject[2:], regions=drawn, **changed(source.settings), **changed(settings))}"
 
-        line = call("iso.compare", Code(source.code), Code(target.code), **changed(settings))
-        self.run(
-            work, lambda qc: self._show(qc, subject, {}, ""), [f"comparison = {line}", "print(comparison.sentence)"]
-        )
+        def work() -> BatchQC:
+            with reusing(self.samples):
+                areas = source.regions, target.regions
+                return check_batch(
+                    source.source, target.source, areas, **dict(source.settings), **dict(settings)
+                ).worked_out()
+
+        self.run(work, lambda qc: self._show(qc, subject, {}, ""), [self.lead, *SENTENCE])
 
     def _compare_batch(self, key: tuple[str, str]) -> None:
         before, (marker, name) = self.session.study, key
@@ -183,14 +186,8 @@ class QCPanel(Panel):
                 raise IsostainError(qc)
             self._show(qc, key, everyone, self._inputs(study, key))
 
-        self.run(
-            work,
-            done,
-            [
-                f"comparison = {call('iso.study_of(viewer).fitted().qc', name, marker)}.comparison",
-                "print(comparison.sentence)",
-            ],
-        )
+        self.lead = f"qc = {call('iso.study_of(viewer).fitted().qc', name, marker)}"
+        self.run(reusing(self.samples)(work), done, [self.lead, *SENTENCE])
 
     def _show(self, qc: BatchQC, subject: Any, everyone: dict[str, Any], inputs: str) -> None:
         self.qc, self.subject, self.inputs, comparison = qc, subject, inputs, qc.comparison
@@ -227,7 +224,7 @@ class QCPanel(Panel):
                 f"The closest here is {best.method} with the fit {best.fit}. Differences under 0.01 are within noise."
             )
 
-        self.run(lambda: (qc.ranking, qc.spread), done)
+        self.run(lambda: (qc.ranking, qc.spread), done, [self.lead, "print(qc.ranking, qc.spread)"])
 
     def score_cores(self) -> None:
         qc, subject, before = self._qc(), self.subject, self.session.study
@@ -256,13 +253,26 @@ class QCPanel(Panel):
             self.views["settling"].plot(partial(plots.draw_settling, settling) if len(settling) else None)
             self.say(*qc.notes)
 
-        self.run(work, done)
+        if len(subject) == 2:
+            names = [
+                before.profiled_slides(before.batch(each, subject[0]))[0].name
+                for each in (before.marker(subject[0]).target, subject[1])
+            ]
+            slides = [str(call("iso.study_of(viewer).open", name)) for name in names]
+            grids = [f"{call('iso.study_of(viewer).entry', name)}.grid" for name in names]
+            transform = call("iso.study_of(viewer).transform", names[1])
+        else:
+            slides = [code(each) for each in subject[:1:-1]]
+            grids, transform = [f"iso.find_cores({each})" for each in slides], Code("qc.comparison.transform")
+        thresholds = before.marker(subject[0] if len(subject) == 2 else "").thresholds
+        tables = f"iso.score_sections({', '.join(slides)}, [{', '.join(grids)}], {transform}, {code(thresholds)})"
+        self.run(work, done, [self.lead, f"tables = {tables}", "print(iso.compare_scores(tables), qc.settling)"])
 
     def apply(self) -> None:
         comparison = self._qc().comparison
         if len(self.subject) == 4:
             show(comparison.transform.apply(as_slide(self.subject[2])), self.viewer)
-            self.did(*self.script.splitlines()[1:2], shown(call("comparison.transform.apply", self.subject[2])))
+            self.did(self.lead, SENTENCE[0], shown(call("comparison.transform.apply", self.subject[2])))
             self.say(
                 comparison.transform.summary if comparison.advice != "none" else "The layer keeps its colours.",
                 f"Press {FLIP_KEY} to flip.",
@@ -301,10 +311,10 @@ class QCPanel(Panel):
     def report(self) -> None:
         subject = self.session.study if self.what.value != TWO_LAYERS else self._qc()
         if path := self.ask_save("Write the report", "report", {"Web page": ".html"}):
-            code = "iso.study_of(viewer).fitted()" if isinstance(subject, Study) else "comparison"
+            written = "iso.study_of(viewer).fitted()" if isinstance(subject, Study) else "qc"
             script = [
-                *self.script.splitlines()[1:2] * (code == "comparison"),
-                call("iso.write_report", Code(code), path, overwrite=True),
+                *[self.lead] * (written == "qc"),
+                call("iso.write_report", Code(written), path, overwrite=True),
             ]
             self.run(
                 lambda: write_report(subject.fitted() if isinstance(subject, Study) else subject, path, overwrite=True),

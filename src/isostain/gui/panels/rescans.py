@@ -8,12 +8,12 @@ from ...base.errors import IsostainError
 from ...base.tables import write_table
 from ...focus.pairs import PairStudy, compare_pairs
 from ...focus.rescans import ScanComparison, compare_scans
-from ..focus_layers import hide_maps, show_comparison, show_difference
-from ..forms import choice_box
-from ..panel import Section, text_label
-from ..script import Code, call, changed, shown
-from ..side_by_side import side_by_side
-from ..tables import TableView
+from ..controls.forms import choice_box
+from ..controls.panel import Section, text_label
+from ..controls.script import Code, call, changed, shown
+from ..controls.tables import TableView
+from ..views.focus import hide_maps, show_comparison, show_difference
+from ..views.side_by_side import side_by_side
 
 if TYPE_CHECKING:
     from .focus import FocusPanel

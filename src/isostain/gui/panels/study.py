@@ -8,25 +8,33 @@ from qtpy.QtWidgets import QMessageBox
 
 from ...base.errors import IsostainError
 from ...base.tables import write_table
+from ...focus.blur import FocusSettings
+from ...scoring.clinical.scores import Scoring
+from ...scoring.her2.rules import Her2Settings
 from ...slides.readers import SUFFIXES
 from ...slides.sources import as_slide
 from ...stains.fitting import ProfileSettings
 from ...stains.matching import MatchSettings
 from ...study.model import Study
-from ...study.records import Entry
+from ...study.records import Entry, Marker
 from ...study.run import Run, run_study
 from ...study.sheet import read_folders, read_sheet
-from ..forms import Form, choice_box, is_slide_layer
+from ..controls.forms import Form, choice_box, is_slide_layer
+from ..controls.panel import Panel, text_label
+from ..controls.script import Code, call, code, shown
+from ..controls.tables import TableView
 from ..layers import FLIP_KEY, show
-from ..panel import Panel, text_label
-from ..script import Code, call, code, shown
 from ..session import session_of
-from ..side_by_side import side_by_side
-from ..study_layers import MOST_OPENED, assign_role, open_entry, refresh_open, store_drawings, with_open_layers
-from ..tables import TableView
+from ..views.side_by_side import side_by_side
+from ..views.study import MOST_OPENED, assign_role, open_entry, refresh_open, store_drawings, with_open_layers
 from .qc import lay_out
 
 STUDY = "iso.study_of(viewer)"
+ANALYSES = {
+    "focus": ("Check focus", FocusSettings),
+    "cells": ("Score cells", Scoring),
+    "her2": ("Grade HER2", Her2Settings),
+}
 
 
 class StudyPanel(Panel):
@@ -56,6 +64,12 @@ class StudyPanel(Panel):
         self.write_slides = widgets.CheckBox(
             text="Run writes normalised slides", value=True, tooltip="Scores do not need them."
         )
+        self.analyses = {
+            name: widgets.CheckBox(
+                text=text, tooltip="Whether Run all does this for the marker. Its own dock has the settings."
+            )
+            for name, (text, _) in ANALYSES.items()
+        }
         button = self.button
         self.body.row(
             button("Add open slides", "Add the slides that are open in the viewer.", self.add_layers),
@@ -70,7 +84,9 @@ class StudyPanel(Panel):
             button("Remove", "Take the selected slides out of the study. Their files stay.", self.remove),
         )
         self.body.add(self.target)
-        self.body.fold().add(*self.profiling.others(), *self.matching.others(), self.tma, self.write_slides)
+        self.body.fold().add(
+            *self.profiling.others(), *self.matching.others(), self.tma, *self.analyses.values(), self.write_slides
+        )
         self.body.row(
             button("Normalise batches", "Profile and match the batches that are new or stale.", self.fit),
             button("Side by side", f"Every batch with one camera. {FLIP_KEY} flips before and after.", self.lay_out),
@@ -90,7 +106,8 @@ class StudyPanel(Panel):
         self.target.native.activated.connect(lambda: self.guarded(self.set_target))
         for form in (self.profiling, self.matching):
             form.on_change(lambda: self.guarded(self._store_settings))
-        self.tma.native.clicked.connect(lambda: self.guarded(self._store_settings))
+        for box in (self.tma, *self.analyses.values()):
+            box.native.clicked.connect(lambda: self.guarded(self._store_settings))
         self.table.selectionModel().selectionChanged.connect(self._show_selected)
         self.table.doubleClicked.connect(
             lambda: self.guarded(lambda: self.work_on(open_entry(self.session, self._selected()[0].name)))
@@ -131,6 +148,8 @@ class StudyPanel(Panel):
         self.target.value = marker.target if marker.target in self.target.choices else ""
         self.profiling.value = ProfileSettings(stains=marker.stains, method=marker.method)
         self.matching.value, self.tma.value = MatchSettings(fit=marker.fit), marker.tma
+        for name, box in self.analyses.items():
+            box.value = getattr(marker, name) is not None
 
     def _markers(self) -> list[str]:
         """Those of the selected slides, or else all."""
@@ -165,6 +184,9 @@ class StudyPanel(Panel):
             {**dict(self.profiling.value), "fit": self.matching.value.fit, "tma": self.tma.value},
         )
         old = study.marker(self._markers()[0])
+        for name, box in self.analyses.items():
+            fields[name] = getattr(old, name) or getattr(Marker.named(old.name), name) or ANALYSES[name][1]()
+            fields[name] = fields[name] if box.value else None
         for marker in self._markers():
             study = study.with_marker(
                 marker, **{key: value for key, value in fields.items() if value != getattr(old, key)}

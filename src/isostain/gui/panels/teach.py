@@ -8,9 +8,9 @@ from qtpy.QtWidgets import QScrollArea
 
 from ...study.job import SlideJob
 from ...study.records import Kind, Marker
-from ..marker_panel import MarkerPanel
-from ..panel import Tabs
-from ..script import Code, call
+from ..controls.marker_panel import MarkerPanel
+from ..controls.panel import Tabs
+from ..controls.script import Code, call
 from .teach_nuclei import NucleiTab
 from .teach_regions import RegionsTab
 from .teach_texture import TextureTab

@@ -10,16 +10,16 @@ from magicgui import widgets
 from ...base.errors import IsostainError
 from ...classify.nucleus_lessons import MOST_FIELDS
 from ...classify.nucleus_model import NucleusModel, train_nuclei
-from ...scoring.clinical import Scoring
-from ...scoring.nuclei import find_nuclei
-from ...scoring.nucleus_set import Nuclei
+from ...scoring.clinical.scores import Scoring
+from ...scoring.nuclei.finding import find_nuclei
+from ...scoring.nuclei.found import Nuclei
 from ...study.examples import points_table
-from ..cell_layers import show_nuclei
-from ..example_layers import example_layer
-from ..marker_panel import MarkerPanel
-from ..panel import Section
-from ..script import Code, call, changed
-from ..teaching import Marking, Trainer
+from ..controls.marker_panel import MarkerPanel
+from ..controls.panel import Section
+from ..controls.script import Code, call, changed
+from ..views.cells import show_nuclei
+from ..views.examples import example_layer
+from .teach_tab import Marking, Trainer
 
 CLASSES = ("positive", "negative", "tumour", "benign", "lymphocyte")
 PREVIEW_UM = 500

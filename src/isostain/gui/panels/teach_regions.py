@@ -11,12 +11,12 @@ from ...classify.region_model import RegionModel, RegionSettings, train_regions
 from ...classify.region_network import Network
 from ...study.job import SlideJob
 from ...study.records import File
-from ..forms import Form
+from ..controls.forms import Form
+from ..controls.marker_panel import MarkerPanel
+from ..controls.panel import Section
+from ..controls.script import Code, call
 from ..layers import show
-from ..marker_panel import MarkerPanel
-from ..panel import Section
-from ..script import Code, call
-from ..teaching import Marking, Ticks, Trainer
+from .teach_tab import Marking, Ticks, Trainer
 
 CLASSES = ("tumour", "stroma", "normal ducts", "artefact")
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}

@@ -9,14 +9,14 @@ from ...base.tables import write_table
 from ...classify.texture import TextureModel, Textures, TextureSettings, train_texture
 from ...plots.cells import draw_nearest
 from ...study.job import SlideJob
-from ..forms import Form
+from ..controls.forms import Form
+from ..controls.marker_panel import MarkerPanel
+from ..controls.panel import Section, text_label
+from ..controls.plot_view import PlotView
+from ..controls.script import Code, call
+from ..controls.tables import TableView
 from ..layers import show
-from ..marker_panel import MarkerPanel
-from ..panel import Section, text_label
-from ..plot_view import PlotView
-from ..script import Code, call
-from ..tables import TableView
-from ..teaching import Trainer
+from .teach_tab import Trainer
 
 
 class TextureTab:

@@ -14,11 +14,11 @@ from ...stains.darkness import stain_alone
 from ...stains.dyes import colour_of
 from ...stains.fitting import ProfileSettings, fit_profile
 from ...stains.profile import Profile
-from ..forms import Form
+from ..controls.forms import Form
+from ..controls.panel import Panel
+from ..controls.plot_view import PlotView
+from ..controls.script import Code, call, changed, shown
 from ..layers import show
-from ..panel import Panel
-from ..plot_view import PlotView
-from ..script import Code, call, changed, shown
 
 
 class VectorsPanel(Panel):

@@ -1,0 +1,329 @@
+"""What all docks share: layout, a job with progress and Cancel, messages in words, and *Copy as Python*."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from magicgui import widgets
+from napari.utils.history import get_save_history, update_save_history
+from qtpy import QtWidgets as qt
+from qtpy.QtCore import QEvent, Qt, QTimer
+
+from ...base.errors import Cancelled, IsostainError
+from ...base.files import check_output
+from ...slides.region_sources import as_regions
+from ...slides.regions import Regions
+from ...slides.slide import Slide
+from ...slides.sources import as_slide
+from ..layers import guard_removals, offer_console, open_files, unwrapped
+from .forms import LayerPicker, is_region_layer, is_slide_layer
+from .front import bring_to_front
+from .jobs import Job
+
+LAYER_EVENTS = ("inserted", "removed", "reordered", "renamed")
+NESTING = 6  # layouts within layouts, in the deepest dock
+TAB_TITLES = {"Batch QC": "QC", "TMA cores": "TMA", "Area scores": "Area"}  # so that a row of tabs fits one dock
+
+
+class Section(qt.QWidget):
+    """Controls in rows, each label to the left of its magicgui widget."""
+
+    def __init__(self, margin: int = 0) -> None:
+        super().__init__()
+        self.rows, outer = qt.QFormLayout(), qt.QVBoxLayout(self)
+        outer.setContentsMargins(margin, margin, margin, margin)
+        outer.addLayout(self.rows)
+        outer.addStretch(1)
+        self.rows.setSpacing(4)
+        self.rows.setFieldGrowthPolicy(qt.QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        self.kept: list[Any] = []
+
+    def add(self, *controls: Any) -> None:
+        for control in controls:
+            self.kept.append(control)
+            control = control.widget if isinstance(control, LayerPicker) else control
+            if isinstance(control, qt.QWidget | qt.QLayout):
+                self.rows.addRow(control)
+            elif isinstance(control, widgets.CheckBox | widgets.PushButton):
+                self.rows.addRow(control.native)
+            else:
+                label = qt.QLabel(control.label)
+                label.setToolTip(control.tooltip or "")
+                self.rows.addRow(label, control.native)
+
+    def row(self, *controls: Any) -> None:
+        """Buttons side by side."""
+        layout = qt.QHBoxLayout()
+        for control in controls:
+            layout.addWidget(getattr(control, "native", control))
+        self.kept.extend(controls)
+        self.rows.addRow(layout)
+
+    def fold(self, title: str = "Advanced", tooltip: str = "Options that most slides do not need.") -> "Section":
+        """A section that starts folded away."""
+        toggle, section = qt.QPushButton(f"▸ {title}", checkable=True, toolTip=tooltip), Section()
+        toggle.setStyleSheet("QPushButton {text-align: left; background: transparent; padding-left: 0}")
+        toggle.toggled.connect(lambda on: (section.setVisible(on), toggle.setText(f"{'▾' if on else '▸'} {title}")))
+        section.rows.setContentsMargins(10, 0, 0, 4)
+        section.toggle = toggle
+        self.add(toggle, section)
+        section.setVisible(False)
+        return section
+
+
+class Tabs(qt.QWidget):
+    """Pages of which one shows. Unlike Qt's own tabs, they are only as tall as that page."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bar, self.pages, self.column = (
+            qt.QTabBar(expanding=False, drawBase=False),
+            list[Section](),
+            qt.QVBoxLayout(self),
+        )
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.column.addWidget(self.bar)
+        self.bar.currentChanged.connect(self._turn)
+
+    def page(self, title: str, tooltip: str, *controls: Any) -> Section:
+        self.pages.append(section := Section())
+        section.add(*controls)
+        section.turn_to = partial(self.bar.setCurrentIndex, len(self.pages) - 1)
+        self.column.addWidget(section)
+        self.bar.setTabToolTip(self.bar.addTab(title), tooltip)
+        self._turn()
+        return section
+
+    def _turn(self, _: Any = None) -> None:
+        for index, page in enumerate(self.pages):
+            page.setVisible(index == self.bar.currentIndex())
+
+
+def text_label(text: str = "") -> qt.QLabel:
+    """Wrapped text that can be copied. It is never read as HTML, whatever a name holds."""
+    label = qt.QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setMinimumWidth(1)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return label
+
+
+class Panel(qt.QWidget):
+    """A dock. Subclasses add controls to `body` and start work with `run`."""
+
+    def __init__(self, napari_viewer: Any, purpose: str) -> None:
+        super().__init__()
+        self.viewer, self.body = unwrapped(napari_viewer), Section(4)
+        self.job: Job | None = None
+        self.front: LayerPicker | None = None  # its slide is brought into sight for every action
+        self.last_action: Callable[[], Any] | None = None
+        self.script, self.pickers, self.buttons = "", list[LayerPicker](), list[Any]()
+        self.body.add(text_label(purpose))
+        scroll = qt.QScrollArea(widgetResizable=True, frameShape=qt.QFrame.Shape.NoFrame)
+        scroll.setWidget(self.body)
+        self.message, self.progress = text_label(), qt.QProgressBar(visible=False)
+        self.cancel_button = qt.QPushButton("Cancel", visible=False, toolTip="Stop, and leave nothing half-done.")
+        self.copy_button = qt.QPushButton("Copy as Python", enabled=False)
+        self.copy_button.setToolTip("Copy the lines that repeat the last action in napari's console.")
+        self.cancel_button.clicked.connect(self.cancel)
+        self.copy_button.clicked.connect(lambda: qt.QApplication.clipboard().setText(self.script))
+        layout, foot = qt.QVBoxLayout(self), qt.QHBoxLayout()
+        layout.setContentsMargins(2, 2, 2, 2)
+        for widget in (self.progress, self.cancel_button, self.copy_button):
+            foot.addWidget(widget)
+        layout.addWidget(scroll, 1)
+        layout.addWidget(self.message)
+        layout.addLayout(foot)
+        self.setMinimumWidth(330)
+        self.setSizePolicy(qt.QSizePolicy.Policy.Preferred, qt.QSizePolicy.Policy.Expanding)
+        for name in LAYER_EVENTS:
+            self.listen(getattr(self.viewer.layers.events, name), self.layers_changed)
+        offer_console(self.viewer)
+        guard_removals(self.viewer)
+        QTimer(self, singleShot=True, timeout=self._become_tab).start(0)
+
+    def _become_tab(self) -> None:
+        """napari stacks docks, and two would not fit a laptop's screen; ours share one place as tabs."""
+        dock, window = self.parentWidget(), self.window()
+        if isinstance(dock, qt.QDockWidget) and isinstance(window, qt.QMainWindow):
+            name = dock.windowTitle().removesuffix(" (napari-isostain)")
+            dock.setWindowTitle(TAB_TITLES.get(name, name))
+            for other in (panel.parentWidget() for panel in window.findChildren(Panel) if panel is not self):
+                if (
+                    other.isVisible()
+                    and not other.isFloating()
+                    and window.dockWidgetArea(other) == window.dockWidgetArea(dock)
+                ):
+                    window.tabifyDockWidget(other, dock)
+                    dock.show()
+                    dock.raise_()
+                    for bar in window.findChildren(qt.QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+                        bar.setElideMode(Qt.TextElideMode.ElideNone)
+                        bar.setUsesScrollButtons(True)
+                        bar.setStyleSheet("QTabBar::tab {padding: 3px 3px; margin: 0}")
+                    return
+
+    def listen(self, signal: Any, method: Callable[..., Any]) -> None:
+        """Connect to a signal that outlives the dock, until the dock is destroyed."""
+        signal.connect(method)
+        self.destroyed.connect(lambda: signal.disconnect(method))
+
+    def layers_changed(self, _: Any = None) -> None:
+        for picker in self.pickers:
+            picker.refresh()
+
+    def picker(
+        self, label: str, tooltip: str, suits: Callable[[Any], bool] = is_slide_layer, fixed: Sequence[Any] = ()
+    ) -> LayerPicker:
+        self.pickers.append(LayerPicker(self.viewer, label, tooltip, suits, fixed))
+        return self.pickers[-1]
+
+    def slide_picker(self, label: str = "Slide", tooltip: str = "The slide to work on.") -> LayerPicker:
+        """It starts on the selected layer, or else the top one in sight."""
+        picker = self.picker(label, tooltip)
+        if layers := [each for each in picker.layers if each.visible] or picker.layers:
+            picker.value = next((each for each in layers if each is self.viewer.layers.selection.active), layers[-1])
+        return picker
+
+    def front_picker(self) -> LayerPicker:
+        """The dock's one slide. Choosing it brings it into sight, and makes it the slide of the other docks too."""
+        self.front = self.slide_picker()
+        self.front.widget.native.activated.connect(lambda _: self.guarded(self.work_on, self.front.value))
+        return self.front
+
+    def work_on(self, layer: Any) -> None:
+        bring_to_front(self.viewer, layer)
+        for panel in self.window().findChildren(Panel):
+            if panel.front and not panel.job and layer in panel.front.layers:
+                panel.front.value = layer
+
+    def region_picker(self, label: str = "Regions", none: str = "all the tissue", tooltip: str = "") -> LayerPicker:
+        tooltip = tooltip or "A Shapes or Labels layer. Shapes named exclude are left out."
+        return self.picker(label, tooltip, is_region_layer, [(none, None)])
+
+    def button(self, text: str, tooltip: str, action: Callable[[], Any]) -> Any:
+        """A button that rests while a job runs, and whose refusals appear in the dock."""
+        button = widgets.PushButton(text=text, tooltip=tooltip)
+        button.clicked.connect(lambda: self._clicked(action))
+        self.buttons.append(button)
+        return button
+
+    def _clicked(self, action: Callable[[], Any]) -> None:
+        self.last_action = action
+        if self.front:
+            self.guarded(bring_to_front, self.viewer, self.front.value)
+        self.guarded(action)
+
+    def guarded(self, action: Callable[..., Any], *arguments: Any) -> None:
+        try:
+            action(*arguments)
+        except Exception as error:
+            self.fail(error)
+
+    def slide_of(self, picker: LayerPicker) -> Slide:
+        if picker.value is None:
+            raise IsostainError("No slide is open. Drop one on the viewer, or choose File > Open Sample > IsoStain.")
+        return as_slide(picker.value)
+
+    def regions_of(self, picker: LayerPicker, slide: Slide) -> Regions:
+        return as_regions(picker.value, slide)
+
+    def run(self, work: Callable[[], Any], done: Callable[[Any], Any], script: Sequence[str] = ()) -> None:
+        """Run `work` off the GUI thread, then `done` on it. `work` must not touch layers or widgets.
+
+        A job that is still running is cancelled, and its result dropped.
+        """
+        if self.job:
+            self.job.cancel()
+        job = self.job = Job(work)
+        self._pending = done, script
+        job.advanced.connect(self._advance)
+        job.finished.connect(self._finish)
+        self.destroyed.connect(job.cancel)
+        self._set_busy(True)
+        self.say("Working…")
+        job.start()
+
+    def wait(self) -> None:
+        """Return when no job runs. For scripts and tests."""
+        while self.job:
+            self.job.join()
+
+    def cancel(self) -> None:
+        if self.job:
+            self.job.cancel()
+            self.say("Cancelling…")
+
+    def say(self, *sentences: str, error: bool = False) -> None:
+        self.message.setStyleSheet("border-left: 3px solid #d55e00; padding-left: 4px" if error else "")
+        self.message.setText(" ".join(sentences))
+
+    def fail(self, error: Exception) -> None:
+        if isinstance(error, IsostainError):
+            self.say(str(error), error=not isinstance(error, Cancelled))
+        else:
+            logging.getLogger(__name__).error("Unexpected error", exc_info=error)
+            self.say(f"Unexpected error ({type(error).__name__}: {error}). Please report it.", error=True)
+
+    def did(self, *script: str) -> None:
+        """Record the Python that repeats what was just done."""
+        self.script = "\n".join(["import isostain as iso", *script]) + "\n"
+        self.copy_button.setEnabled(True)
+
+    def ask_save(self, title: str, name: str, formats: dict[str, str]) -> Path | None:
+        """A path to write to, or None. `formats` maps descriptions to suffixes."""
+        filters = {f"{text} (*{suffix})": suffix for text, suffix in formats.items()}
+        safe = "".join(each if each.isalnum() or each in " -_." else "_" for each in name)
+        start = Path(get_save_history()[0]) / f"{safe}{next(iter(formats.values()))}"
+        answer, chosen = qt.QFileDialog.getSaveFileName(self, title, str(start), ";;".join(filters))
+        if not answer:
+            return None
+        update_save_history(answer)
+        known = answer.lower().endswith(tuple(formats.values()))
+        path = Path(answer if known else answer + filters.get(chosen, next(iter(formats.values()))))
+        check_output(path, known, open_files(self.viewer))  # the dialog only asked about the name as typed
+        return path
+
+    def ask_open(self, title: str, formats: str) -> Path | None:
+        answer, _ = qt.QFileDialog.getOpenFileName(self, title, get_save_history()[0], f"{formats};;All files (*)")
+        return Path(answer) if answer else None
+
+    def ask_folder(self, title: str) -> Path | None:
+        answer = qt.QFileDialog.getExistingDirectory(self, title, get_save_history()[0])
+        return Path(answer) if answer else None
+
+    def _set_busy(self, busy: bool) -> None:
+        if busy and any(button.native is self.focusWidget() for button in self.buttons):
+            self.setFocus()  # Qt would pass it to the next control, where napari's keys would change a value
+        for button in self.buttons:
+            button.enabled = not busy
+        self.progress.setRange(0, 0)
+        self.progress.setVisible(busy)
+        self.cancel_button.setVisible(busy)
+        self.copy_button.setVisible(not busy)
+
+    def _advance(self, task: str, done: int, total: int) -> None:
+        if self.job and self.sender() is self.job and not self.job.cancelled:
+            self.progress.setRange(0, total)
+            self.progress.setValue(done)
+            self.say(f"{task}…")
+
+    def _finish(self) -> None:
+        job = self.job
+        if job is None or self.sender() is not job:
+            return
+        self.job, (done, script) = None, self._pending
+        self._set_busy(False)
+        self.say()
+        wrote = isinstance(job.result, Path)  # a file that was finished before Cancel took hold is there, so say so
+        if job.error or (job.cancelled and not wrote):
+            self.fail(job.error or Cancelled())
+            return
+        if script:
+            self.did(*script)
+        self.guarded(done, job.result)
+        for _ in range(NESTING):  # Qt resizes one level of layouts for each frame, and would draw the squeezed ones
+            qt.QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)

@@ -1,0 +1,276 @@
+"""What every kind of teaching shares: marking examples, and training, judging, saving and using a model."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from napari.layers import Points
+from qtpy.QtWidgets import QCheckBox, QComboBox, QSizePolicy, QVBoxLayout, QWidget
+
+from ...base.errors import IsostainError, Refusal
+from ...classify.model_file import Model
+from ...scoring.nuclei.marks import as_marks
+from ...slides.region_sources import as_regions
+from ...study.examples import Lesson, example_of
+from ...study.records import File
+from ..controls.forms import OVERLAY_KEY, is_region_layer
+from ..controls.marker_panel import MarkerPanel
+from ..controls.panel import Section, text_label
+from ..controls.script import Code, call, code
+from ..controls.tables import TableView
+from ..views.examples import POINTS, add_examples, choose_class, classes_in, example_layer, find_layer, taught_jobs
+from ..views.overlays import hide_fills
+
+
+@lru_cache(maxsize=8)
+def model_in(file: File | None, kind: Any) -> Any:
+    """The model in a marker's file; None if there is none of this kind to read."""
+    with Refusal():
+        return file and kind.load(file.path)
+    return None
+
+
+def is_points_layer(layer: Any) -> bool:
+    return isinstance(layer, Points) and OVERLAY_KEY not in layer.metadata
+
+
+class Ticks(QWidget):
+    """A model's classes, to tick. None ticked means all."""
+
+    def __init__(self, tooltip: str, changed: Callable[[], Any]) -> None:
+        super().__init__(toolTip=tooltip)
+        self.changed, self.boxes, self.column = changed, dict[str, QCheckBox](), QVBoxLayout(self)
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+
+    @property
+    def ticked(self) -> tuple[str, ...]:
+        return tuple(name for name, box in self.boxes.items() if box.isChecked())
+
+    def offer(self, classes: Sequence[str], ticked: Sequence[str]) -> None:
+        if list(classes) != list(self.boxes):
+            for box in self.boxes.values():
+                box.hide()
+                box.deleteLater()
+            self.boxes = {name: QCheckBox(name.replace("&", "&&"), toolTip=self.toolTip()) for name in classes}
+            for box in self.boxes.values():
+                box.clicked.connect(lambda: self.changed())
+                self.column.addWidget(box)
+        for name, box in self.boxes.items():
+            box.setChecked(name in ticked)
+
+
+class Marking:
+    """The controls for marking examples of a chosen class, as points or as regions."""
+
+    def __init__(
+        self, panel: MarkerPanel, section: Section, lesson: Lesson, classes: Sequence[str], editable: bool = True
+    ) -> None:
+        self.panel, self.lesson, self.points = panel, lesson, lesson in POINTS
+        self.what = "points" if self.points else "regions"
+        tooltip = f"The class of the {self.what} that you mark next." + " Type a name for a new one." * editable
+        self.box = QComboBox(editable=editable, toolTip=tooltip)
+        self.box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.box.addItems(classes)
+        self.box.currentTextChanged.connect(lambda _: panel.guarded(self._chosen))
+        self.counts = text_label()
+        self.other = panel.picker(
+            "Import from",
+            f"Your own {self.what}, with their classes: a layer, or a {'CSV' if self.points else 'GeoJSON'} file.",
+            is_points_layer if self.points else is_region_layer,
+            [("a file…", None)],
+        )
+        section.rows.addRow("Class", self.box)
+        section.row(
+            panel.button(
+                "Mark nuclei" if self.points else "Draw regions", f"Add {self.what} of this class.", self.start
+            ),
+            panel.button("Relabel", f"Give this class to the {self.what} that are selected.", self.relabel),
+        )
+        section.add(self.counts)
+        self.more = section.fold("Import examples", f"Add {self.what} that you have already.")
+        self.more.add(self.other, panel.button(f"Import {self.what}", "Add them to this slide's.", self.bring_in))
+        panel.follow(self.refresh)
+
+    @property
+    def chosen(self) -> str:
+        if not (name := str(self.box.currentText()).strip()):
+            raise IsostainError("There is no class. Choose one, or type its name.")
+        return name
+
+    def _open_layer(self) -> Any:
+        return find_layer(self.panel.session, self.panel.name or "", self.lesson)
+
+    def _chosen(self) -> None:
+        if (layer := self._open_layer()) is not None and self.box.currentText().strip():
+            choose_class(layer, self.chosen)
+
+    def start(self) -> None:
+        panel = self.panel
+        hide_fills(panel.viewer, panel.slide_of(panel.source), "nuclei" if self.points else "tissue classes")
+        layer = example_layer(panel.session, panel.source.value, self.lesson)
+        choose_class(layer, self.chosen)
+        panel.viewer.layers.selection.active, layer.visible = layer, True
+        layer.mode = "add" if self.points else "add_polygon_lasso"
+        how = "Click the middle of each nucleus." if self.points else "Drag the mouse around each area."
+        panel.say(how, "Change the class here as you go. Hold Space to move the view.")
+
+    def relabel(self) -> None:
+        if (layer := self._open_layer()) is None or not layer.selected_data:
+            raise IsostainError(f"No {self.what} are selected. Choose the class, then select some in their layer.")
+        choose_class(layer, self.chosen, selected=True)
+
+    def add(self, examples: Any) -> None:
+        add_examples(self.panel.session, self.panel.source.value, self.lesson, examples)
+        self._chosen()
+
+    def bring_in(self) -> None:
+        slide, given = self.panel.slide_of(self.panel.source), self.other.value
+        formats = "Points (*.csv)" if self.points else "Regions (*.geojson *.json)"
+        if given is None and not (given := self.panel.ask_open(f"Import {self.what}", formats)):
+            return
+        if self.points:
+            marks = as_marks(given, slide, slide.shape)
+            self.add(tuple(zip(*marks.points.T.tolist(), marks.labels, strict=True)))
+        else:
+            self.add(as_regions(given, slide))
+        self.panel.say(f"Imported the {self.what}.")
+
+    def refresh(self, _: Any = None) -> None:
+        marker = self.panel.marker_now.name
+        slides = [
+            getattr(each.examples, self.lesson) for each in self.panel.session.study.slides if each.marker == marker
+        ]
+        counts, used = Counter(name for each in slides for name in classes_in(each)), sum(map(bool, slides))
+        listed = ", ".join(f"{count:,} {name or 'with no class'}" for name, count in counts.most_common(12))
+        self.counts.setText(f"On {used} slide{'s' * (used > 1)}: {listed}." if used else f"No {self.what} yet.")
+        for name in counts if self.box.isEditable() else ():
+            if name and self.box.findText(name) < 0 and self.box.count() < 40:
+                self.box.addItem(name)
+
+    def training(self, train: Callable[..., Any], **options: Any) -> tuple[Callable[[], Any], list[str]]:
+        """The work and the Python that train on the examples of all the marker's slides."""
+        self.panel.prepare()
+        marker = self.panel.marker_now.name
+        if not (jobs := taught_jobs(self.panel.session, marker, self.lesson)):
+            raise IsostainError(f"There are no examples. Mark some {self.what} of each class first.")
+        examples = call("iso.examples_of", self.lesson, marker, Code("viewer"))
+        return (
+            lambda: train([example_of(job, self.lesson) for job in jobs], **options),
+            [f"model = {call(f'iso.{train.__name__}', examples, **options)}"],
+        )
+
+
+class Trainer:
+    """Train, judge, save, load and use the model that one field of the `Marker` holds.
+
+    `training` gives the work and its Python, or None if the user backs out. `verdict` says in a sentence how good a
+    model is. `fields` gives the marker's other fields that change when a model, or none, is used.
+    """
+
+    def __init__(
+        self,
+        panel: MarkerPanel,
+        section: Section,
+        field: str,
+        kind: type[Model],
+        training: Callable[[], tuple[Callable[[], Any], list[str]] | None],
+        verdict: Callable[[Any], str],
+        fields: Callable[[Any], dict[str, Any]] = lambda _: {},
+    ) -> None:
+        self.panel, self.field, self.kind = panel, field, kind
+        self.training, self.verdict, self.fields = training, verdict, fields
+        self.title, self.shown = kind.kind.replace("-", " ").replace("her2", "HER2"), None
+        self.state, self.table = text_label(), TableView("Accuracy on examples that were left out of training.", 6)
+        self.actions = {
+            "train": panel.button("Train", "Learn from the examples, and check on some left out.", self.train),
+            "save": panel.button("Save…", f"Write the {self.title} to a file.", self.save),
+            "load": panel.button("Load…", f"Open a saved {self.title}.", self.load),
+            "use": panel.button("Use for this marker", "Score all slides of this marker with it.", self.use),
+            "stop": panel.button("Stop using", "Score this marker's slides without it again.", self.stop),
+        }
+        section.row(*(self.actions[name] for name in ("train", "save", "load")))
+        section.add(self.state, self.table)
+        section.row(self.actions["use"], self.actions["stop"])
+        panel.follow(self.refresh)
+
+    @property
+    def used(self) -> Any:
+        """The model that the marker uses, if it is of this kind and can be read."""
+        return model_in(getattr(self.panel.marker_now, self.field), self.kind)
+
+    @property
+    def model(self) -> Any:
+        """The one last trained or loaded, or else the one in use."""
+        return self.panel.session.taught.get((self.panel.marker_now.name, self.field)) or self.used
+
+    def needed(self) -> Any:
+        if self.model is None:
+            raise IsostainError(f"There is no {self.title} yet. Train one, or load one.")
+        return self.model
+
+    def code(self) -> Code:
+        """The Python for `model`."""
+        return call(f"iso.{self.kind.__name__}.load", self.panel.session.keep(self.needed()).path)
+
+    def train(self) -> None:
+        if training := self.training():
+            self.panel.run(training[0], partial(self._take, self.panel.marker_now.name), training[1])
+
+    def _take(self, marker: str, model: Any) -> None:
+        self.panel.session.taught[marker, self.field] = model
+        self.refresh()
+        self.panel.say(f"The {self.title} is ready. Scores change only once you use it.", *getattr(model, "notes", ()))
+
+    def forget(self) -> None:
+        self.panel.session.taught.pop((self.panel.marker_now.name, self.field), None)
+
+    def save(self) -> None:
+        model = self.needed()
+        if path := self.panel.ask_save(f"Save the {self.title}", self.title, {"IsoStain model": ".model"}):
+            model.save(path, overwrite=True)
+            self.panel.did(call(f"{self.code()}.save", path, overwrite=True))
+            self.panel.say(f"Wrote {path.name}.")
+
+    def load(self) -> None:
+        if path := self.panel.ask_open(f"Open a {self.title}", "IsoStain model (*.model)"):
+            self._take(self.panel.marker_now.name, self.kind.load(path))
+            self.panel.did(f"model = {call(f'iso.{self.kind.__name__}.load', path)}")
+
+    def use(self) -> None:
+        model = self.needed()
+        if model != self.used:
+            self.apply(**{self.field: model}, **self.fields(model))
+        self.panel.say(f"This marker's slides are now scored with the {self.title}.")
+
+    def stop(self) -> None:
+        if model := self.model:
+            self.panel.session.taught[self.panel.marker_now.name, self.field] = model
+        self.apply(**{self.field: None}, **self.fields(None))
+        self.panel.say(f"The {self.title} is no longer used.")
+
+    def apply(self, **fields: Any) -> None:
+        """Change the marker, and record the Python for it."""
+        self.panel.set_marker(**fields)
+        if (model := fields.get(self.field)) is not None:
+            fields[self.field] = call("iso.File.of", model.path) if isinstance(model, File) else self.code()
+        changes = ", ".join(f"{name}={code(value)}" for name, value in fields.items())
+        self.panel.did(f"iso.edit_marker({self.panel.marker_now.name!r}, viewer, {changes})")
+
+    def refresh(self, _: Any = None) -> None:
+        model, in_use = self.model, getattr(self.panel.marker_now, self.field)
+        if model is None:
+            text = (
+                f"In use: {'an ONNX network' if in_use.path.endswith('.onnx') else 'a missing file'}." if in_use else ""
+            )
+        else:
+            state = "In use." if model == self.used else "Not in use; an earlier one is." if in_use else "Not in use."
+            text = f"{self.verdict(model)} {state}"
+        self.state.setText(text)
+        self.state.setVisible(bool(text))
+        if model is not self.shown:
+            self.shown = model
+            self.table.set_table(model and model.table)
+        self.actions["use"].native.setVisible(model is not None and model != self.used)
+        self.actions["stop"].native.setVisible(bool(in_use))

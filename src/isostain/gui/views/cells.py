@@ -1,0 +1,144 @@
+"""Nuclei, membranes and tissue classes as lazy layers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+from uuid import uuid4
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from ...base.errors import IsostainError
+from ...classify.region_map import RegionMap
+from ...classify.texture import Textures
+from ...scoring.area.masks import region_labels
+from ...scoring.clinical.scores import NucleusScores
+from ...scoring.her2.overlay import COLOURS
+from ...scoring.her2.rules import CLASSES
+from ...scoring.her2.scores import Her2Scores
+from ...scoring.nuclei.found import Nuclei
+from ...scoring.nuclei.grading import GRADE_COLOURS, GRADES, grade_named
+from ...slides.level import Level, Window
+from ...slides.slide import TOP_SIDE, Slide
+from ..controls.forms import OVERLAY_KEY
+from ..layers import MADE_KEY, placed
+from .overlays import OVER_KEY, as_placed, put_labels
+
+FINEST_FILLED = 1.3  # µm per pixel; from here on a nucleus is too small to show as a line
+UNCOUNTED = "not counted", (150, 150, 150)
+USUAL = {"tumour": (230, 30, 90), "tumor": (230, 30, 90), "stroma": (0, 170, 90), "benign": (0, 200, 200)}
+SPARE = [(150, 60, 220), (255, 140, 0), (30, 130, 255), (190, 200, 0), (255, 120, 220), (130, 80, 30), (40, 40, 40)]
+
+
+class _NucleusLevel(Level):
+    """Each nucleus's outline as one more than its value."""
+
+    dtype, bands = np.dtype(np.uint8), ()
+
+    def __init__(self, nuclei: Nuclei, values: np.ndarray, shape: tuple[int, int]) -> None:
+        self.outlines, self.values, self.shape, self.token = nuclei.outlines, values, shape, uuid4().hex
+        self.downsample = nuclei.shape[0] / shape[0], nuclei.shape[1] / shape[1]
+        self.mpp = nuclei.mpp * self.downsample[1]
+
+    def read(self, window: Window) -> np.ndarray:
+        if self.mpp >= FINEST_FILLED:
+            return self.outlines.paint(window, self.downsample, self.values)
+        width = 3 if self.mpp < 0.3 else 2 if self.mpp < 0.75 else 1
+        index = self.outlines.paint(window.grown(width), self.downsample)
+        own, edge = index[width:-width, width:-width], np.zeros(window.shape, bool)
+        for down, across in ((0, width), (width, 0), (2 * width, width), (width, 2 * width)):
+            edge |= own != index[down : down + window.shape[0], across : across + window.shape[1]]
+        edge &= own > 0
+        picture = np.zeros(window.shape, np.uint8)
+        picture[edge] = self.values[own[edge] - 1] + 1
+        return picture
+
+
+def class_colours(names: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    """An RGB colour for each class. It follows from the name, so that examples and results look alike."""
+    colours: dict[str, tuple[int, ...]] = {}
+    for name in sorted(set(names)):
+        grade, start = grade_named(name), crc32(name.casefold().encode()) % len(SPARE)
+        free = (each for each in SPARE[start:] + SPARE[:start] if each not in colours.values())
+        own = USUAL.get(name.casefold()) if grade is None else GRADE_COLOURS[grade]
+        colours[name] = own or next(free, SPARE[start])
+    return colours
+
+
+def rgba(colour: Sequence[int]) -> tuple[float, ...]:
+    return (*np.divide(colour, 255), 1)
+
+
+def _legend(classes: Sequence[str]) -> list[tuple[str, Any]]:
+    colours = class_colours(classes)
+    return [(name, colours[name]) for name in classes]
+
+
+def _put(
+    viewer: Any, slide: Slide, pyramid: Sequence[Level], name: str, legend: Sequence[tuple[str, Any]], opacity: float
+) -> Any:
+    """`legend` names and colours the labels from 1. The status bar shows the name under the pointer."""
+    features = pd.DataFrame({"index": range(1, len(legend) + 1), "class": [each for each, _ in legend]})
+    colours = {label: rgba(colour) for label, (_, colour) in enumerate(legend, 1)}
+    return put_labels(viewer, slide, pyramid, name, colours, features=features, opacity=opacity)
+
+
+def show_nuclei(nuclei: Nuclei, viewer: Any, by: str = "grade", counted: Sequence[str] = ()) -> Any:
+    """Outlines coloured by "grade" or "class". With `counted` classes, the others' grades are not shown."""
+    legend: list[tuple[str, Any]] = [*zip(GRADES, GRADE_COLOURS, strict=True), UNCOUNTED]
+    values = nuclei.grade
+    if by == "class" and nuclei.classes:
+        values = nuclei.label
+        legend = _legend(nuclei.classes)
+    elif counted and nuclei.classes:
+        values = np.where(np.isin(nuclei.classes, counted)[nuclei.label], values, np.uint8(len(GRADES)))
+    shapes = [nuclei.shape]
+    while max(shapes[-1]) > TOP_SIDE:
+        shapes.append((-(-shapes[-1][0] // 2), -(-shapes[-1][1] // 2)))
+    return _put(
+        viewer, nuclei.pixels(), [_NucleusLevel(nuclei, values, each) for each in shapes], "nuclei", legend, 0.9
+    )
+
+
+def show_nucleus_scores(scores: NucleusScores, viewer: Any, by: str = "grade") -> Any:
+    layer = show_nuclei(scores.nuclei, viewer, by, scores.settings.classes)
+    show_hot_spots(scores.nuclei.pixels(), scores.table, viewer)
+    return layer
+
+
+def show_hot_spots(slide: Slide, table: pd.DataFrame, viewer: Any) -> None:
+    """A circle for each region's hot spot. The layer is emptied where the table has none."""
+    spots = table.reindex(columns=["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]).dropna().to_numpy()
+    name = f"{slide.name} hot spots"
+    layer = next((each for each in viewer.layers if each.name == name and MADE_KEY in each.metadata), None)
+    if layer is None and len(spots):
+        metadata = {OVER_KEY: slide, OVERLAY_KEY: True, MADE_KEY: "shapes"}
+        layer = viewer.add_shapes(ndim=2, name=name, opacity=1, metadata=metadata, **placed(as_placed(slide, viewer)))
+    if layer is None:
+        return
+    layer.data = []
+    if len(spots):
+        corners = spots[:, None, 1:3] - 0.5 + spots[:, None, 3:] * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
+        layer.add_ellipses(corners, edge_color="#00c853", face_color="transparent", edge_width=list(spots[:, 3] / 25))
+        layer.features = {"hot spot": [f"{percent:.1f} %" for percent in spots[:, 0]]}
+        layer.text = {"string": "{hot spot}", "color": "#007a33", "size": 9, "anchor": "upper_left"}
+    layer.editable = False
+
+
+def show_her2(scores: Her2Scores, viewer: Any) -> Any:
+    return _put(viewer, scores.slide, scores.pyramid, "membranes", [(name, COLOURS[name]) for name in CLASSES[1:]], 0.9)
+
+
+def show_textures(found: Textures, viewer: Any) -> Any:
+    """Each region filled in the colour of its class."""
+    if found.slide is None:
+        raise IsostainError("These answers are for several images, so they have no slide to lie on. See their .table.")
+    colours = class_colours(found.model.classes)
+    shades = {label: rgba(colours.get(name, UNCOUNTED[1])) for label, name in enumerate(found.table.label, 1)}
+    features = found.table[["region", "label"]].assign(index=list(shades))
+    pyramid = region_labels(found.slide, found.rows)
+    return put_labels(viewer, found.slide, pyramid, "textures", shades, features=features, opacity=0.3)
+
+
+def show_region_map(found: RegionMap, viewer: Any) -> Any:
+    return _put(viewer, found.slide, found.pyramid, "tissue classes", _legend(found.classes), 0.35)

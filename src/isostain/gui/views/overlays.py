@@ -1,0 +1,138 @@
+"""Layers that lie over a slide: lazy labels, maps and outlines."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+from napari.utils.colormaps import DirectLabelColormap
+
+from ...slides.lazy import LevelArray
+from ...slides.level import Level
+from ...slides.regions import Region
+from ...slides.slide import Slide
+from ...slides.sources import SLIDE_KEY, as_slide, world_matrix
+from ..controls.forms import OVERLAY_KEY, is_slide_layer
+from ..layers import placed, put_layer, pyramid_options
+
+OVER_KEY = "isostain over"  # the Slide that a layer lies over
+ROLE_KEY = "isostain role"  # "regions", "exclude" or "reference": what a Shapes layer holds for its slide
+FILL_KEY = "isostain fill"  # marks a mask or map that colours the tissue, of which a slide shows one at a time
+
+
+def layer_under(slide: Slide, among: Sequence[Any]) -> Any:
+    """The image layer that shows a slide, or else the same scan in other colours; None if none does."""
+    layers = [layer for layer in reversed(among) if is_slide_layer(layer)]
+    shown = [(layer, layer.metadata.get(SLIDE_KEY)) for layer in layers]
+    tests = (
+        lambda layer, own: own and own.token == slide.token,
+        lambda layer, own: str(layer.unique_id) == slide.placement.get("layer"),
+        lambda layer, own: own and slide.path and own.path == slide.path,
+    )
+    return next((layer for test in tests for layer, own in shown if test(layer, own)), None)
+
+
+def as_placed(slide: Slide, viewer: Any) -> Slide:
+    """A slide where its layer lies now, which may have moved since the slide was taken from it."""
+    layer = layer_under(slide, viewer.layers)
+    return slide if layer is None else slide.replace(placement=as_slide(layer).placement)
+
+
+def hide_fills(viewer: Any, slide: Slide, *kept: str) -> None:
+    """Hide the masks and maps over a slide, other than those of the kinds that are `kept`."""
+    under = layer_under(slide, viewer.layers)
+    for layer in viewer.layers:
+        if layer.visible and FILL_KEY in layer.metadata and layer.metadata[FILL_KEY] not in kept:
+            over = layer.metadata[OVER_KEY]
+            if over.token == slide.token or (under is not None and layer_under(over, [under]) is under):
+                layer.visible = False
+
+
+def _as_fill(viewer: Any, slide: Slide, name: str, alone: bool) -> dict[str, Any]:
+    """The metadata of a mask or map. Piled up, their colours would mean nothing."""
+    if alone:
+        hide_fills(viewer, slide, name)
+    return {OVER_KEY: slide, OVERLAY_KEY: True, FILL_KEY: name}
+
+
+def put_labels(
+    viewer: Any,
+    slide: Slide,
+    pyramid: Sequence[Level],
+    name: str,
+    colours: Mapping[int, Any],
+    alone: bool = True,
+    **options: Any,
+) -> Any:
+    """A lazy Labels layer over a slide, named after it, with a colour for each label."""
+    data, placing = pyramid_options([LevelArray.over(level) for level in pyramid], as_placed(slide, viewer))
+    colormap = DirectLabelColormap(color_dict=dict([(None, "transparent"), (0, "transparent"), *colours.items()]))
+    metadata = _as_fill(viewer, slide, name, alone)
+    options = {"name": f"{slide.name} {name}", "colormap": colormap, "opacity": 0.55, "metadata": metadata} | options
+    return put_layer(viewer, "labels", data, placing | options)
+
+
+def put_map(
+    viewer: Any,
+    slide: Slide,
+    values: np.ndarray,
+    origin: Any,
+    scale: Any,
+    name: str,
+    alone: bool = True,
+    **options: Any,
+) -> Any:
+    """A heat map over a slide. `origin` and `scale` place its cells, in level-0 pixels; NaN is transparent."""
+    placing = placed(as_placed(slide, viewer), np.asarray(scale, float), origin)
+    metadata = _as_fill(viewer, slide, name, alone)
+    options = {"name": f"{slide.name} {name}", "opacity": 0.6, "multiscale": False, "metadata": metadata} | options
+    return put_layer(viewer, "image", values, placing | options)
+
+
+def add_outlines(viewer: Any, slide: Slide, regions: Sequence[Region], name: str, role: str) -> Any:
+    """Regions as an editable Shapes layer with their names. It may be empty, to be drawn in."""
+    named = [(each.name, part) for each in regions for part in shapely.get_parts(each.geometry) if part.area]
+    layer = viewer.add_shapes(
+        [ring_of(part) for _, part in named] or None,
+        ndim=2,
+        shape_type="polygon",
+        name=name,
+        features={"name": np.array([name for name, _ in named], object)},
+        edge_color="#d55e00" if role == "exclude" else "#f0e442",
+        face_color="transparent",
+        edge_width=max(1, max(slide.shape) / 600),
+        opacity=1,
+        metadata={OVER_KEY: slide, ROLE_KEY: role},
+        **placed(as_placed(slide, viewer)),
+    )
+    layer.feature_defaults = {"name": ""}
+    return layer
+
+
+def ring_of(polygon: shapely.Polygon) -> np.ndarray:
+    """(y, x) points that visit each hole and come back, which is how napari draws a polygon with holes."""
+    polygon = shapely.orient_polygons(polygon)
+    outer = np.asarray(polygon.exterior.coords)
+    holes = [np.vstack([hole.coords, outer[:1]]) for hole in polygon.interiors]
+    return np.vstack([outer if holes else outer[:-1], *holes])[:, ::-1] - 0.5
+
+
+def look_at(viewer: Any, layer: Any, geometry: shapely.Geometry) -> None:
+    """Fill the view with an area of a slide's layer."""
+    if geometry.is_empty:
+        return
+    left, top, right, bottom = geometry.bounds
+    matrix = world_matrix(layer)
+    corners = (np.array([[top, left], [bottom, right]]) - 0.5) @ matrix[:2, :2].T + matrix[:2, 2]
+    size = np.array([bottom - top, right - left]) * np.sqrt(abs(np.linalg.det(matrix)))
+    viewer.scene.camera.center = corners.mean(axis=0)
+    viewer.scene.camera.zoom = 0.85 * float(np.min(np.array(viewer.canvas.viewbox_size(viewer.layers)) / size))
+
+
+def in_view(viewer: Any, layer: Any, most: int) -> shapely.Polygon:
+    """The part of a slide's layer that is on screen, cut to `most` pixels a side around its centre."""
+    back, camera = np.linalg.inv(world_matrix(layer)), viewer.scene.camera
+    y, x = back[:2, :2] @ camera.center[-2:] + back[:2, 2] + 0.5
+    size = np.array(viewer.canvas.viewbox_size(viewer.layers)) / camera.zoom * np.sqrt(abs(np.linalg.det(back)))
+    down, across = np.minimum(size, most) / 2
+    return shapely.box(x - across, y - down, x + across, y + down)

@@ -1,0 +1,220 @@
+"""Slides in titled panels with one camera, and the key that flips between before and after."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QTimer
+
+from ...base.errors import IsostainError
+from ...slides.slide import Slide
+from ...slides.sources import SLIDE_KEY, as_slide, world_matrix
+from ..controls.forms import is_slide_layer
+from ..session import session_of
+from .overlays import OVER_KEY, layer_under
+
+SPACER_KEY = "isostain spacer"
+
+
+class SideBySide:
+    """napari's grid puts layer i in panel i // stride, so the layer list is kept in order and padded with spacers.
+
+    Each panel has one slide's layer, its anchor. Lining up moves all the layers of a panel alike, and `close` moves
+    them back.
+    """
+
+    def __init__(self, viewer: Any, anchors: Sequence[Any], moves: Sequence[np.ndarray]) -> None:
+        self.viewer, self.anchors, self.busy = viewer, list(anchors), True
+        self.panel_of: dict[Any, Any] = {anchor: anchor for anchor in anchors}
+        self.moved = {anchor: np.eye(3) for anchor in anchors}
+        self.before = {layer: layer.visible for layer in viewer.layers}
+        self.timer = QTimer(singleShot=True, timeout=self.arrange)
+        for layer in viewer.layers:
+            self._assign(layer, None)
+        for layer, anchor in self.panel_of.items():
+            layer.visible = layer is anchor or (anchor is not None and layer.visible and not is_slide_layer(layer))
+        for anchor, move in zip(anchors, moves, strict=True):
+            self.move(anchor, move)
+            anchor.name_overlay.visible = anchor.name_overlay.gridded = True
+            anchor.name_overlay.font_size = 8
+            anchor.contrast_limits, anchor.gamma, anchor.opacity = anchor.contrast_limits_range, 1, 1
+        self.active = viewer.layers.selection.active
+        viewer.layers.events.inserted.connect(self._inserted)
+        viewer.layers.events.removed.connect(self._changed)
+        viewer.layers.events.reordered.connect(self._changed)
+        viewer.layers.selection.events.active.connect(self._selected)
+        viewer.canvas.grid.events.enabled.connect(self._grid_toggled)
+        self.arrange()
+        viewer.reset_view()
+
+    def _assign(self, layer: Any, default: Any) -> None:
+        """A mask or drawing goes with its slide, and a scan with its normalised copy."""
+        if layer in self.panel_of or SPACER_KEY in layer.metadata:
+            return
+        slide = layer.metadata.get(OVER_KEY) or layer.metadata.get(SLIDE_KEY)
+        if isinstance(slide, Slide):
+            anchor = layer_under(slide, self.anchors)
+        elif is_slide_layer(layer):
+            anchor = None
+        else:
+            named = (each for each in self.anchors if layer.name.startswith(f"{each.name} - "))  # as napari names them
+            anchor = next(named, default)
+        self.panel_of[layer] = anchor
+
+    def _selected(self, event: Any) -> None:
+        if event.value in self.panel_of:
+            self.active = event.value
+
+    def _inserted(self, event: Any) -> None:
+        layer = event.value
+        if not self.busy:
+            self._assign(layer, self.panel_of.get(self.active) or self.anchors[0])
+            anchor = self.panel_of.get(layer)
+            if anchor is None and is_slide_layer(layer):  # a new slide gets a panel of its own
+                self.anchors.append(layer)
+                self.panel_of[layer], self.moved[layer] = layer, np.eye(3)
+                layer.name_overlay.visible = layer.name_overlay.gridded = True
+            self._changed()
+
+    def _changed(self, _: Any = None) -> None:
+        if not self.busy:
+            self.timer.start(0)
+
+    def _grid_toggled(self, _: Any = None) -> None:
+        if not self.busy and not self.viewer.canvas.grid.enabled:
+            self.close()
+
+    def arrange(self) -> None:
+        layers, grid = self.viewer.layers, self.viewer.canvas.grid
+        for anchor in [each for each in self.anchors if each not in layers]:
+            self.move(anchor, np.eye(3))
+            self.anchors.remove(anchor)
+        if len(self.anchors) < 2:
+            self.close()
+            return
+        self.busy = True
+        selection = list(layers.selection)
+        spacers = [layer for layer in layers if SPACER_KEY in layer.metadata]
+        groups = [
+            sorted((layer for layer in layers if self.panel_of.get(layer) is anchor), key=_depth)
+            for anchor in self.anchors
+        ]
+        stride, order = max(map(len, groups)), []
+        for group in groups:
+            order += group + [spacers.pop() if spacers else self._spacer() for _ in range(stride - len(group))]
+        for spacer in spacers:
+            layers.remove(spacer)
+        others = [layer for layer in layers if layer not in order]
+        for layer in others:
+            layer.visible = False
+        for index, layer in enumerate(order + others):
+            if layers[index] is not layer:
+                layers.move(layers.index(layer), index)
+        grid.stride, grid.spacing = stride, 4
+        grid.shape = self._best_shape()
+        grid.enabled = True
+        layers.selection = {layer for layer in selection if layer in layers}
+        self.busy = False
+
+    def swap(self, one: Any, other: Any) -> None:
+        """Let two panels change places."""
+        self.anchors = [{one: other, other: one}.get(each, each) for each in self.anchors]
+        self.arrange()
+
+    def _best_shape(self) -> tuple[int, int]:
+        """The rows and columns in which the first slide is drawn largest."""
+        count, size = len(self.anchors), np.ptp(self.anchors[0].extent.world[:, -2:], axis=0)
+        shapes = [(rows, -(-count // rows)) for rows in range(1, count + 1)]
+        return max(shapes, key=lambda shape: np.min(np.divide(self.viewer.canvas.size, shape) / size))
+
+    def _spacer(self) -> Any:
+        units = self.anchors[0].units[-2:]
+        return self.viewer.add_points(ndim=2, name="spacer", visible=False, units=units, metadata={SPACER_KEY: True})
+
+    def move(self, anchor: Any, move: np.ndarray) -> None:
+        """Move a panel's layers by an affine of the world, counted from where they lay at first."""
+        step, self.moved[anchor] = move @ np.linalg.inv(self.moved[anchor]), move
+        for layer, own in self.panel_of.items():
+            if own is anchor and layer.ndim == 2 and not np.allclose(step, np.eye(3)):
+                layer.affine = np.round(step @ layer.affine.affine_matrix, 9)
+
+    def centre_on(self, points: dict[Any, tuple[float, float]]) -> None:
+        """Bring a (y, x) point of each anchor's slide, such as one core's centre, to the same place."""
+        places = {anchor: (world_matrix(anchor) @ (y - 0.5, x - 0.5, 1))[:2] for anchor, (y, x) in points.items()}
+        first = next(iter(places.values()))
+        for anchor, place in places.items():
+            shift = np.eye(3)
+            shift[:2, 2] = first - place
+            self.move(anchor, shift @ self.moved[anchor])
+
+    def close(self) -> None:
+        layers, self.busy = self.viewer.layers, True
+        self.timer.stop()
+        for events in (layers.events, layers.selection.events, self.viewer.canvas.grid.events):
+            events.disconnect(self)
+        self.viewer.canvas.grid.enabled, self.viewer.canvas.grid.stride = False, 1
+        self.viewer.canvas.grid.shape = (-1, -1)
+        for anchor in self.anchors:
+            self.move(anchor, np.eye(3))
+            anchor.name_overlay.visible = False
+        for layer in list(layers):
+            if SPACER_KEY in layer.metadata:
+                layers.remove(layer)
+            elif layer in self.before:
+                layer.visible = self.before[layer]
+        session_of(self.viewer).layout = None
+
+
+def _depth(layer: Any) -> int:
+    """The scan lies lowest, then its normalised copy, then whatever is drawn over them."""
+    if not is_slide_layer(layer):
+        return 2
+    return int(getattr(layer.metadata.get(SLIDE_KEY), "origin", None) is not None)
+
+
+def side_by_side(layers: Sequence[Any] | None, viewer: Any = None, moves: Sequence[np.ndarray] | None = None) -> Any:
+    """Show slide layers in titled panels with one camera, lined up on their tissue. None ends the layout.
+
+    Masks and drawings stay with their slides as layers come and go.
+
+    Examples
+    --------
+    >>> iso.side_by_side([target_layer, source_layer, normalised_layer])
+    """
+    from ...focus.lining_up import line_up
+
+    session = session_of(viewer)
+    if session.layout:
+        session.layout.close()
+    if layers is None:
+        return None
+    if len(set(layers)) < 2 or any(layer not in session.viewer.layers for layer in layers):
+        raise IsostainError("Side by side needs two or more slides that are open. Open or choose another.")
+    session.layout = SideBySide(session.viewer, layers, moves or line_up([as_slide(layer) for layer in layers]))
+    return session.layout
+
+
+def flip(viewer: Any) -> None:
+    """Show the scans in place of their normalised layers, or the other way round."""
+    layout, pairs = session_of(viewer).layout, []
+    for layer in viewer.layers:
+        origin = is_slide_layer(layer) and getattr(layer.metadata.get(SLIDE_KEY), "origin", None)
+        scans = [each for each in viewer.layers if is_slide_layer(each) and not _depth(each)]
+        if origin and (scan := layer_under(origin[0], scans)) is not None:
+            together = not layout or layout.panel_of.get(layer) is layout.panel_of.get(scan) is not None
+            pairs += [(scan, layer)] * (together and (scan.visible or layer.visible))
+            if layout and scan in layout.anchors and layer in layout.anchors:
+                layout.swap(scan, layer)
+                viewer.status = "The scan and its normalised layer have changed places"
+                return
+    if not pairs:
+        viewer.status = "There is nothing to flip: no scan with a normalised layer is in sight."
+        return
+    after = not any(layer.visible for _, layer in pairs)
+    for scan, layer in pairs:
+        if viewer.layers.index(scan) != viewer.layers.index(layer) - 1 and not layout:
+            viewer.layers.move(viewer.layers.index(scan), viewer.layers.index(layer))
+        layer.visible, scan.visible = after, not after or not layout
+        if layout:
+            scan.name_overlay.visible = scan.name_overlay.gridded = not after
+    viewer.status = "After normalisation" if after else "Before normalisation"

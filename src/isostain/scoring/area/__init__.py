@@ -1,0 +1,1 @@
+"""The labelling index and the quick score."""

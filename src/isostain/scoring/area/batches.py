@@ -1,0 +1,50 @@
+"""Whether two sections of one TMA score alike, before and after normalisation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ...base.errors import IsostainError
+from ...slides.slide import Slide
+from ...stains.transform import Transform
+from .scores import Thresholds, score_area
+
+MEASURES = {"li": "LI (%)", "qs": "QS"}
+STAGES = ("target", "before", "after")
+FEWEST = 3
+
+
+def score_sections(
+    target: Slide, source: Slide, grids: Sequence[Any], transform: Transform, thresholds: Thresholds | None = None
+) -> dict[str, pd.DataFrame]:
+    """The tables that `compare_scores` takes, from two sections with their grids, the target's first."""
+    slides = {"target": (target, grids[0]), "before": (source, grids[1]), "after": (transform.apply(source), grids[1])}
+    return {stage: score_area(*each, transform.target, thresholds).table for stage, each in slides.items()}
+
+
+def compare_scores(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The two-sample KS test of the cores' LI and QS against the target's.
+
+    Parameters
+    ----------
+    tables : dict
+        The tables of `score_area` for the "target", and for the batch "before" and "after" normalisation, all scored
+        with the target's profile and thresholds.
+    """
+    from scipy.stats import ks_2samp
+
+    if min(tables[stage].li.notna().sum() for stage in STAGES) < FEWEST:
+        raise IsostainError(
+            f"Comparing scores needs {FEWEST} or more scored cores on each slide. Find the cores first."
+        )
+    rows = []
+    for measure in MEASURES:
+        wanted = tables["target"][measure].dropna().astype(float)
+        for stage in STAGES[1:]:
+            found = tables[stage][measure].dropna().astype(float)
+            test = ks_2samp(found, wanted, method="asymp" if len(found) * len(wanted) > 10_000 else "exact")
+            rows.append(
+                (measure.upper(), stage, len(found), found.median(), wanted.median(), test.statistic, test.pvalue)
+            )
+    return pd.DataFrame(rows, columns=["score", "stage", "cores", "median", "target_median", "ks", "p"])

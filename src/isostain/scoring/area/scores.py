@@ -1,0 +1,208 @@
+"""The labelling index (LI) and the quick score (QS) of regions."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from ...base.errors import IsostainError
+from ...base.values import Value, digest
+from ...slides.geojson import scored_features
+from ...slides.level import Level, Window
+from ...slides.region_sources import as_regions
+from ...slides.regions import Region
+from ...slides.runner import run_tiles
+from ...slides.slide import Slide
+from ...slides.sources import Source, as_slide
+from ...stains.dyes import darkness, darkness_table, norm
+from ...stains.fitting import profile_for
+from ...stains.overview import FAINTEST
+from ...stains.profile import Profile
+from ...stains.tissue import Survey, Tile, region_table
+from .kernel import BLOCK, UNIT, classify, packed_table
+
+FEWEST_PIXELS = 1000
+LEAST_OF_A_CORE = 0.005  # mm², about 50 cells; it matters where a core is cut down to its tumour
+GREYEST_GLASS = 0.06  # how much darker than the profile's a slide's own glass may be taken to be
+
+
+class Thresholds(Value):
+    """How pixels are sorted, in log10 SDA units of the target batch."""
+
+    mode: Literal["tissue", "nuclear"] = Field(
+        "tissue", title="Share of", description="LI is a share of all the tissue, or of the area of the nuclei."
+    )
+    dab: float = Field(
+        0.2, ge=0, le=3, title="Positive above DAB", description="A positive pixel has more DAB than this."
+    )
+    factor: float = Field(
+        1.0,
+        ge=0,
+        le=20,
+        title="DAB ÷ haematoxylin",
+        description="It also has this many times more DAB than haematoxylin.",
+    )
+    haematoxylin: float = Field(
+        0.15, ge=0, le=3, title="Nucleus above H", description="A negative nucleus has more haematoxylin than this."
+    )
+    tissue: float = Field(0.015, ge=0, le=1, title="Tissue above", description="Paler pixels are glass.")
+    least_tissue: float = Field(
+        10.0,
+        ge=0,
+        le=100,
+        title="Least tissue (%)",
+        description="A TMA core with less of its area in tissue gets no score.",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class PixelRule:
+    """Sorts pixels into glass, positive, negative nucleus and other tissue."""
+
+    profile: Profile
+    thresholds: Thresholds
+    glass_darkness: float = 0
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
+        amounts = darkness_table(self.profile.white).clip(0).T[:, :, None] * self.profile.unmixing[:, None, :2]
+        limit = self.thresholds
+        block = max(FAINTEST, limit.tissue) + self.glass_darkness
+        limits = [*np.multiply([block, limit.tissue, limit.dab, limit.haematoxylin], UNIT), limit.factor]
+        return packed_table(amounts), np.array(limits, np.float32)
+
+    def __call__(self, pixels: np.ndarray, mask: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The class of each pixel of a tile, and the counts that `classify` gives."""
+        classes = np.ones(pixels.shape[:2], np.uint8) if mask is None else mask.astype(np.uint8)
+        return classes, classify(np.ascontiguousarray(pixels).reshape(len(pixels), -1), *self._tables, classes)
+
+    @property
+    def token(self) -> str:
+        return digest(self.profile.token, self.thresholds.token, self.glass_darkness)
+
+
+@dataclass(frozen=True, eq=False)
+class AreaScores:
+    """LI and QS for each region.
+
+    Attributes
+    ----------
+    table : DataFrame
+        region, its details, li (percent), qs, mean_dab, tissue_px, positive_px, negative_px, tissue_mm2, and a note
+        that says why a region has no score.
+    """
+
+    table: pd.DataFrame
+    slide: Slide
+    rows: list[Region]
+    rule: PixelRule
+
+    def features(self) -> Iterable[dict[str, Any]]:
+        return scored_features(self.rows, self.table)
+
+
+def score_area(
+    source: Source,
+    regions: Any = None,
+    profile: Profile | None = None,
+    thresholds: Thresholds | Mapping[str, Any] | None = None,
+    mpp: float | None = None,
+) -> AreaScores:
+    """Score the DAB-positive area of each region, from full-resolution pixels.
+
+    LI is the positive share of the tissue (or of the nuclei), in percent. QS is LI ÷ 100 × the positives' mean DAB.
+
+    Parameters
+    ----------
+    source : source
+    regions : regions, optional
+        Cores or drawn regions; all the tissue by default.
+    profile : Profile, optional
+        By default the profile that the slide was normalised to, or else its own.
+    thresholds : Thresholds or dict, optional
+    mpp : float, optional
+        µm per pixel, used only for the area in mm².
+
+    Examples
+    --------
+    >>> iso.score_area(normalised, grid, thresholds={"mode": "nuclear", "dab": 0.25}).table
+    """
+    slide = as_slide(source, mpp)
+    survey = Survey(slide, as_regions(regions, slide))
+    rule = pixel_rule(survey, profile, thresholds)
+    if rule.thresholds.mode == "nuclear" and "haematoxylin" in rule.profile.absent:
+        raise IsostainError(
+            f"{slide.name} has no counterstain, so negative nuclei cannot be seen. Score a share of tissue."
+        )
+    level = slide.pyramid[0]
+    tiles, counts = survey.tiles(level, level.aligned(512)), np.zeros((len(survey.rows), 4), np.int64)
+    for found in run_tiles(partial(_count, level, rule), tiles, len(tiles), f"Scoring {slide.name}"):
+        for row, count in found:
+            counts[row] += count
+    return AreaScores(_table(survey.rows, counts, rule.thresholds, slide.mpp), slide, survey.rows, rule)
+
+
+def pixel_rule(survey: Survey, profile: Profile | None, thresholds: Thresholds | Mapping[str, Any] | None) -> PixelRule:
+    thresholds = thresholds if isinstance(thresholds, Thresholds) else Thresholds(**thresholds or {})
+    profile = dab_profile(survey.slide, profile)
+    # A slide whose glass is greyer than its batch's must not count that glass as tissue.
+    grey = float(norm(darkness(survey.glass.white, profile.white))) if survey.glass else 0
+    return PixelRule(profile, thresholds, min(grey, GREYEST_GLASS))
+
+
+def dab_profile(slide: Slide, profile: Profile | None) -> Profile:
+    """The colours to score DAB with."""
+    profile = profile_for(slide, profile)
+    if profile.stains != "H-DAB":
+        raise IsostainError(f"{slide.name} has an {profile.stains} profile. DAB can only be scored on H-DAB slides.")
+    return profile.colours
+
+
+def classes_of(level: Level, rule: PixelRule, window: Window) -> np.ndarray:
+    """The class of each pixel of any window."""
+    blocks = Window(
+        *(edge // BLOCK * BLOCK for edge in window[:2]), *(-(-edge // BLOCK) * BLOCK for edge in window[2:])
+    )
+    blocks = blocks.overlap(level.whole)
+    return rule(level.read(blocks))[0][window.within(blocks)]
+
+
+def _count(level: Level, rule: PixelRule, tile: Tile) -> list[tuple[int, np.ndarray]]:
+    pixels = level.read(tile.window)
+    return [(part.row, rule(pixels, tile.mask(part))[1]) for part in tile.parts]
+
+
+def _table(rows: list[Region], counts: np.ndarray, thresholds: Thresholds, mpp: float | None) -> pd.DataFrame:
+    tissue, positive, negative, dab = counts.T
+    base = positive + negative if thresholds.mode == "nuclear" else tissue
+    notes = [_why_not(*each, thresholds, mpp) for each in zip(rows, tissue.tolist(), base.tolist(), strict=True)]
+    scored = np.where([not note for note in notes], base, np.nan)
+    return region_table(rows).assign(
+        li=100 * positive / scored,
+        qs=dab / UNIT / scored,
+        mean_dab=dab / UNIT / np.where((positive > 0) & (scored > 0), positive, np.nan),
+        tissue_px=tissue,
+        positive_px=positive,
+        negative_px=negative,
+        tissue_mm2=tissue * (mpp or np.nan) ** 2 / 1e6,
+        note=notes,
+    )
+
+
+def _why_not(region: Region, tissue: int, base: int, thresholds: Thresholds, mpp: float | None) -> str:
+    if region.problem:
+        return region.problem
+    if not region.geometry.area:
+        return "nothing left to score: outside the image, or all excluded"
+    if tissue < FEWEST_PIXELS:
+        return f"too little tissue: {tissue} px"
+    share = 100 * tissue / region.geometry.area
+    if region.is_core and share < thresholds.least_tissue:
+        return f"too little tissue: {share:.1f} % of the core"
+    if region.is_core and mpp and tissue * mpp**2 < LEAST_OF_A_CORE * 1e6:
+        return f"too little tissue: {tissue * mpp**2 / 1e6:.4f} mm²"
+    return f"too few nuclei: {base} px" if base < FEWEST_PIXELS / 2 else ""

@@ -1,0 +1,1 @@
+"""The clinical scales of nuclear markers, and agreement with a pathologist."""

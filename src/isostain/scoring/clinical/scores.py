@@ -1,0 +1,212 @@
+"""Clinical scores of nuclear markers for each region, case and slide."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from pydantic import Field
+
+from ...base.errors import IsostainError
+from ...base.values import Value
+from ...slides.geojson import feature, scored_features
+from ...slides.regions import Region
+from ...stains.tissue import region_table
+from ..nuclei.found import Nuclei
+from ..nuclei.grading import GRADES
+from . import scales
+from .hot_spot import NO_SPOT, HotSpot, hot_spot
+
+MARKERS = ("Ki67", "ER", "PR", "p53")  # those with a scale of their own
+SPELLINGS = {"ki67": "Ki67", "mib1": "Ki67", "er": "ER", "pr": "PR", "pgr": "PR", "p53": "p53", "tp53": "p53"}
+WHOLE = ("allred_proportion", "allred_intensity", "allred")
+SCORES = ("percent_positive", "ci_low", "ci_high", "h_score", *WHOLE, "category")
+
+
+class Scoring(Value):
+    """How counts become scores."""
+
+    marker: str = Field(
+        "Ki67", title="Marker", description="Ki67, ER, PR or p53. Any other nuclear marker is scored with no category."
+    )
+    classes: tuple[str, ...] = Field(
+        (), title="Count only", description="The classes of nuclei to count, such as tumour. None means all cells."
+    )
+    least_cells: int = Field(100, ge=1, title="Least cells", description="A region with fewer nuclei gets no score.")
+    ki67_cutoff: float | None = Field(
+        None,
+        gt=0,
+        le=100,
+        title="Ki67 cutoff (%)",
+        description="High from this index, such as 15. By default low is up to 5 and high from 30.",
+    )
+    hot_spot_cells: int = Field(
+        500, ge=10, le=5000, title="Hot spot cells", description="How many nuclei the Ki67 hot spot holds."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class NucleusScores:
+    """Scores for each region. `by_case` and `by_slide` pool the regions' nuclei, each counted once.
+
+    Attributes
+    ----------
+    table : DataFrame
+        region and its details; marker; counted (the classes, or "all cells"); cells, negative, weak, moderate, strong
+        and positive; percent_positive with its 95 % interval ci_low and ci_high; h_score; allred_proportion,
+        allred_intensity and allred; category; and a note that says why a row has no score. Ki67 adds hot_spot
+        (percent) with hot_spot_y, hot_spot_x and hot_spot_radius (level-0 pixels). p53 adds each grade's percent.
+    """
+
+    nuclei: Nuclei
+    settings: Scoring
+
+    @property
+    def rows(self) -> list[Region]:
+        return list(self.nuclei.rows)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self._table(region_table(self.rows), [[index] for index in range(len(self.rows))])
+
+    @cached_property
+    def by_case(self) -> pd.DataFrame:
+        """A row for each case that the regions' details name, and each of its tissue types. It may be empty."""
+        groups: dict[Any, list[int]] = {}
+        for index, row in enumerate(self.nuclei.rows):
+            if row.details.get("case") not in (None, ""):
+                groups.setdefault((row.details["case"], row.details.get("tissue") or ""), []).append(index)
+        names = pd.DataFrame(list(groups), columns=["case", "tissue"])
+        return self._pooled(names if names.tissue.ne("").any() else names[["case"]], list(groups.values()))
+
+    @cached_property
+    def by_slide(self) -> pd.DataFrame:
+        """One row for all the regions together."""
+        return self._pooled(pd.DataFrame({"slide": [self.nuclei.name]}), [range(len(self.nuclei.rows))])
+
+    def features(self) -> Iterator[dict[str, Any]]:
+        """The regions with their scores, then the hot spots, as QuPath annotations."""
+        yield from scored_features(self.rows, self.table)
+        for row, spot, note in zip(self.rows, self._spots, self.table.note, strict=True):
+            if spot is not NO_SPOT and not note:
+                circle = shapely.Point(spot.x, spot.y).buffer(spot.radius)
+                yield feature(circle, f"{row.name} hot spot", values={"percent_positive": spot.percent})
+
+    @cached_property
+    def _members(self) -> list[np.ndarray]:
+        classes = self.nuclei.classes
+        counted = np.array([name in (self.settings.classes or classes) for name in classes] or [True])
+        return [members[counted[self.nuclei.label[members]]] for members in self.nuclei.members]
+
+    @cached_property
+    def _spots(self) -> list[HotSpot]:
+        centres, positive, size = self.nuclei.outlines.centres, self.nuclei.grade > 0, self.settings.hot_spot_cells
+        return [
+            hot_spot(centres[members], positive[members], size, self.nuclei.mpp)
+            if self.settings.marker == "Ki67" and len(members) >= self.settings.least_cells
+            else NO_SPOT
+            for members in self._members
+        ]
+
+    def _pooled(self, names: pd.DataFrame, groups: Sequence[Sequence[int]]) -> pd.DataFrame:
+        used = [sum(bool(len(self._members[index])) for index in group) for group in groups]
+        return self._table(names.assign(regions=used), groups)
+
+    def _table(self, names: pd.DataFrame, groups: Sequence[Sequence[int]]) -> pd.DataFrame:
+        counts = np.zeros((len(groups), len(GRADES)), int)
+        for index, group in enumerate(groups):
+            members = self._members[group[0]]
+            if len(group) > 1:
+                members = np.unique(np.concatenate([self._members[each] for each in group]))
+            counts[index] = np.bincount(self.nuclei.grade[members], minlength=len(GRADES))
+        scores = score_counts(counts, self.settings)
+        rows = self.nuclei.rows
+        problems = ["; ".join(dict.fromkeys(_problem(rows[index]) for index in group)) for group in groups]
+        lost = [all(_problem(rows[index]) for index in group) for group in groups]
+        note = scores.pop("note").mask(np.array(lost, bool), pd.Series(problems, dtype=str))
+        if self.settings.marker == "Ki67":
+            spots = [max((self._spots[index] for index in group), key=_heat) for group in groups]
+            columns = ["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]
+            scores[columns] = np.array(spots, float).reshape(-1, len(columns))
+        if "haematoxylin" in self.nuclei.profile.absent:
+            scores.loc[:, scores.select_dtypes(float).columns] = np.nan
+            scores["category"] = ""
+            note = note.mask(note == "", "no counterstain was found, so negative nuclei cannot be counted")
+        # A map's own columns, such as a pathologist's category, stay beside ours.
+        names = names.rename(columns={name: f"map_{name}" for name in (*scores, "note")})
+        return pd.concat([names, scores], axis=1).assign(note=note)
+
+
+def score_nuclei(
+    nuclei: Nuclei, marker: str | None = None, classes: str | Sequence[str] | None = None, **options: Any
+) -> NucleusScores:
+    """Score a nuclear marker in each region that the nuclei were found in.
+
+    Parameters
+    ----------
+    nuclei : Nuclei or path
+    marker : str
+        "Ki67" (the default), "ER", "PR" or "p53". Any other name gets the numbers with no category.
+    classes : str or list of str, optional
+        Count only these classes of a taught model.
+    **options
+        The other fields of `Scoring`: least_cells, ki67_cutoff and hot_spot_cells.
+
+    Examples
+    --------
+    >>> scores = iso.score_nuclei(nuclei, marker="ER", classes="tumour")
+    >>> scores.table, scores.by_case, scores.by_slide
+    """
+    nuclei = Nuclei.given(nuclei)
+    wanted = [classes] if isinstance(classes, str) else list(() if classes is None else classes)
+    settings = Scoring(classes=wanted, **options, **{} if marker is None else {"marker": marker})
+    if unknown := [name for name in wanted if name not in nuclei.classes]:
+        remedy = f"Choose from {', '.join(nuclei.classes)}." if nuclei.classes else "Find them with a taught model."
+        raise IsostainError(f"These nuclei have no class {unknown[0]}. {remedy}")
+    spelled = re.sub(r"[\W_]", "", settings.marker.lower())
+    if spelled in ("her2", "her2neu", "erbb2"):
+        raise IsostainError("HER2 stains membranes, so nuclei cannot score it. Use score_her2.")
+    return NucleusScores(nuclei, settings.replace(marker=SPELLINGS.get(spelled, settings.marker)))
+
+
+def score_counts(counts: np.ndarray, settings: Scoring) -> pd.DataFrame:
+    """The scores of rows of counts (n, 4) of grades 0 to 3. Counts from several slides may be added up first."""
+    counts = np.asarray(counts, int).reshape(-1, len(GRADES))
+    cells = counts.sum(axis=1)
+    enough = cells >= settings.least_cells
+    table = pd.DataFrame(counts, columns=list(GRADES)).assign(positive=cells - counts[:, 0])
+    table.insert(0, "cells", cells)
+    table.insert(0, "counted", ", ".join(settings.classes) or "all cells")
+    table.insert(0, "marker", settings.marker)
+    rows = [
+        _scores(row.tolist(), settings) if row.sum() >= settings.least_cells else {"category": ""} for row in counts
+    ]
+    kinds = dict.fromkeys(SCORES[:-1], float) | {"category": str}
+    table[list(SCORES)] = pd.DataFrame(rows, columns=list(SCORES)).astype(kinds)
+    if settings.marker == "p53":
+        table[[f"percent_{name}" for name in GRADES]] = 100 * counts / np.where(enough, cells, np.nan)[:, None]
+    few = [f"too few cells: {each} of the {settings.least_cells} needed" for each in cells]
+    return table.assign(note=pd.Series(few, dtype=str).mask(enough, ""))
+
+
+def _scores(counts: list[int], settings: Scoring) -> dict[str, Any]:
+    total, positive, category = sum(counts), sum(counts[1:]), ""
+    if settings.marker == "Ki67":
+        category = scales.ki67_category(positive, total, settings.ki67_cutoff)
+    elif settings.marker in ("ER", "PR"):
+        category = scales.receptor_category(positive, total, low_positive=settings.marker == "ER")
+    allred = scales.allred_proportion(positive, total), scales.allred_intensity(counts)
+    values = 100 * positive / total, *scales.wilson(positive, total), scales.h_score(counts), *allred, sum(allred)
+    return dict(zip(SCORES, (*values, category), strict=True))
+
+
+def _problem(region: Region) -> str:
+    return region.problem or ("" if region.geometry.area else "nothing left to score: outside the image, or excluded")
+
+
+def _heat(spot: HotSpot) -> float:
+    return -1 if spot is NO_SPOT else spot.percent

@@ -1,0 +1,1 @@
+"""Membranes and the HER2 grade."""

@@ -1,0 +1,139 @@
+"""A random forest that grades HER2 as its teacher does."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import model_validator
+
+from ...base.errors import IsostainError
+from ...classify.model_file import Array, Model
+from ...classify.trees import Trees
+from .rules import FEATURES, Her2Settings
+
+FOLDS, FEWEST = 5, 2  # regions of each grade
+
+
+class Her2Model(Model):
+    """A forest over the features of a HER2 table.
+
+    Attributes
+    ----------
+    kappa : float
+        Quadratic-weighted, between the given grades and those of forests that had not seen the region.
+    table : DataFrame
+        How many regions of each given grade (rows) those forests called each grade (columns).
+    """
+
+    kind = "her2-model"
+
+    settings: Her2Settings
+    trees: Trees
+    examples: Array
+    grades: tuple[int, ...]
+    left_out: tuple[int, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        known = set(self.grades)
+        if len(known) != self.trees.start.size or known - {0, 1, 2, 3} or len(self.grades) != len(self.left_out):
+            raise ValueError("the grades and the trees do not fit together")
+        return self
+
+    @property
+    def kappa(self) -> float:
+        given, called = np.array(self.grades), np.array(self.left_out)
+        return float(1 - np.mean((given - called) ** 2) / np.mean((given[:, None] - called) ** 2))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        counts = np.zeros((4, 4), int)
+        np.add.at(counts, (self.grades, self.left_out), 1)
+        table = pd.DataFrame(counts, columns=[f"called {grade}" for grade in range(4)])
+        return table.rename_axis("grade").reset_index()
+
+    def grade(self, row: Mapping[str, Any]) -> int:
+        votes = self.trees.predict(np.array([[row[name] for name in FEATURES]]))
+        return sorted(set(self.grades))[int(votes.argmax())]
+
+    def check_settings(self, settings: Her2Settings) -> None:
+        if settings.replace(least_cells=self.settings.least_cells) != self.settings:
+            raise IsostainError(
+                f"This model was taught with other settings ({self.settings.variant} variant). "
+                "Leave the variant and the thresholds to the model, or teach another."
+            )
+
+    def __repr__(self) -> str:
+        return f"<Her2Model {self.settings.variant}: {len(self.grades)} regions, kappa {self.kappa:.2f}>"
+
+    __str__ = __repr__
+
+
+def train_her2(examples: Sequence[tuple[Any, Any]]) -> Her2Model:
+    """Teach a random forest from graded regions, and cross-validate it.
+
+    Parameters
+    ----------
+    examples : list of (scores, grades)
+        A result of `score_her2`, and a grade (0 to 3, or "2+") for each of its rows, or a dict of region to grade.
+        A region whose grade is None or blank is not used.
+
+    Examples
+    --------
+    >>> model = train_her2([(iso.score_her2(slide, grid), {"A-1": 0, "A-2": "3+", ...})])
+    >>> model.kappa, iso.score_her2(other, cores, model=model).table
+    """
+    if not examples or not all(isinstance(each, tuple | list) and len(each) == 2 for each in examples):
+        raise IsostainError("Give the examples as a list of (HER2 scores, grades) pairs, at least one.")
+    if not all(isinstance(getattr(scores, "settings", None), Her2Settings) for scores, _ in examples):
+        raise IsostainError("Each example starts with a result of score_her2. Score the graded slides first.")
+    if len({scores.settings for scores, _ in examples}) > 1:
+        raise IsostainError("The examples were scored with different settings. Score them all alike.")
+    table = pd.concat([_graded(scores.table, grades) for scores, grades in examples])
+    features, grades = table[list(FEATURES)].to_numpy(np.float32), table.given.to_numpy(int)
+    known, counts = np.unique(grades, return_counts=True)
+    if len(known) < 2 or counts.min() < FEWEST:
+        raise IsostainError(f"Teaching needs two grades or more, with {FEWEST} regions each. Grade more regions.")
+    folds, called = np.argsort(np.argsort(grades, kind="stable")) % FOLDS, grades.copy()
+    for fold in np.unique(folds):
+        out = folds == fold
+        called[out] = known[_forest(features[~out], grades[~out]).predict(features[out]).argmax(axis=1)]
+    return Her2Model(
+        classes=tuple(f"{grade}+" if grade else "0" for grade in known),
+        stains="H-DAB",
+        settings=examples[0][0].settings,
+        trees=_forest(features, grades),
+        examples=features,
+        grades=grades.tolist(),
+        left_out=called.tolist(),
+    )
+
+
+def _graded(table: pd.DataFrame, grades: Any) -> pd.DataFrame:
+    if isinstance(grades, Mapping):
+        if unknown := sorted(map(str, grades.keys() - set(table.region))):
+            raise IsostainError(f"There is no region {unknown[0]} among the scores. Check its name.")
+        grades = [grades.get(name) for name in table.region]
+    grades = list(np.atleast_1d(np.array(grades, object)))
+    if len(grades) != len(table):
+        raise IsostainError(f"There are {len(grades)} grades for {len(table)} regions. Give one each, None to skip.")
+    table = table.assign(given=[_grade(each) for each in grades]).query("given >= 0")
+    if len(failed := table[table.note != ""]):
+        raise IsostainError(f"{failed.region.iloc[0]} has a grade but {failed.note.iloc[0]}. Remove its grade.")
+    return table
+
+
+def _grade(value: Any) -> int:
+    if pd.isna(value) or not str(value).strip():
+        return -1
+    if not (match := re.fullmatch(r"([0-3])(\.0| ?\+| \(ultralow\))?", str(value).strip())):
+        raise IsostainError(f"{value!r} is not a HER2 grade. Give 0, 1+, 2+ or 3+.")
+    return int(match[1])
+
+
+def _forest(features: np.ndarray, grades: np.ndarray) -> Trees:
+    from sklearn.ensemble import RandomForestClassifier
+
+    return Trees.of(RandomForestClassifier(100, class_weight="balanced", random_state=0).fit(features, grades))

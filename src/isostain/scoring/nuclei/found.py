@@ -1,0 +1,201 @@
+"""The nuclei of a slide: their outlines, measurements, grades and classes."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import shapely
+from pydantic import Field, model_validator
+
+from ...base.errors import IsostainError
+from ...base.files import PathLike
+from ...base.values import digest
+from ...classify.model_file import Archive, Array
+from ...slides.geojson import feature
+from ...slides.level import Window
+from ...slides.regions import Region
+from ...slides.slide import Slide
+from ...slides.sources import Source, as_slide
+from ...stains.profile import Profile
+from .grading import GRADE_COLOURS, GRADES, Grading, as_grading, grade_named, with_labels
+from .outlines import Outlines
+
+MEASURES = ("area", "haematoxylin", "dab", "red", "green", "blue")
+BY_DAB = "mean DAB"
+NUDGE = np.array([1.1e-4, 1.7e-4])  # a centre on the border between two regions belongs to one
+
+
+class Nuclei(Archive):
+    """Nuclei in reading order, about 100 bytes each.
+
+    Attributes
+    ----------
+    table : DataFrame
+        y, x (level-0 pixels), area (µm²), haematoxylin, dab (means, log10 SDA), grade (0 to 3), region, and label
+        where the nuclei have classes. A nucleus in overlapping regions is listed under the first, and scored in each.
+    outlines : Outlines
+    measures : (n, 6) float32
+        Area, haematoxylin, DAB, and the mean red, green and blue.
+    grade : (n,) uint8
+    label : (n,) uint8
+        Positions in `classes`.
+    rows : tuple of Region
+        The regions, one for each row of a score table.
+    slide : Slide or None
+        It is not saved.
+    """
+
+    kind = "nuclei"
+
+    name: str
+    shape: tuple[int, int]
+    mpp: float = Field(gt=0)
+    profile: Profile
+    rows: tuple[Region, ...]
+    outlines: Outlines
+    measures: Array
+    grade: Array
+    label: Array
+    classes: tuple[str, ...] = ()
+    thresholds: Grading = Grading()
+    found_by: str
+    graded_by: str = BY_DAB
+    slide: Any = Field(None, exclude=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.measures.shape != (len(self), len(MEASURES)):
+            raise ValueError("each nucleus needs its measurements")
+        for codes, count in ((self.grade, len(GRADES)), (self.label, len(self.classes) or 1)):
+            if codes.shape != (len(self),) or codes.dtype != np.uint8 or codes.max(initial=0) >= count:
+                raise ValueError("each nucleus needs a known grade and class")
+        return self
+
+    def __len__(self) -> int:
+        return len(self.outlines)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"<Nuclei of {self.name!r}: {len(self):,}, of which {np.count_nonzero(self.grade):,} positive>"
+
+    __str__ = __repr__
+
+    @cached_property
+    def token(self) -> str:
+        arrays = self.outlines.centres, self.outlines.radii, self.measures, self.grade, self.label
+        rows = [row.token for row in self.rows]
+        return digest([hashlib.sha256(each).hexdigest() for each in arrays], rows, self.shape, self.classes, self.name)
+
+    @property
+    def dab(self) -> np.ndarray:
+        """Each nucleus's mean DAB, for a histogram."""
+        return self.measures[:, MEASURES.index("dab")]
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """For each of `rows`, the positions of the nuclei whose centre is in it."""
+        return [members_of(row, self.outlines) for row in self.rows]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        codes, names = pd.factorize(np.array([row.name for row in self.rows], object))
+        region = np.full(len(self), -1)
+        for code, members in reversed(list(zip(codes, self.members, strict=True))):
+            region[members] = code
+        table = pd.DataFrame(self.outlines.centres, columns=["y", "x"]).assign(
+            **dict(zip(MEASURES[:3], self.measures.T, strict=False)),
+            grade=self.grade.astype(int),
+            region=pd.Categorical.from_codes(region, names),
+        )
+        return table.assign(label=np.array(self.classes, object)[self.label]) if self.classes else table
+
+    def regrade(self, grading: Any = None) -> "Nuclei":
+        """The same nuclei with new grades. Nothing is detected again.
+
+        Parameters
+        ----------
+        grading : Grading, dict, three DAB thresholds, or a grader from `train_grader`, optional
+            With thresholds, classes such as positive and negative still decide which nuclei are positive.
+
+        Examples
+        --------
+        >>> nuclei.regrade({"weak": 0.15})
+        """
+        if hasattr(grading, "grades"):
+            changes = {"grade": grading.grades(self), "graded_by": grading.title}
+        else:
+            thresholds = as_grading(grading)
+            by_dab = thresholds.of(self.dab)
+            grade = with_labels(by_dab, self.label, self.classes)
+            graded_by = BY_DAB if grade is by_dab else f"taught classes, then {BY_DAB}"
+            changes = {"grade": grade, "thresholds": thresholds, "graded_by": graded_by}
+        regraded = self.replace(**changes)
+        vars(regraded)["members"] = self.members
+        return regraded
+
+    def paint(self, window: Window, downsample: tuple[float, float] = (1, 1), by: str = "grade") -> np.ndarray:
+        """A window of any pyramid level: 0 outside the nuclei, and inside them one more than the value named.
+
+        Parameters
+        ----------
+        window : Window
+            Top, left, bottom and right, in the level's pixels.
+        downsample : (float, float)
+            Level-0 pixels per pixel of the level, down and across.
+        by : {"grade", "label", "index"}
+            Grades and labels are uint8. The index, a row of `table`, is int32.
+        """
+        if by not in ("grade", "label", "index"):
+            raise IsostainError(f"Nuclei cannot be painted by {by}. Choose grade, label or index.")
+        return self.outlines.paint(Window(*window), downsample, None if by == "index" else getattr(self, by))
+
+    def features(self) -> Iterator[dict[str, Any]]:
+        """Each nucleus as a QuPath detection, made as it is asked for."""
+        for first in range(0, len(self), 4096):
+            some = slice(first, first + 4096)
+            polygons = shapely.polygons(self.outlines.corners(some)[..., ::-1])
+            rows = self.measures[some].astype(float).round(4).tolist(), self.grade[some].tolist(), self.label[some]
+            for polygon, (area, haematoxylin, dab, *_), grade, label in zip(polygons, *rows, strict=True):
+                values = {"Area µm^2": area, "Hematoxylin OD mean": haematoxylin, "DAB OD mean": dab, "Grade": grade}
+                yield feature(polygon, None, "detection", self._class_of(grade, label), values)
+
+    def _class_of(self, grade: int, label: int) -> tuple[str, tuple[int, int, int]]:
+        """QuPath's own names for the grades, so that it computes the same H-score."""
+        name = f"{grade}+" if grade else "Negative"
+        if self.classes and grade_named(self.classes[label]) is None:
+            name = f"{self.classes[label]}: {name}"
+        return name, GRADE_COLOURS[grade]
+
+    def save(self, path: PathLike, overwrite: bool = False, inputs: Any = ()) -> Any:
+        """Write the nuclei as one file. Their slide is never replaced."""
+        return super().save(path, overwrite, [*inputs, *(self.slide.inputs if self.slide else ())])
+
+    def on(self, source: Source) -> "Nuclei":
+        """Loaded nuclei joined again with their slide, for whatever needs its pixels."""
+        slide = as_slide(source, self.mpp)
+        if slide.shape != self.shape:
+            raise IsostainError(
+                f"These nuclei are from {self.name}, whose size differs from {slide.name}'s. Give that."
+            )
+        return self.replace(slide=slide)
+
+    def pixels(self) -> Slide:
+        """The slide that the nuclei lie on."""
+        if not isinstance(self.slide, Slide):
+            raise IsostainError("These nuclei were loaded without their slide. Call nuclei.on(slide) first.")
+        return self.slide
+
+
+def members_of(region: Region, outlines: Outlines) -> np.ndarray:
+    if region.problem or region.geometry.is_empty:
+        return np.zeros(0, np.intp)
+    left, top, right, bottom = region.geometry.bounds
+    near = outlines.inside(top - 1, left - 1, bottom, right)
+    shapely.prepare(region.geometry)
+    y, x = (outlines.centres[near] + NUDGE).T
+    return near[shapely.contains_xy(region.geometry, x, y)]

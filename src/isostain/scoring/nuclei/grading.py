@@ -1,0 +1,62 @@
+"""The four grades of a nucleus, and the default way to give them: by its mean DAB."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ...base.errors import IsostainError
+from ...base.values import Value
+
+GRADES = ("negative", "weak", "moderate", "strong")
+GRADE_COLOURS = ((60, 110, 230), (250, 215, 0), (250, 130, 20), (210, 20, 30))
+POSITIVE = -1  # marked as positive, with no strength
+_NAMED = {"positive": POSITIVE} | {
+    name: grade for grade, word in enumerate(GRADES) for name in (word, str(grade), f"{grade}+")
+}
+
+
+class Grading(Value):
+    """The least mean DAB of each grade, in log10 SDA units of the target batch, as in QuPath."""
+
+    weak: float = Field(0.2, ge=0, le=5, title="Weak from DAB", description="A nucleus with less is negative.")
+    moderate: float = Field(0.4, ge=0, le=5, title="Moderate from DAB", description="The least mean DAB of grade 2.")
+    strong: float = Field(0.6, ge=0, le=5, title="Strong from DAB", description="The least mean DAB of grade 3.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.weak <= self.moderate <= self.strong:
+            raise ValueError("the thresholds must rise from weak to moderate to strong")
+        return self
+
+    def of(self, dab: np.ndarray) -> np.ndarray:
+        """The grade, 0 to 3, of each mean DAB."""
+        cuts = np.array([self.weak, self.moderate, self.strong], np.float32)
+        return np.searchsorted(cuts, np.asarray(dab, np.float32), side="right").astype(np.uint8)
+
+
+def as_grading(thresholds: Any) -> Grading:
+    if thresholds is None or isinstance(thresholds, Mapping):
+        return Grading(**thresholds or {})
+    if isinstance(thresholds, Sequence | np.ndarray) and len(thresholds) == 3:
+        return Grading(**dict(zip(GRADES[1:], thresholds, strict=True)))
+    if not isinstance(thresholds, Grading):
+        raise IsostainError("Give three DAB thresholds: for weak, moderate and strong.")
+    return thresholds
+
+
+def grade_named(label: str) -> int | None:
+    """The grade that a class stands for, `POSITIVE` for any grade above 0, or None if it says nothing of stain."""
+    return _NAMED.get(label.strip().lower())
+
+
+def with_labels(grades: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """Grades overruled by classes such as positive, negative or weak, if the model tells stained from unstained."""
+    named = {code: grade for code, name in enumerate(classes) if (grade := grade_named(name)) is not None}
+    if 0 not in named.values() or not any(named.values()):
+        return grades
+    grades = grades.copy()
+    for code, grade in named.items():
+        grades[labels == code] = np.maximum(grades[labels == code], 1) if grade == POSITIVE else grade
+    return grades

@@ -1,0 +1,89 @@
+"""The outlines of many nuclei: a centre and a few rays each, with an index to find those in a window."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from ...base.values import Value
+from ...classify.model_file import Array
+from ...slides.level import Window
+from .kernels import ACROSS, DOWN, RAYS, fill
+
+BAND, SPAN = 256, 1 << 23  # the index sorts by band of rows, then by x, which stays under SPAN
+AT_ONCE = 1 << 16
+
+
+def areas_of(radii: np.ndarray) -> np.ndarray:
+    """The area inside each outline, in the square of its rays' unit."""
+    return np.asarray((radii * np.roll(radii, 1, axis=1)).sum(axis=1) * np.float32(np.sin(2 * np.pi / RAYS) / 2))
+
+
+class Outlines(Value):
+    """Star-shaped outlines in level-0 pixels, 64 bytes each.
+
+    Attributes
+    ----------
+    centres : (n, 2) float64
+        y and x, from the image's top left corner.
+    radii : (n, 24) float16
+        The first ray points along x, and the others follow clockwise.
+    """
+
+    centres: Array
+    radii: Array
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = self.centres.size // 2
+        if self.centres.shape != (count, 2) or self.radii.shape != (count, RAYS):
+            raise ValueError(f"each outline needs a centre and {RAYS} rays")
+        if not (np.isfinite(self.centres).all() and np.isfinite(self.radii).all()):
+            raise ValueError("the outlines must be finite")
+        return self
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    @cached_property
+    def reach(self) -> float:
+        """The longest ray."""
+        return float(self.radii.max(initial=0))
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = self.centres[:, 0] // BAND * SPAN + self.centres[:, 1]
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+
+    def inside(self, top: float, left: float, bottom: float, right: float) -> np.ndarray:
+        """The positions, in order, of the outlines whose centre lies in a box."""
+        keys, order = self._index
+        bands = np.arange(max(top, 0) // BAND, min(bottom, SPAN) // BAND + 1) * SPAN
+        firsts, lasts = (np.searchsorted(keys, bands + np.clip(x, 0, SPAN - 1)) for x in (left, right))
+        found = np.concatenate([order[:0], *(order[first:last] for first, last in zip(firsts, lasts, strict=True))])
+        y = self.centres[found, 0]
+        return np.sort(found[(y >= top) & (y < bottom)])
+
+    def paint(
+        self, window: Window, downsample: tuple[float, float] = (1, 1), values: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A window of a level with each nucleus filled with one more than its value, or than its position."""
+        scale = np.array(downsample, float)
+        near = self.inside(*(np.multiply(window, np.tile(scale, 2)) + np.repeat([-self.reach, self.reach], 2)))
+        out = np.zeros(window.shape, np.int32 if values is None else values.dtype)
+        for first in range(0, len(near), AT_ONCE):
+            some = near[first : first + AT_ONCE]
+            centres, shown = self.centres[some] / scale - window[:2], 1 + (some if values is None else values[some])
+            if self.reach < scale.min() / 2:  # each covers its own pixel and no other
+                at = np.floor(centres).astype(int)
+                seen = ((at >= 0) & (at < window.shape)).all(axis=1)
+                out[tuple(at[seen].T)] = shown[seen]
+            else:
+                fill(centres, self.radii[some].astype(np.float32), 1 / scale, shown.astype(out.dtype), out)
+        return out
+
+    def corners(self, which: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """The (y, x) corners of some outlines, as (n, 24, 2)."""
+        return np.asarray(self.centres[which, None] + self.radii[which, :, None] * np.column_stack([DOWN, ACROSS]))
