@@ -69,10 +69,10 @@ def shown(seconds, peak=None):
     return text + (f", {peak:.0f} MB" if peak else "")
 
 
-def row(name, size, folder, peers):
+def row(name, size, folder, peers, api_only):
     api, _, peak = measure([sys.executable, HERE / "speed_api.py", name], folder)
     cells, ours = [name, size, shown(api.get("api"), peak)], api.pop("api", None)
-    full = size != "huge"
+    full = size != "huge" and not api_only
     command = COMMANDS[name] and full and measure([sys.executable, "-m", "isostain", *COMMANDS[name].split()], folder)
     cells.append(shown(*command[1:]) if command else "")
     dock, _, peak = measure([sys.executable, HERE / "speed_docks.py", name], folder) if full else ({}, 0, 0)
@@ -87,6 +87,7 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=SIDES, default=["small", "large"])
     parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     parser.add_argument("--peers", default=sys.executable)
+    parser.add_argument("--api-only", action="store_true")
     options = parser.parse_args()
     print("| feature | slide | API | command | dock | beside it (× our API's time) |\n" + "| --- " * 6 + "|")
     for size in options.sizes:
@@ -95,7 +96,7 @@ def main():
             subprocess.run([sys.executable, HERE / "speed_inputs.py", folder, str(SIDES[size])], check=True)
         for name in options.only:
             if (size != "huge" or name in HUGE) and (size == "small" or name not in ("import", "patch", "array")):
-                print("|", " | ".join(row(name, size, folder, options.peers)), "|", flush=True)
+                print("|", " | ".join(row(name, size, folder, options.peers, options.api_only)), "|", flush=True)
 
 
 if __name__ == "__main__":

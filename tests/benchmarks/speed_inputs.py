@@ -46,8 +46,8 @@ def main(folder, side):
     drawn = Regions(items=[Region(name=("one", "other")[index % 2], geometry=each) for index, each in enumerate(discs)])
     iso.write_geojson(Drawn(drawn), "drawn.geojson", True)
     iso.train_regions([("a.tif", drawn)]).save("regions.model", True)
-    crops = [np.asarray(iso.open_slide("a.tif").levels[0][200:500, x : x + 300]) for x in range(200, 4000, PITCH)]
-    iso.train_texture(crops, ["one", "other"] * 3, mpp=MPP).save("texture.model", True)
+    crops = [np.asarray(iso.open_slide("a.tif").levels[0][200:500, x : x + 300]) for x in range(200, 2800, PITCH)]
+    iso.train_texture(crops, ["one", "other"] * 2, mpp=MPP).save("texture.model", True)
     Path("sheet.csv").write_text("slide,batch,control\na.tif,A,yes\nb.tif,B,yes\n")
 
 

@@ -5,24 +5,24 @@ import subprocess
 import sys
 
 from distributed import LocalCluster
-from speed import FOLDER, HERE, SIDES, measure, shown
+from speed import FOLDER, HERE, measure, shown
 
 
 def study(count):
-    """A sheet of `count` links to the small slides, ten to a batch, the first of each a control."""
+    """A sheet of `count` links to slides of 2,800² px, ten to a batch, the first of each a control."""
     folder = FOLDER / f"study of {count}"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for index in range(count):
-        (folder / f"{index}.tif").symlink_to(FOLDER / "small" / ("b.tif" if index >= 10 else "a.tif"))
+        (folder / f"{index}.tif").symlink_to(FOLDER / "tiny" / ("b.tif" if index >= 10 else "a.tif"))
     rows = [f"{index}.tif,{index // 10},{int(index % 10 == 0)}" for index in range(count)]
     (folder / "sheet.csv").write_text("\n".join(["slide,batch,control", *rows]))
     return folder
 
 
 def main():
-    if not (FOLDER / "small/sheet.csv").exists():
-        subprocess.run([sys.executable, HERE / "speed_inputs.py", FOLDER / "small", str(SIDES["small"])], check=True)
+    if not (FOLDER / "tiny/sheet.csv").exists():
+        subprocess.run([sys.executable, HERE / "speed_inputs.py", FOLDER / "tiny", "2800"], check=True)
     command = [sys.executable, "-m", "isostain", "run", "sheet.csv", "--target", "0", "-o", "out"]
     print("| slides | runs on | time, peak memory of the command |\n| --- | --- | --- |")
     for count in (20, 200):

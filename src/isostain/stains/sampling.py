@@ -113,7 +113,7 @@ def sample_tissue(
     if (kept := _kept.get()) is None:
         return _sample(slides, regions, stains, lenient, most)
     key = *((each.token, each.mpp, each.name) for each in slides), *regions, stains, lenient, most
-    sample = kept[key] = kept.pop(key, None) or _sample(slides, regions, stains, lenient, most)
+    sample = kept[key] = kept.pop(key) if key in kept else _sample(slides, regions, stains, lenient, most)
     for old in list(kept)[:-KEPT]:
         kept.pop(old, None)
     return sample

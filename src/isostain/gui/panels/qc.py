@@ -154,7 +154,8 @@ class QCPanel(Panel):
 
         regions = tuple(each.value for each in self.pair.regions)
         drawn = Code(f"({', '.join(map(code, regions))})") if any(each is not None for each in regions) else None
-        self.lead = f"qc = {call('iso.check_batch', *subject[2:], regions=drawn, **changed(source.settings), **changed(settings))}"
+        options = changed(source.settings) | changed(settings)
+        self.lead = f"qc = {call('iso.check_batch', *subject[2:], regions=drawn, **options)}"
 
         def work() -> BatchQC:
             with reusing(self.samples):
