@@ -25,10 +25,10 @@ def numpy(feature):
 
 def torchstain(feature):
     import torch
-    from torchstain.normalizers import MacenkoNormalizer
+    from torchstain import normalizers
 
     target, image = (torch.from_numpy(pixels(name, feature)).permute(2, 0, 1) for name in ("a.tif", "b.tif"))
-    normaliser = MacenkoNormalizer(backend="torch")
+    normaliser = normalizers.MacenkoNormalizer(backend="torch")
     normaliser.fit(target)
     return best(lambda: normaliser.normalize(image, stains=False))
 

@@ -36,7 +36,7 @@ def _write(path: str, data: Any, options: dict[str, Any], lossless: bool) -> lis
     check_output(path, True, open_files(napari.current_viewer()))
     if not QApplication.instance():
         return [str(write_slide(slide, path, overwrite=True, lossless=lossless))]
-    dialog = QProgressDialog("Writing the slide", "Cancel", 0, 0, QApplication.activeWindow())
+    dialog = QProgressDialog("Writing the slide", "Cancel", 0, 1, QApplication.activeWindow())
     dialog.setWindowModality(Qt.WindowModality.WindowModal)
     job = Job(lambda: write_slide(slide, path, overwrite=True, lossless=lossless))
     job.advanced.connect(lambda _, done, total: (dialog.setMaximum(total + 1), dialog.setValue(done)))

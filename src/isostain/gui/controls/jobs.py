@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QApplication
 from ...base.errors import Cancelled
 from ...base.progress import watch
 
+PAUSE = 0.6  # seconds between reports: each repaints the whole window, which can cost more than the work
 _running: set["Job"] = set()  # keeps each job alive until its thread ends, even if its dock has closed
 
 
@@ -24,7 +25,7 @@ class Job(QObject):
 
     def __init__(self, work: Callable[[], Any]) -> None:
         super().__init__()
-        self.work, self.cancelled, self.reported = work, False, 0.0
+        self.work, self.cancelled, self.reported = work, False, time.monotonic()
         self.result: Any = None
         self.error: Exception | None = None
         self._advanced.connect(self._advance, Qt.ConnectionType.QueuedConnection)
@@ -64,7 +65,7 @@ class Job(QObject):
     def _watch(self, task: str, done: int, total: int) -> None:
         if self.cancelled:
             raise Cancelled
-        if not done or time.monotonic() - self.reported > 0.05:
+        if time.monotonic() - self.reported > PAUSE:
             self.reported = time.monotonic()
             self._advanced.emit(task, done, total)
 

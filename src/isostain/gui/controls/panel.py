@@ -300,7 +300,7 @@ class Panel(qt.QWidget):
             self.setFocus()  # Qt would pass it to the next control, where napari's keys would change a value
         for button in self.buttons:
             button.enabled = not busy
-        self.progress.setRange(0, 0)
+        self.progress.reset()  # an animated bar would repaint the window all the time
         self.progress.setVisible(busy)
         self.cancel_button.setVisible(busy)
         self.copy_button.setVisible(not busy)

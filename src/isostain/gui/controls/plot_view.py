@@ -17,7 +17,7 @@ FORMATS = {"Picture": ".png", "Vector drawing": ".svg", "Plotted numbers": ".csv
 class PlotView(FigureCanvasQTAgg):
     def __init__(self, panel: Panel, name: str, height: int = 220, tooltip: str = "") -> None:
         super().__init__(Figure((3, 2), dpi=96))
-        self.panel, self.name = panel, name
+        self.panel, self.name, self.outdated = panel, name, False
         self.drawing: Drawing | None = None
         self.setFixedHeight(height)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -40,10 +40,16 @@ class PlotView(FigureCanvasQTAgg):
         self.redraw()
 
     def redraw(self, _: Any = None) -> None:
-        if self.drawing:
+        self.outdated = not self.isVisibleTo(self.panel)  # a plot on another page waits until it is looked at
+        if self.drawing and not self.outdated:
             theme = get_theme(self.panel.viewer.theme)
             render(self.drawing, self.figure, Theme(theme.background.as_hex(), theme.text.as_hex()))
             self.draw_idle()
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        if self.outdated:
+            self.redraw()
 
     def save(self) -> None:
         if self.drawing and (path := self.panel.ask_save("Save the plot", self.name, FORMATS)):
