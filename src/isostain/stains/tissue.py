@@ -70,7 +70,9 @@ class Survey:
         if self.overview and self.overview.unscanned.any():
             unusable.append(outline_of(self.overview.unscanned, scale=self.overview.downsample))
         if self.overview and self.glass:
-            unusable.append(pen_strokes(self.slide, self.overview))
+            wanted = [each.geometry for each in self.regions.items if not each.excluded and not each.geometry.is_empty]
+            bounds = bounds_of(shapely.GeometryCollection(wanted)) if wanted else self.slide.pyramid[0].whole
+            unusable.append(pen_strokes(self.slide, self.overview, bounds))
         left_out = (Region(name="unusable", geometry=each, excluded=True) for each in unusable if not each.is_empty)
         return self.regions.replace(items=(*self.regions.items, *left_out)).rows(self.slide)
 
