@@ -53,7 +53,7 @@ def samples_of(survey: Survey, mpp: float | None, mask_nuclei: bool) -> list[Sam
             continue
         features, full = features_of(total)[0], max(each[0, 0] for each in sums) / 2
         unlike = [np.linalg.norm(features_of(each)[0] - features) if each[0, 0] > full else np.inf for each in sums]
-        typical = windows[int(np.argmin(unlike))]
+        typical = windows[int(np.argmin(np.array(unlike)))]
         y, x = (typical.top + typical.bottom) // 2, (typical.left + typical.right) // 2
         picture = read_mirrored(level, Window(y, x, y, x).grown(THUMBNAIL))
         picture = cv2.resize(picture, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)

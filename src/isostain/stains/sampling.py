@@ -196,7 +196,7 @@ def _read(level: Level, area: shapely.Geometry, place: Place) -> _Read:
     inside = np.ones(blocks.shape[:2], bool)
     if near.area < window.shape[0] * window.shape[1]:
         moved = shapely.transform(near, lambda xy: xy - (window.left, window.top))
-        inside = rasterise(moved, Window(0, 0, *inside.shape), (BLOCK, BLOCK))
+        inside = rasterise(moved, Window(0, 0, *blocks.shape[:2]), (BLOCK, BLOCK))
     return _Read(place, pixels, blocks, inside, flat_blocks(blocks))
 
 

@@ -89,7 +89,9 @@ class Nuclei(Archive):
     def token(self) -> str:
         arrays = self.outlines.centres, self.outlines.radii, self.measures, self.grade, self.label
         rows = [row.token for row in self.rows]
-        return digest([hashlib.sha256(each).hexdigest() for each in arrays], rows, self.shape, self.classes, self.name)
+        return digest(
+            [hashlib.sha256(each.data).hexdigest() for each in arrays], rows, self.shape, self.classes, self.name
+        )
 
     @property
     def dab(self) -> np.ndarray:

@@ -17,8 +17,8 @@ def density(pixels: np.ndarray, table: np.ndarray, weight: float, wash: float) -
     """The first stain plus `weight` times what the second has above `wash`. `table` is (3, 256, 2)."""
     out = np.empty(pixels.shape[:2], np.float32)
     zero, weight32, wash32 = np.float32(0), np.float32(weight), np.float32(wash)
-    for y in range(out.shape[0]):
-        for x in range(out.shape[1]):
+    for y in range(pixels.shape[0]):
+        for x in range(pixels.shape[1]):
             r, g, b = pixels[y, x, 0], pixels[y, x, 1], pixels[y, x, 2]
             first = table[0, r, 0] + table[1, g, 0] + table[2, b, 0]
             second = table[0, r, 1] + table[1, g, 1] + table[2, b, 1]

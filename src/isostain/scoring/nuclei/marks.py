@@ -51,7 +51,7 @@ def as_marks(points: Any, slide: Slide | None, shape: tuple[int, int]) -> Marks:
                 "The points need one column x and one column y, with numbers in pixels. Name them so, with commas "
                 "between the columns of a CSV file."
             ) from None
-    inside = ((marks.points >= 0) & (marks.points <= shape)).all(axis=1)
+    inside = np.asarray(((marks.points >= 0) & (marks.points <= shape)).all(axis=1))
     if 2 * inside.sum() < len(inside):
         raise IsostainError("Most of the points lie outside the image. Give them in its full-resolution pixels.")
     marks = marks.where(inside)
