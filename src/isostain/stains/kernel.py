@@ -25,6 +25,12 @@ class Tables(NamedTuple):
     memo: np.ndarray
 
 
+@numba.njit(nogil=True, cache=True, inline="always")
+def _slot(word: int) -> int:
+    """Where a colour is remembered: at (R, G − R, B − G). Neighbours share a hue, and so a line of the cache."""
+    return word * -255 & 0xFFFFFF
+
+
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def _work_out(key: int, amounts: np.ndarray, gains: np.ndarray, vectors: np.ndarray, white: np.ndarray) -> int:
     red = green = blue = 0.0
@@ -65,8 +71,8 @@ def _map_rows(
         while i < size:
             # Known colours go four at a time. Each word spills a byte into the next pixel, which is written after it.
             while i + 12 < size:
-                p, q = memo[load_word(source, i) & 0xFFFFFF], memo[load_word(source, i + 3) & 0xFFFFFF]
-                r, s = memo[load_word(source, i + 6) & 0xFFFFFF], memo[load_word(source, i + 9) & 0xFFFFFF]
+                p, q = memo[_slot(load_word(source, i))], memo[_slot(load_word(source, i + 3))]
+                r, s = memo[_slot(load_word(source, i + 6))], memo[_slot(load_word(source, i + 9))]
                 if not p & q & r & s & KNOWN:
                     break
                 store_word(out, i, p)
@@ -75,9 +81,9 @@ def _map_rows(
                 store_word(out, i + 9, s)
                 i += 12
             key = np.int64(source[i]) | np.int64(source[i + 1]) << 8 | np.int64(source[i + 2]) << 16
-            if not memo[key]:
-                memo[key] = _work_out(key, amounts, gains, vectors, white)
-            word = memo[key]
+            if not memo[_slot(key)]:
+                memo[_slot(key)] = _work_out(key, amounts, gains, vectors, white)
+            word = memo[_slot(key)]
             out[i], out[i + 1], out[i + 2] = word & 255, word >> 8 & 255, word >> 16 & 255
             i += 3
 

@@ -1,8 +1,10 @@
 """TIFF, OME-TIFF and Aperio SVS. tifffile parses the structure; tiles are read by offset and decoded here."""
 
 import json
+import os
 import re
 import struct
+import sys
 import threading
 import weakref
 from collections.abc import Sequence
@@ -32,9 +34,12 @@ class _File:
         weakref.finalize(self, self.tiff.close)
 
     def read(self, offset: int, count: int) -> bytes:
-        with self.lock:
-            self.tiff.filehandle.seek(offset)
-            data: bytes = self.tiff.filehandle.read(count)
+        if sys.platform == "win32":
+            with self.lock:
+                self.tiff.filehandle.seek(offset)
+                data = self.tiff.filehandle.read(count)
+        else:
+            data = os.pread(self.tiff.filehandle.fileno(), count, offset)  # threads do not wait for each other
         if len(data) < count:
             raise EOFError("the file ends early")
         return data
