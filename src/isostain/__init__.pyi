@@ -2,10 +2,6 @@ from .base.errors import Cancelled as Cancelled
 from .base.errors import IsostainError as IsostainError
 from .base.progress import watch as watch
 from .base.tables import write_table as write_table
-from .classify.graders import Grader as Grader
-from .classify.graders import train_grader as train_grader
-from .classify.nucleus_model import NucleusModel as NucleusModel
-from .classify.nucleus_model import train_nuclei as train_nuclei
 from .classify.region_map import find_regions as find_regions
 from .classify.region_model import RegionModel as RegionModel
 from .classify.region_model import train_regions as train_regions
@@ -39,6 +35,10 @@ from .scoring.nuclei.detectors import Detection as Detection
 from .scoring.nuclei.finding import find_nuclei as find_nuclei
 from .scoring.nuclei.found import Nuclei as Nuclei
 from .scoring.nuclei.grading import Grading as Grading
+from .scoring.taught.graders import Grader as Grader
+from .scoring.taught.graders import train_grader as train_grader
+from .scoring.taught.model import NucleusModel as NucleusModel
+from .scoring.taught.model import train_nuclei as train_nuclei
 from .slides.geojson import write_geojson as write_geojson
 from .slides.readers import open_slide as open_slide
 from .slides.region_sources import combine_regions as combine_regions

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import isostain as iso
-from isostain.classify.graders import train_grader
 from isostain.scoring.clinical.agreement import point_agreement, score_agreement
+from isostain.scoring.taught.graders import train_grader
 
 DATA = Path(os.environ["ISOSTAIN_DATA"])
 SETS = {  # the pixel sizes are assumed

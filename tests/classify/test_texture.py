@@ -9,7 +9,8 @@ from synthetic import tissue
 
 import isostain as iso
 from isostain.classify.texture import TextureModel
-from isostain.classify.wavelets import Neighbours, features_of, frame_sums
+from isostain.learning.neighbours import Neighbours
+from isostain.learning.wavelets import features_of, frame_sums
 
 
 def examples(seeds=range(5)):

@@ -1,1 +1,1 @@
-"""Classifiers that users teach: of nuclei, regions and textures."""
+"""Classifiers of tissue that users teach: of regions and of textures."""

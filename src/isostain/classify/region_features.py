@@ -8,7 +8,8 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..base.values import digest
-from ..slides.level import Level, TiledLevel, Window, block_means
+from ..learning.features import PER_SCALE, feature_maps, halved, reach_of, read_mirrored, smooth
+from ..slides.level import Level, TiledLevel, Window, block_means, cells_of
 from ..slides.raster import bounds_of, rasterise
 from ..slides.scaled import at_resolution, known_mpp
 from ..slides.slide import Slide
@@ -17,7 +18,6 @@ from ..stains.glass import ASSUMED
 from ..stains.overview import FAINTEST
 from ..stains.profile import Profile
 from ..stains.tissue import Part, Survey, Tile
-from .features import PER_SCALE, feature_maps, halved, reach_of, read_mirrored, smooth
 
 CELL = 8  # pixels
 CONTEXT = (0.7, 1.8, 5, 12)  # σ in cells
@@ -27,17 +27,6 @@ FEATURES = 10 * len(CONTEXT) + 2 * PER_SCALE * len(SHAPES)
 WIDE = slice(20, 40)  # the features from the two widest contexts
 COARSEST = 1.3  # times a model's pixel size
 EOSIN_HUE = -8  # degrees; the pinkest tenth of H&E lies below it, and that of H-DAB above
-
-
-def cells_of(window: Window, side: int) -> Window:
-    """The cells of a grid of `side` pixels that a window touches."""
-    return Window(window.top // side, window.left // side, -(-window.bottom // side), -(-window.right // side))
-
-
-def around(windows: list[Window]) -> Window:
-    """The smallest window that holds all of them; one cell if there are none."""
-    corners = np.array(windows or [Window(0, 0, 1, 1)])
-    return Window(*corners[:, :2].min(axis=0).tolist(), *corners[:, 2:].max(axis=0).tolist())
 
 
 def pixels_of(cells: Window) -> Window:

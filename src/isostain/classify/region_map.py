@@ -15,7 +15,7 @@ import shapely
 from ..base.errors import IsostainError
 from ..base.values import digest
 from ..slides.geojson import feature
-from ..slides.level import Level, Window
+from ..slides.level import Level, Window, around
 from ..slides.raster import outline_of
 from ..slides.region_sources import as_regions
 from ..slides.regions import Region, Regions
@@ -23,7 +23,7 @@ from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from ..stains.tissue import Survey, Tile
-from .region_features import CELL, around, cells_reached, check_stains, model_level, part_cells, white_of
+from .region_features import CELL, cells_reached, check_stains, model_level, part_cells, white_of
 from .region_model import TOLERANCE, RegionModel
 from .region_network import Network
 

@@ -14,6 +14,9 @@ from pydantic import Field, model_validator
 from ..base.errors import IsostainError
 from ..base.progress import report
 from ..base.values import Value
+from ..learning.features import smooth
+from ..learning.model_file import Array, Model
+from ..learning.trees import Trees
 from ..slides.level import Level, Window
 from ..slides.region_sources import as_regions
 from ..slides.regions import Region, Regions
@@ -24,8 +27,6 @@ from ..slides.sources import as_slide
 from ..stains.dyes import Stains
 from ..stains.places import thinned
 from ..stains.tissue import Survey, Tile
-from .features import smooth
-from .model_file import Array, Model
 from .region_features import (
     CELL,
     FEATURES,
@@ -38,7 +39,6 @@ from .region_features import (
     shared_stains,
     white_of,
 )
-from .trees import Trees
 
 MPP, TOLERANCE = 1.0, 0.1
 MOST_CLASSES, FEWEST_CELLS = 32, 10

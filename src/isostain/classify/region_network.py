@@ -11,9 +11,9 @@ from pydantic import Field
 from ..base.errors import IsostainError
 from ..base.files import PathLike
 from ..base.values import Value
+from ..learning.features import read_mirrored
 from ..slides.level import Level, Window, block_means
 from ..stains.dyes import Stains, darkness, norm
-from .features import read_mirrored
 from .region_features import CELL, pixels_of, tissue_cells
 
 FREE_SIDE = 512  # for a network that takes any size

@@ -15,6 +15,8 @@ from pydantic import Field, model_validator
 
 from ..base.errors import IsostainError
 from ..base.values import Value
+from ..learning.model_file import Array, Model
+from ..learning.neighbours import Neighbours
 from ..slides.geojson import scored_features
 from ..slides.readers import SUFFIXES
 from ..slides.region_sources import as_regions
@@ -22,10 +24,8 @@ from ..slides.regions import ALL, Region, Regions
 from ..slides.slide import Slide
 from ..slides.sources import as_slide
 from ..stains.tissue import Survey
-from .model_file import Array, Model
 from .region_features import check_stains, stains_of
 from .texture_samples import THUMBNAIL, Sample, samples_of
-from .wavelets import Neighbours
 
 KS = (1, 3, 5, 7)
 SHOWN = 3

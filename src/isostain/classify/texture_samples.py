@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 import shapely
 
+from ..learning.features import read_mirrored, smooth
+from ..learning.wavelets import REACH, features_of, frame_sums
 from ..slides.level import Level, Window
 from ..slides.raster import bounds_of, box_of, rasterise
 from ..slides.regions import Region
 from ..slides.runner import run_tiles
 from ..stains.places import thinned
 from ..stains.tissue import Survey
-from .features import read_mirrored, smooth
 from .region_features import model_level
-from .wavelets import REACH, features_of, frame_sums
 
 SIDE, MOST_TILES = 512, 64
 THUMBNAIL = 64

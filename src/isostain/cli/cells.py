@@ -7,12 +7,12 @@ import pandas as pd
 import typer
 
 from ..base.tables import write_table
-from ..classify.graders import Grader
-from ..classify.nucleus_model import NucleusModel
 from ..scoring.clinical.scores import Scoring, score_nuclei
 from ..scoring.nuclei.detectors import Detection
 from ..scoring.nuclei.finding import find_nuclei
 from ..scoring.nuclei.grading import Grading
+from ..scoring.taught.graders import Grader
+from ..scoring.taught.model import NucleusModel
 from .common import with_settings
 from .cores import Cores, SavedGrid, regions_of
 from .scoring import EACH, Out, Outlines, Preparation, Prepared, Run, Slides, check_one_slide, sheets

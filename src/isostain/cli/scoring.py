@@ -22,8 +22,8 @@ from ..base.errors import IsostainError, Refusal
 from ..base.files import check_output
 from ..base.tables import shown_value, write_table
 from ..base.values import Value
-from ..classify.model_file import Model
 from ..classify.region_map import as_region_model, find_regions
+from ..learning.model_file import Model
 from ..slides.geojson import write_geojson
 from ..slides.readers import open_slide
 from ..slides.region_sources import combine_regions

@@ -10,7 +10,7 @@ import cv2
 import numba
 import numpy as np
 
-from ..classify.wavelets import frame_bands
+from ..learning.wavelets import frame_bands
 from ..slides.level import block_means
 
 CELL = 64  # pixels

@@ -9,8 +9,7 @@ import numpy as np
 import shapely
 
 from ..base.errors import IsostainError
-from ..classify.region_features import around, cells_of
-from ..slides.level import Level, Window, block_means
+from ..slides.level import Level, Window, around, block_means, cells_of
 from ..slides.raster import bounds_of, outline_of, rasterise
 from ..slides.runner import run_tiles
 from ..slides.scaled import at_resolution, known_mpp

@@ -9,7 +9,7 @@ import napari
 from psygnal import Signal
 
 from ..base.errors import IsostainError
-from ..classify.model_file import Model
+from ..learning.model_file import Model
 from ..slides.slide import Slide
 from ..slides.sources import SLIDE_KEY, as_slide
 from ..study.job import SlideJob

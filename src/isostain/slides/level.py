@@ -52,6 +52,17 @@ class Window(NamedTuple):
                 yield row, column, Window(row * height, column * width, (row + 1) * height, (column + 1) * width)
 
 
+def cells_of(window: Window, side: int) -> Window:
+    """The cells of a grid of `side` pixels that a window touches."""
+    return Window(window.top // side, window.left // side, -(-window.bottom // side), -(-window.right // side))
+
+
+def around(windows: list[Window]) -> Window:
+    """The smallest window that holds all of them; one cell if there are none."""
+    corners = np.array(windows or [Window(0, 0, 1, 1)])
+    return Window(*corners[:, :2].min(axis=0).tolist(), *corners[:, 2:].max(axis=0).tolist())
+
+
 class Level(ABC):
     """Pixels on demand. `token` changes whenever they might."""
 

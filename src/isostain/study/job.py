@@ -10,7 +10,6 @@ import pandas as pd
 import shapely
 
 from ..base.errors import IsostainError, Refusal
-from ..classify.graders import Grader
 from ..classify.region_map import find_regions
 from ..classify.region_network import Network
 from ..classify.texture import TextureModel
@@ -20,6 +19,7 @@ from ..scoring.clinical.scores import NucleusScores, score_nuclei
 from ..scoring.her2.scores import score_her2
 from ..scoring.nuclei.finding import find_nuclei
 from ..scoring.nuclei.found import Nuclei
+from ..scoring.taught.graders import Grader
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide

@@ -11,11 +11,11 @@ from qtpy.QtCore import QTimer
 
 from ...base.errors import IsostainError
 from ...base.tables import write_table
-from ...classify.graders import TITLES, Grader, train_grader
 from ...plots.cells import draw_dab, place_grades
 from ...scoring.clinical.scores import MARKERS, NucleusScores, Scoring, score_counts
 from ...scoring.nuclei.found import BY_DAB, Nuclei
 from ...scoring.nuclei.grading import GRADES, Grading
+from ...scoring.taught.graders import TITLES, Grader, train_grader
 from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import found_from

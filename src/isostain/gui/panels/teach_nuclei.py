@@ -8,11 +8,11 @@ import shapely
 from magicgui import widgets
 
 from ...base.errors import IsostainError
-from ...classify.nucleus_lessons import MOST_FIELDS
-from ...classify.nucleus_model import NucleusModel, train_nuclei
 from ...scoring.clinical.scores import Scoring
 from ...scoring.nuclei.finding import find_nuclei
 from ...scoring.nuclei.found import Nuclei
+from ...scoring.taught.lessons import MOST_FIELDS
+from ...scoring.taught.model import NucleusModel, train_nuclei
 from ...study.examples import points_table
 from ..controls.marker_panel import MarkerPanel
 from ..controls.panel import Section

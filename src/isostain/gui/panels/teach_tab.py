@@ -9,7 +9,7 @@ from napari.layers import Points
 from qtpy.QtWidgets import QCheckBox, QComboBox, QSizePolicy, QVBoxLayout, QWidget
 
 from ...base.errors import IsostainError, Refusal
-from ...classify.model_file import Model
+from ...learning.model_file import Model
 from ...scoring.nuclei.marks import as_marks
 from ...slides.region_sources import as_regions
 from ...study.examples import Lesson, example_of

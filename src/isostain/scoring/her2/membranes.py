@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...classify.features import halved, smooth
+from ...learning.features import halved, smooth
 from ...slides.level import Window
 from ...stains.darkness import amount_pixels
 from ..nuclei.detectors import Patch, detect

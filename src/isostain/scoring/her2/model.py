@@ -9,8 +9,8 @@ import pandas as pd
 from pydantic import model_validator
 
 from ...base.errors import IsostainError
-from ...classify.model_file import Array, Model
-from ...classify.trees import Trees
+from ...learning.model_file import Array, Model
+from ...learning.trees import Trees
 from .rules import FEATURES, Her2Settings
 
 FOLDS, FEWEST = 5, 2  # regions of each grade

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from scipy.special import erfc
 
 from ...base.values import Value
-from ...classify.features import halved, read_mirrored, smooth
+from ...learning.features import halved, read_mirrored, smooth
 from ...slides.level import Level, Window
 from ...slides.scaled import at_resolution, known_mpp
 from ...slides.slide import Slide

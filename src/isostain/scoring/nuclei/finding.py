@@ -28,7 +28,7 @@ from .outlines import Outlines, areas_of
 from .sources import Given, given_nuclei
 
 if TYPE_CHECKING:
-    from ...classify.nucleus_model import NucleusModel
+    from ..taught.model import NucleusModel
 
 TILE = 1024
 QUICK_OVERVIEW = 1 << 24  # stored pixels
@@ -138,7 +138,7 @@ def find_nuclei(
     settings, survey = as_detection(settings), _QuickSurvey(slide, as_regions(regions, slide))
     profile = dab_profile(slide, profile)
     if model is not None:
-        from ...classify.nucleus_model import NucleusModel
+        from ..taught.model import NucleusModel
 
         model = NucleusModel.given(model)
     reader = model.reader(slide, profile) if model else Reader.of(slide, profile, settings)

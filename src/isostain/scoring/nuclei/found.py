@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from ...base.errors import IsostainError
 from ...base.files import PathLike
 from ...base.values import digest
-from ...classify.model_file import Archive, Array
+from ...learning.model_file import Archive, Array
 from ...slides.geojson import feature
 from ...slides.level import Window
 from ...slides.regions import Region

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import model_validator
 
 from ...base.values import Value
-from ...classify.model_file import Array
+from ...learning.model_file import Array
 from ...slides.level import Window
 from .kernels import ACROSS, DOWN, RAYS, fill
 

@@ -7,9 +7,9 @@ from drawn_nuclei import PROFILE
 from sklearn import ensemble
 
 import isostain as iso
-from isostain.classify.features import pixel_features, reach_of
-from isostain.classify.model_file import Model
-from isostain.classify.trees import Trees
+from isostain.learning.features import pixel_features, reach_of
+from isostain.learning.model_file import Model
+from isostain.learning.trees import Trees
 
 SAMPLES = np.random.default_rng(0).normal(size=(700, 5)).astype(np.float32)
 SIGNAL = SAMPLES[:, 0] + SAMPLES[:, 1] * SAMPLES[:, 2]

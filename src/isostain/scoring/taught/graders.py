@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from ..base.errors import IsostainError
-from ..scoring.nuclei.detectors import WORKING_MPP, Detection
-from ..scoring.nuclei.finding import Reader, occupied
-from ..scoring.nuclei.found import MEASURES, Nuclei
-from ..scoring.nuclei.grading import GRADES, POSITIVE, grade_named
-from ..scoring.nuclei.marks import NEAR, as_marks, paired
-from ..scoring.nuclei.outlines import Outlines
-from ..slides.level import Window
-from ..slides.runner import run_tiles
-from ..stains.dyes import darkness, hue
-from .model_file import Array, Model
-from .wavelets import Neighbours, features_of, frame_sums
+from ...base.errors import IsostainError
+from ...learning.model_file import Array, Model
+from ...learning.neighbours import Neighbours
+from ...learning.wavelets import features_of, frame_sums
+from ...slides.level import Window
+from ...slides.runner import run_tiles
+from ...stains.dyes import darkness, hue
+from ..nuclei.detectors import WORKING_MPP, Detection
+from ..nuclei.finding import Reader, occupied
+from ..nuclei.found import MEASURES, Nuclei
+from ..nuclei.grading import GRADES, POSITIVE, grade_named
+from ..nuclei.marks import NEAR, as_marks, paired
+from ..nuclei.outlines import Outlines
 
 TITLES = {"cmyk": "the CMYK rule", "fauzi": "Fauzi's rule"}
 FEWEST, MOST, FOLDS, NEIGHBOURS = 3, 5000, 5, 5

@@ -10,12 +10,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from ..scoring.nuclei.detectors import Patch, at_half
-from ..scoring.nuclei.kernels import RAYS, kernel, rays_of
-from ..stains.darkness import amount_pixels
-from ..stains.dyes import degrees
-from ..stains.profile import Profile
-from .features import feature_maps, halved, smooth
+from ...learning.features import feature_maps, halved, smooth
+from ...stains.darkness import amount_pixels
+from ...stains.dyes import degrees
+from ...stains.profile import Profile
+from ..nuclei.detectors import Patch, at_half
+from ..nuclei.kernels import RAYS, kernel, rays_of
 
 HALO = 136  # pixels: the widest feature, then the smoothing of the heat map, a rival peak and a neighbour
 FAINTEST_RESPONSE = 0.02

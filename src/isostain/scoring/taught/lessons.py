@@ -10,20 +10,20 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from ..base.errors import IsostainError
-from ..scoring.area.scores import dab_profile
-from ..scoring.nuclei.detectors import Detection, detect
-from ..scoring.nuclei.finding import Reader
-from ..scoring.nuclei.marks import Marks, as_marks, paired
-from ..slides.level import Window
-from ..slides.raster import box_of, rasterise
-from ..slides.region_sources import as_regions
-from ..slides.runner import run_tiles
-from ..slides.scaled import known_mpp
-from ..slides.sources import as_slide
-from ..stains.dyes import basis
-from .features import halved
-from .nucleus_features import HALO, View, seen_with
+from ...base.errors import IsostainError
+from ...learning.features import halved
+from ...slides.level import Window
+from ...slides.raster import box_of, rasterise
+from ...slides.region_sources import as_regions
+from ...slides.runner import run_tiles
+from ...slides.scaled import known_mpp
+from ...slides.sources import as_slide
+from ...stains.dyes import basis
+from ..area.scores import dab_profile
+from ..nuclei.detectors import Detection, detect
+from ..nuclei.finding import Reader
+from ..nuclei.marks import Marks, as_marks, paired
+from .features import HALO, View, seen_with
 
 SMALL_IMAGE, MOST_FIELDS = 1.0, 3.0  # mm²
 MOST_MARKS, MOST_PIECES = 50_000, 400

@@ -9,19 +9,19 @@ import pandas as pd
 import shapely
 from pydantic import model_validator
 
-from ..base.errors import IsostainError
-from ..base.values import Floats
-from ..scoring.clinical.agreement import Agreement, agreement_of, agreement_of_points
-from ..scoring.nuclei.detectors import TYPICAL_DIAMETER, WORKING_MPP, Detection, Patch, detect
-from ..scoring.nuclei.finding import Reader, as_detection
-from ..scoring.nuclei.marks import NEAR, paired
-from ..slides.runner import run_tiles
-from ..slides.slide import MOST_SIDE, Slide
-from ..stains.profile import Profile
-from .model_file import Array, Model
-from .nucleus_features import HALO, View, centres_in, seen_with
-from .nucleus_lessons import Lesson, Piece, lessons_of, pieces_of
-from .trees import Trees
+from ...base.errors import IsostainError
+from ...base.values import Floats
+from ...learning.model_file import Array, Model
+from ...learning.trees import Trees
+from ...slides.runner import run_tiles
+from ...slides.slide import MOST_SIDE, Slide
+from ...stains.profile import Profile
+from ..clinical.agreement import Agreement, agreement_of, agreement_of_points
+from ..nuclei.detectors import TYPICAL_DIAMETER, WORKING_MPP, Detection, Patch, detect
+from ..nuclei.finding import Reader, as_detection
+from ..nuclei.marks import NEAR, paired
+from .features import HALO, View, centres_in, seen_with
+from .lessons import Lesson, Piece, lessons_of, pieces_of
 
 FOLDS = 3
 FEWEST_MARKS, FEWEST_OF_A_CLASS, MOST_CLASSES = 15, 3, 30

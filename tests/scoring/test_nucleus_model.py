@@ -6,7 +6,7 @@ import pytest
 from drawn_nuclei import PROFILE, box, field, find, matching
 
 import isostain as iso
-from isostain.classify.nucleus_model import NucleusModel
+from isostain.scoring.taught.model import NucleusModel
 
 KINDS = ("tumour", "lymphocyte", "strong")
 IMAGE, TRUTH = field(KINDS, side=288)

@@ -5,7 +5,7 @@ import pytest
 from drawn_nuclei import GRADED, field, find, matching
 
 import isostain as iso
-from isostain.classify.graders import Grader, key_and_yellow, train_grader
+from isostain.scoring.taught.graders import Grader, key_and_yellow, train_grader
 
 IMAGE, TRUTH = field((*GRADED, "black"))
 OTHER, OTHER_TRUTH = field((*GRADED, "black"), seed=1)

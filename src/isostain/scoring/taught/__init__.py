@@ -1,0 +1,1 @@
+"""Nucleus detectors, classes and grading rules that users teach."""
