@@ -5,7 +5,7 @@ from openpyxl import Workbook
 
 from isostain import IsostainError
 from isostain.base import sheets
-from isostain.base.sheets import number, read_cells, read_table, yes_no
+from isostain.base.sheets import number, only_sheet, read_sheets, read_table, yes_no
 
 
 def written(folder, text, name="sheet.csv"):
@@ -45,12 +45,12 @@ def test_workbooks(tmp_path):
     sheet["B2"].number_format, sheet["C2"].number_format = "000", "0%"
     sheet.merge_cells("A3:B3")
     book.save(path)
-    assert read_cells(path, "cases").rows[1:] == [["12", "007", "25%", "2024-02-01"], ["007", "007", "0.3", ""]]
+    assert read_sheets(path, "cases")[0].rows[1:] == [["12", "007", "25%", "2024-02-01"], ["007", "007", "0.3", ""]]
     assert read_table(path, ["case"]).rows[0].where == "book.xlsx (Cases), line 2"
     with pytest.raises(IsostainError, match="'Sheet', 'Cases'"):
-        read_cells(path)
+        only_sheet(read_sheets(path), path)
     with pytest.raises(IsostainError, match="no worksheet"):
-        read_cells(path, "other")
+        read_sheets(path, "other")
 
 
 @pytest.mark.parametrize(

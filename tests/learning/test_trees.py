@@ -7,7 +7,7 @@ from drawn_nuclei import PROFILE
 from sklearn import ensemble
 
 import isostain as iso
-from isostain.learning.features import pixel_features, reach_of
+from isostain.learning.features import feature_maps, halo_of
 from isostain.learning.model_file import Model
 from isostain.learning.trees import Trees
 
@@ -55,9 +55,12 @@ def test_damaged_and_foreign_files_are_refused(model, tmp_path):
             model.trees.replace(**change)
 
 
-def test_pixel_features_ignore_turning_and_tiling():
+def test_features_ignore_turning_and_tiling():
+    def pixel_features(channels, scales):
+        return np.dstack(list(feature_maps(channels, scales)))
+
     image, scales = np.random.default_rng(0).random((90, 90), np.float32), (1, 3)
-    whole, halo = pixel_features([image], scales), reach_of(scales)
+    whole, halo = pixel_features([image], scales), halo_of(scales)
     assert np.rot90(whole) == pytest.approx(pixel_features([np.rot90(image).copy()], scales), abs=1e-4)
-    part = pixel_features([image[20:70, 10:60].copy()], scales, np.s_[halo:-halo, halo:-halo])
+    part = pixel_features([image[20:70, 10:60].copy()], scales)[halo:-halo, halo:-halo]
     assert part == pytest.approx(whole[20 + halo : 70 - halo, 10 + halo : 60 - halo], abs=1e-5)

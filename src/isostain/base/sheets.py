@@ -128,11 +128,6 @@ def read_table(
     return only_sheet(fitting or sheets[:1], path).table(required, optional, others)
 
 
-def read_cells(path: PathLike, worksheet: str | None = None) -> Cells:
-    """All the cells of a text file, or of a workbook's named or only worksheet."""
-    return only_sheet(read_sheets(path, worksheet), path)
-
-
 def only_sheet(sheets: Sequence[Cells], path: PathLike) -> Cells:
     if len(sheets) > 1:
         titles = ", ".join(repr(each.title) for each in sheets)

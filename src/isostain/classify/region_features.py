@@ -8,7 +8,7 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..base.values import digest
-from ..learning.features import PER_SCALE, feature_maps, halved, reach_of, read_mirrored, smooth
+from ..learning.features import PER_SCALE, feature_maps, halo_of, halved, read_mirrored, smooth
 from ..slides.level import Level, TiledLevel, Window, block_means, cells_of
 from ..slides.raster import bounds_of, rasterise
 from ..slides.scaled import at_resolution, known_mpp
@@ -22,7 +22,7 @@ from ..stains.tissue import Part, Survey, Tile
 CELL = 8  # pixels
 CONTEXT = (0.7, 1.8, 5, 12)  # σ in cells
 SHAPES = (1, 2.5)
-HALO = reach_of(CONTEXT)
+HALO = halo_of(CONTEXT)
 FEATURES = 10 * len(CONTEXT) + 2 * PER_SCALE * len(SHAPES)
 WIDE = slice(20, 40)  # the features from the two widest contexts
 COARSEST = 1.3  # times a model's pixel size

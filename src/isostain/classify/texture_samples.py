@@ -9,7 +9,7 @@ import shapely
 
 from ..learning.features import read_mirrored, smooth
 from ..learning.wavelets import REACH, features_of, frame_sums
-from ..slides.level import Level, Window
+from ..slides.level import Level, Window, grid_edges
 from ..slides.raster import bounds_of, box_of, rasterise
 from ..slides.regions import Region
 from ..slides.runner import run_tiles
@@ -76,10 +76,7 @@ def _windows(survey: Survey, level: Level, area: shapely.Geometry) -> list[Windo
     reach = bounds_of(area).overlap(level.whole)
     windows = [each.overlap(reach) for *_, each in reach.tiles(SIDE, SIDE) if area.intersects(box_of(each))]
     if len(windows) > MOST_TILES and survey.overview and survey.glass:
-        edges = [
-            np.arange(0, size + SIDE, SIDE) * by
-            for size, by in zip(level.shape, survey.slide.downsample(level), strict=True)
-        ]
+        edges = grid_edges(level.shape, SIDE, survey.slide.downsample(level))
         share = survey.overview.share_in(survey.overview.tissue, *edges)
         shares = np.array([share[each.top // SIDE, each.left // SIDE] for each in windows])
         windows = [each for each, its in zip(windows, shares, strict=True) if its > shares.max() / 2]

@@ -17,6 +17,7 @@ from pydantic import Field
 from ..base.errors import IsostainError
 from ..base.values import Value
 from ..slides.geojson import feature, scored_features
+from ..slides.raster import union_of
 from ..slides.region_sources import EXCLUDE, as_regions
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
@@ -88,7 +89,7 @@ class Focus:
 
     @cached_property
     def _area(self) -> shapely.Geometry:
-        return shapely.union_all([row.geometry for row in self.rows])
+        return union_of(row.geometry for row in self.rows)
 
     @cached_property
     def blur(self) -> float:

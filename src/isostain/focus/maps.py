@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from ..base.errors import IsostainError
-from ..slides.level import Level, Window, around, block_means, cells_of
+from ..slides.level import Level, Window, around, block_means, cells_of, grid_edges
 from ..slides.raster import bounds_of, outline_of, rasterise
 from ..slides.runner import run_tiles
 from ..slides.scaled import at_resolution, known_mpp
@@ -96,10 +96,7 @@ def sampled_maps(survey: Survey, wavelet: bool, count: int) -> list[CellMap]:
     side = SAMPLE * math.ceil(math.sqrt(max(area, 1) / math.prod(survey.slide.downsample(level)) / count) / SAMPLE)
     while len(tiles := survey.tiles(level, side)) > 2 * count:  # scattered tissue touches many cells
         side += SAMPLE * math.ceil(side / SAMPLE / 3)
-    edges = [
-        np.arange(0, size + SAMPLE, SAMPLE) * by
-        for size, by in zip(level.shape, survey.slide.downsample(level), strict=True)
-    ]
+    edges = grid_edges(level.shape, SAMPLE, survey.slide.downsample(level))
     tissue = overview.share_in(overview.tissue, *edges) if overview else None
     return _measure(survey, level, tiles, [_sample_of(survey, tile, tissue) for tile in tiles], side, wavelet)
 

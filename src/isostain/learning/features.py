@@ -33,8 +33,8 @@ def halved(image: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_AREA))
 
 
-def reach_of(scales: Sequence[float]) -> int:
-    """The halo, in pixels, that `pixel_features` needs."""
+def halo_of(scales: Sequence[float]) -> int:
+    """The halo, in pixels, that `feature_maps` needs."""
     return int(np.ceil(3 * max(scales))) + 1
 
 
@@ -53,14 +53,3 @@ def feature_maps(channels: Sequence[np.ndarray], scales: Sequence[float]) -> Ite
             apart = np.sqrt((yy - xx) ** 2 + xy * xy)
             yield yy + xx + apart
             yield yy + xx - apart
-
-
-def pixel_features(channels: Sequence[np.ndarray], scales: Sequence[float], at: object = ...) -> np.ndarray:
-    """The `feature_maps` at some pixels, with the features last.
-
-    Parameters
-    ----------
-    at : index, optional
-        Anything that indexes a channel: slices, a mask, or arrays of rows and columns. All pixels by default.
-    """
-    return np.stack([each[at] for each in feature_maps(channels, scales)], axis=-1)  # type: ignore[call-overload]

@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -55,6 +55,16 @@ class Window(NamedTuple):
 def cells_of(window: Window, side: int) -> Window:
     """The cells of a grid of `side` pixels that a window touches."""
     return Window(window.top // side, window.left // side, -(-window.bottom // side), -(-window.right // side))
+
+
+def in_blocks(window: Window, side: int) -> Window:
+    """A window grown to whole blocks of `side` pixels."""
+    return Window(*(side * edge for edge in cells_of(window, side)))
+
+
+def grid_edges(shape: tuple[int, int], side: int, scale: Any = (1, 1)) -> list[np.ndarray]:
+    """Where squares of `side` pixels start and end on an image, down and across, times `scale`."""
+    return [np.append(np.arange(0, size, side), size) * by for size, by in zip(shape, scale, strict=True)]
 
 
 def around(windows: list[Window]) -> Window:

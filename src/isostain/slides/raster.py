@@ -1,5 +1,6 @@
 """Between outlines and pixels."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,23 @@ def bounds_of(geometry: shapely.Geometry) -> Window:
     return Window(int(np.floor(top)), int(np.floor(left)), int(np.ceil(bottom)), int(np.ceil(right)))
 
 
+def reach_of(geometry: shapely.Geometry, downsample: tuple[float, float]) -> Window:
+    """The window of a level that holds a level-0 geometry."""
+    (top, left, bottom, right), (down, across) = bounds_of(geometry), downsample
+    return Window(int(top / down), int(left / across), int(bottom / down) + 1, int(right / across) + 1)
+
+
+def union_of(geometries: Iterable[shapely.Geometry]) -> shapely.Geometry:
+    """Most regions, such as cores, do not touch, and this union is many times quicker for those."""
+    return shapely.disjoint_subset_union_all(list(geometries))
+
+
 def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[float, float] = (1, 1)) -> np.ndarray:
     """Which pixels of a level's window have their centre in the geometry. Any tiling gives the same answer."""
     height, width = window.shape
-    polygons = shapely.get_parts(shapely.get_parts(geometry))
-    points, ring = shapely.get_coordinates(shapely.get_rings(polygons), return_index=True)
+    simple = isinstance(geometry, shapely.Polygon) and not shapely.get_num_interior_rings(geometry)
+    rings = geometry if simple else shapely.get_rings(shapely.get_parts(shapely.get_parts(geometry)))
+    points, ring = shapely.get_coordinates(rings, return_index=True)
     x, y = (points / downsample[::-1] - 0.5).T
     edge = np.flatnonzero(ring[:-1] == ring[1:])
     first, last = (
@@ -30,7 +43,7 @@ def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[floa
     columns = np.ceil(crossing).clip(window.left, window.right).astype(int)
     # A valid outline crosses each row an even number of times, so runs alternate between outside and inside.
     changes = np.sort((rows - window.top) * width + columns - window.left)
-    runs = np.diff(changes, prepend=0, append=height * width)
+    runs = np.diff(np.concatenate([[0], changes, [height * width]]))
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
 
 

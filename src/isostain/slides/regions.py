@@ -9,6 +9,7 @@ from shapely.geometry import mapping, shape
 
 from ..base.errors import IsostainError
 from ..base.values import Value
+from .raster import union_of
 from .slide import Slide
 
 ALL = "all tissue"
@@ -67,7 +68,7 @@ class Regions(Value):
 
     def area(self, slide: Slide) -> shapely.Geometry:
         """All that is to be used, as one geometry."""
-        used = shapely.union_all([row.geometry for row in self.rows(slide) if not row.problem])
+        used = union_of(row.geometry for row in self.rows(slide) if not row.problem)
         if not used.area:
             raise IsostainError(
                 f"The regions cover nothing of {slide.name}. Draw them over this slide, outside any exclusion."

@@ -2,12 +2,14 @@
 
 import os
 import pickle
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from .level import Level, Window
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 THREADS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+MOST_IN_A_BATCH = 128
 PATIENCE = 30  # seconds to wait for a scheduler
 _client: ContextVar[Any] = ContextVar("client", default=None)
 
@@ -25,46 +28,61 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 def run_tiles(
     function: Callable[[Item], Result], items: Iterable[Item], total: int, task: str | None = None, local: bool = False
 ) -> Iterator[Result]:
-    """Yield ``function(item)`` for each item, working only a few items ahead.
+    """Yield ``function(item)`` for each item, working only a little ahead.
 
-    Progress is reported as `task`. If a watcher cancels or the function fails, no further item starts. Inside
+    Progress is reported as `task`. If a watcher cancels or the function fails, no further batch starts. Inside
     `cluster`, a named task runs on the workers, unless it is `local` because its results are the pixels themselves.
     """
     client = _client.get() if task and not local else None
     waiting: deque[Any] = deque()
-    with _on_cluster(client, function) if client else _on_threads(function) as (submit, ahead):
-        done, remaining = 0, iter(items)
+    with _on_cluster(client, function) if client else _on_threads(function) as pool:
+        done, size, remaining = 0, 1, iter(items)
+        if task:
+            report(task, done, total)
         while True:
-            if task:
-                report(task, done, total)
-            while len(waiting) < ahead and (item := next(remaining, remaining)) is not remaining:
-                waiting.append(submit(item))
+            while len(waiting) < pool.ahead and (batch := list(islice(remaining, size))):
+                waiting.append(pool.submit(batch))
             if not waiting:
                 return
-            result, done = waiting.popleft().result(), done + 1
-            if task and done == total:  # the consumer may never ask again
-                report(task, done, total)
-                task = None
-            yield result
+            results, seconds = waiting.popleft().result()
+            size = max(1, min(int(pool.seconds / seconds * len(results)), total // pool.ahead, MOST_IN_A_BATCH))
+            for result in results:
+                done += 1
+                if task:  # before the result, for the consumer of the last may never ask again
+                    report(task, done, total)
+                yield result
+
+
+class _Pool(NamedTuple):
+    """Items go out in batches of about `seconds` of work, which outweigh what it costs to hand one over."""
+
+    submit: Callable[[list[Any]], Any]
+    ahead: int
+    seconds: float
+
+
+def _timed(function: Callable[[Any], Any], batch: list[Any]) -> tuple[list[Any], float]:
+    start = time.perf_counter()
+    return [function(item) for item in batch], time.perf_counter() - start + 1e-6
 
 
 @contextmanager
-def _on_threads(function: Callable[[Any], Any]) -> Iterator[tuple[Callable[[Any], Any], int]]:
-    pool = ThreadPoolExecutor(THREADS, "isostain")
+def _on_threads(function: Callable[[Any], Any]) -> Iterator[_Pool]:
+    threads = ThreadPoolExecutor(THREADS, "isostain")
     try:
-        yield (lambda item: pool.submit(function, item)), 3 * THREADS
+        yield _Pool(lambda batch: threads.submit(_timed, function, batch), 3 * THREADS, 0.01)
     finally:
-        pool.shutdown(cancel_futures=True)
+        threads.shutdown(cancel_futures=True)
 
 
 @contextmanager
-def _on_cluster(client: Any, function: Callable[[Any], Any]) -> Iterator[tuple[Callable[[Any], Any], int]]:
+def _on_cluster(client: Any, function: Callable[[Any], Any]) -> Iterator[_Pool]:
     """The function travels once, as a task that any worker can redo; its levels travel as paths."""
     import cloudpickle
 
     shared = client.submit(_Shared, cloudpickle.dumps(function), pure=False)
-    ahead = 4 * max(2, sum(client.nthreads().values()))
-    yield (lambda item: client.submit(_Shared.call, shared, _Opaque(item), pure=False)), ahead
+    ahead = 3 * max(2, sum(client.nthreads().values()))
+    yield _Pool(lambda batch: client.submit(_Shared.call, shared, _Opaque(batch), pure=False), ahead, 0.3)
 
 
 class _Shared:
@@ -76,8 +94,8 @@ class _Shared:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Shared, (self.pickled,)
 
-    def call(self, item: "_Opaque") -> Any:
-        return self.function(item.value)
+    def call(self, batch: "_Opaque") -> Any:
+        return _timed(self.function, batch.value)
 
 
 class _Opaque:

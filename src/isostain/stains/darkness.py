@@ -61,17 +61,13 @@ def stain_alone(source: Source, stain: str, profile: Profile | None = None) -> A
     return in_kind(source, alone.replace(name=f"{slide.name} {profile.names[index]}", notes={"measure": "alone"}))
 
 
-def sda_pixels(profile: Profile, pixels: np.ndarray) -> np.ndarray:
-    return darkness(pixels, profile.white)
-
-
 def amount_pixels(profile: Profile, pixels: np.ndarray) -> np.ndarray:
-    return cv2.transform(sda_pixels(profile, pixels), profile.unmixing.T)
+    return cv2.transform(darkness(pixels, profile.white), profile.unmixing.T)
 
 
 def _alone(profile: Profile, stain: int, pixels: np.ndarray) -> np.ndarray:
     steps = 1024  # per unit of SDA
-    amount = cv2.transform(sda_pixels(profile, pixels), profile.unmixing.T[stain : stain + 1] * steps)
+    amount = cv2.transform(darkness(pixels, profile.white), profile.unmixing.T[stain : stain + 1] * steps)
     ramp = profile.white * 10 ** -np.outer(np.arange(4 * steps) / steps, profile.vectors[stain])
     return np.rint(ramp).astype(np.uint8).take(amount.astype(np.int32), axis=0, mode="clip")
 

@@ -97,6 +97,11 @@ def overview_cost(slide: Slide) -> int:
     return level.shape[0] * level.shape[1]
 
 
+def has_overview(slide: Slide) -> bool:
+    """False for a large slide with no pyramid, where a small picture would cost as much as an analysis."""
+    return overview_cost(slide) <= COSTLIEST_OVERVIEW
+
+
 def unscanned(pixels: np.ndarray, least: int) -> np.ndarray:
     """Black areas of `least` pixels across or more, with their blurred edges. Near-black nuclei are smaller."""
     black = cv2.inRange(pixels, (0, 0, 0), (BLACK, BLACK, BLACK))

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import shapely
 
-from ..slides.level import Level, Window, block_means
+from ..slides.level import Level, Window, block_means, grid_edges
 from ..slides.raster import box_of, outline_of
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
@@ -36,7 +36,7 @@ def pen_strokes(slide: Slide, overview: Overview, bounds: Window) -> shapely.Geo
     block = max(1, round(4 / slide.downsample(level)[0]))
     scale = np.multiply(slide.downsample(level), block)
     shape = -(-level.shape[0] // block), -(-level.shape[1] // block)
-    edges = [np.append(np.arange(0, size, SIDE), size) * by for size, by in zip(shape, scale, strict=True)]
+    edges = grid_edges(shape, SIDE, scale)
     reach = cv2.dilate(maybe, np.ones((2 * least + 3,) * 2, np.uint8))
     places = np.argwhere(overview.share_in(reach, *edges) > 0)
     windows = [Window(y, x, y + SIDE, x + SIDE) for y, x in (places * SIDE).tolist()]

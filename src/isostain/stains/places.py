@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 import shapely
 
-from ..slides.level import Window
+from ..slides.level import Window, grid_edges
 from ..slides.raster import bounds_of, rasterise
 from ..slides.regions import Region
 from ..slides.slide import Slide
 from .dyes import darkness
-from .overview import COSTLIEST_OVERVIEW, overview_cost, overview_of
+from .overview import has_overview, overview_of
 
 CROP = 256
 GLASS_CROPS = 12
@@ -56,8 +56,7 @@ class Cells:
     def __init__(self, slide: Slide, area: shapely.Geometry) -> None:
         self.slide, self.area, (height, width) = slide, area, slide.pyramid[0].tile
         self.side = height if height == width and 128 <= height <= 320 else CROP
-        self.edges = [np.append(np.arange(0, size, self.side), size) for size in slide.shape]
-        self.has_overview = overview_cost(slide) <= COSTLIEST_OVERVIEW
+        self.edges = grid_edges(slide.shape, self.side)
 
     @cached_property
     def inside(self) -> np.ndarray:
@@ -69,7 +68,7 @@ class Cells:
 
         Even places alone can miss the share of positive tissue by a tenth, which a fit would turn into stain.
         """
-        if np.count_nonzero(self.inside) <= count or not self.has_overview:
+        if np.count_nonzero(self.inside) <= count or not has_overview(self.slide):
             return self._spread(self.inside, count)
         overview = overview_of(self.slide, bounds_of(self.area))
         tissue = overview.share_in(overview.tissue, *self.edges)
@@ -82,7 +81,7 @@ class Cells:
         return self._places(thinned(ordered, count), len(cells))
 
     def of_glass(self) -> list[Place]:
-        if not self.has_overview:
+        if not has_overview(self.slide):
             return self._spread(~self.inside, 4 * GLASS_CROPS)
         overview = overview_of(self.slide)
         near_white = cv2.inRange(overview.pixels, overview.white - 4.5, overview.white + 4.5) > 0

@@ -72,9 +72,14 @@ class Profile(Saved):
     def unmixing(self) -> np.ndarray:
         return np.linalg.inv(self.vectors)
 
+    @cached_property
+    def amount_table(self) -> np.ndarray:
+        """What each value of each channel adds to the two stains, (3, 256, 2). Above the glass it adds nothing."""
+        return np.ascontiguousarray(darkness_table(self.white).clip(0).T[:, :, None] * self.unmixing[:, None, :2])
+
     def amounts(self, pixels: np.ndarray) -> np.ndarray:
         """Amounts (n, 3) of pixels (n, 3) as a transform sees them, with no clamping at the glass."""
-        return np.asarray(darkness_table(self.white)[pixels, np.arange(3)] @ self.unmixing)
+        return np.asarray(darkness_table(self.white).T.take(pixels + np.arange(0, 768, 256)) @ self.unmixing)
 
     @property
     def table(self) -> "pd.DataFrame":

@@ -170,13 +170,13 @@ def _read_slide(slide: Slide, regions: Regions, count: int) -> list[_Read]:
     cells = Cells(slide, area)
     cores = [row for row in regions.rows(slide) if row.is_core and not row.problem and row.geometry.area]
     places = core_places(slide, cores, count) if cores else cells.of_tissue(count)
-    read = partial(_read, slide.pyramid[0], area)
+    read = partial(_read, slide.pyramid[0], shapely.STRtree(shapely.get_parts(area)))
     reads = list(run_tiles(read, places, len(places), f"Sampling {slide.name}", local=True))
     inside = sum(np.count_nonzero(each.inside) for each in reads)
     if inside < FEWEST_BLOCKS:
         raise _too_little(slide.name)
     if _bare_blocks(reads, slide.name) < 0.05 * inside:  # the crops are all tissue, so look further for the glass
-        reads += [_read(slide.pyramid[0], shapely.Polygon(), place) for place in cells.of_glass()]
+        reads += [_read(slide.pyramid[0], shapely.STRtree([]), place) for place in cells.of_glass()]
     return reads
 
 
@@ -188,11 +188,12 @@ def _bare_blocks(reads: Sequence[_Read], name: str) -> int:
     return int(sum(np.count_nonzero(cv2.inRange(each.blocks, white - 4, white + 4) & each.flat) for each in reads))
 
 
-def _read(level: Level, area: shapely.Geometry, place: Place) -> _Read:
+def _read(level: Level, area: shapely.STRtree, place: Place) -> _Read:
     window = place.window
     pixels = np.ascontiguousarray(level.read(window))
     blocks = block_means(pixels.astype(np.float32), BLOCK)
-    near = shapely.clip_by_rect(area, *box_of(window).bounds)
+    box = box_of(window)
+    near = shapely.clip_by_rect(shapely.GeometryCollection(list(area.geometries[area.query(box)])), *box.bounds)
     inside = np.ones(blocks.shape[:2], bool)
     if near.area < window.shape[0] * window.shape[1]:
         moved = shapely.transform(near, lambda xy: xy - (window.left, window.top))

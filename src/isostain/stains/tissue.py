@@ -10,12 +10,12 @@ import numpy as np
 import shapely
 
 from ..base.errors import IsostainError
-from ..slides.level import Level, Window
-from ..slides.raster import bounds_of, box_of, outline_of, rasterise
+from ..slides.level import Level, Window, grid_edges, in_blocks
+from ..slides.raster import bounds_of, box_of, outline_of, rasterise, reach_of
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
 from .glass import NEIGHBOURS, Glass
-from .overview import COSTLIEST_OVERVIEW, FAINTEST, Overview, overview_cost, overview_of
+from .overview import FAINTEST, Overview, has_overview, overview_of
 from .pen import pen_strokes
 
 if TYPE_CHECKING:
@@ -38,9 +38,12 @@ class Tile(NamedTuple):
     downsample: tuple[float, float]
     parts: list[Part]
 
-    def mask(self, part: Part) -> np.ndarray | None:
-        """The pixels of the window that belong to a part; None for all."""
-        return None if part.geometry is None else rasterise(part.geometry, self.window, self.downsample)
+    def cropped(self, part: Part, block: int) -> tuple[Window, np.ndarray | None]:
+        """The whole blocks of the window that a part reaches, and which of their pixels are its own; None for all."""
+        if part.geometry is None or part.geometry.is_empty:
+            return self.window if part.geometry is None else Window(0, 0, 0, 0), None
+        window = in_blocks(reach_of(part.geometry, self.downsample), block).overlap(self.window)
+        return window, rasterise(part.geometry, window, self.downsample)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +55,7 @@ class Survey:
 
     @cached_property
     def overview(self) -> Overview | None:
-        """None for a large slide with no pyramid, where a small picture would cost as much as the analysis."""
-        return overview_of(self.slide) if overview_cost(self.slide) <= COSTLIEST_OVERVIEW else None
+        return overview_of(self.slide) if has_overview(self.slide) else None
 
     @cached_property
     def glass(self) -> Glass | None:
@@ -79,9 +81,7 @@ class Survey:
     def tiles(self, level: Level, side: int) -> list[Tile]:
         """The squares of a level that hold tissue and meet a region, row by row."""
         downsample = self.slide.downsample(level)
-        edges = [
-            np.append(np.arange(0, size, side), size) * by for size, by in zip(level.shape, downsample, strict=True)
-        ]
+        edges = grid_edges(level.shape, side, downsample)
         wanted = np.ones((len(edges[0]) - 1, len(edges[1]) - 1), bool)
         if self.overview and self.glass:
             maybe = cv2.dilate((self.overview.strength > FAINTEST / 2).view(np.uint8), NEIGHBOURS)
@@ -91,9 +91,7 @@ class Survey:
             if region.problem or region.geometry.is_empty:
                 continue
             shapely.prepare(region.geometry)
-            top, left, bottom, right = np.divide(bounds_of(region.geometry), downsample * 2)
-            reach = Window(int(top), int(left), int(bottom) + 1, int(right) + 1).overlap(level.whole)
-            for row, column, square in reach.tiles(side, side):
+            for row, column, square in reach_of(region.geometry, downsample).overlap(level.whole).tiles(side, side):
                 window = square.overlap(level.whole)
                 if wanted[row, column] and region.geometry.intersects(box := box_of(window, downsample)):
                     whole = region.geometry.covers(box)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
 
 from ..base.errors import IsostainError, Refusal
 from ..classify.region_map import find_regions
@@ -20,6 +19,7 @@ from ..scoring.her2.scores import score_her2
 from ..scoring.nuclei.finding import find_nuclei
 from ..scoring.nuclei.found import Nuclei
 from ..scoring.taught.graders import Grader
+from ..slides.raster import union_of
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
@@ -230,7 +230,7 @@ def _summary(kind: Kind, result: Any) -> pd.DataFrame:
         return pd.DataFrame({"label": [" or ".join(result.table.label[result.table.label != ""].mode())]})
     scored = result.table.dropna(subset="li")
     areas = [result.rows[index].geometry for index in scored.index]
-    if (union := shapely.union_all(areas)).area < 0.999 * sum(each.area for each in areas):  # count overlaps once
+    if (union := union_of(areas)).area < 0.999 * sum(each.area for each in areas):  # count overlaps once
         whole = Regions(items=(Region(name="all", geometry=union),))
         scored = score_area(result.slide, whole, result.rule.profile, result.rule.thresholds).table
     base = (scored.positive_px + scored.negative_px) if result.rule.thresholds.mode == "nuclear" else scored.tissue_px

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,7 +14,7 @@ from ..base.errors import IsostainError
 from ..base.values import Value
 from ..focus.blur import FocusSettings
 from ..scoring.area.scores import Thresholds
-from ..scoring.clinical.scores import SPELLINGS, Scoring
+from ..scoring.clinical.scores import MARKERS, Scoring, marker_named
 from ..scoring.her2.rules import Her2Settings
 from ..scoring.nuclei.detectors import Detection
 from ..scoring.nuclei.grading import Grading
@@ -162,10 +161,9 @@ class Marker(ProfileSettings):
     @classmethod
     def named(cls, name: str, **fields: Any) -> Self:
         """A marker with the analyses that its name calls for: cells for Ki67, ER, PR and p53; membranes for HER2."""
-        plain = re.sub(r"[^a-z0-9]", "", name.lower())
-        usual: dict[str, Any] = {"her2": Her2Settings()} if plain in ("her2", "her2neu", "erbb2") else {}
-        if plain in SPELLINGS:
-            usual = {"cells": Scoring(marker=SPELLINGS[plain]), "thresholds": Thresholds(mode="nuclear")}
+        usual: dict[str, Any] = {"her2": Her2Settings()} if (known := marker_named(name)) == "HER2" else {}
+        if known in MARKERS:
+            usual = {"cells": Scoring(marker=known), "thresholds": Thresholds(mode="nuclear")}
         return cls(name=name, **usual | fields)
 
 

@@ -7,7 +7,7 @@ import shapely
 
 from ...base.values import digest
 from ...slides.level import Level, Window
-from ...slides.raster import box_of, rasterise
+from ...slides.raster import box_of, rasterise, reach_of
 from ...slides.regions import Region
 from ...slides.slide import Slide
 from .scores import PixelRule, classes_of
@@ -27,8 +27,7 @@ class RegionLabels(Level):
         labels = np.zeros(window.shape, self.dtype)
         for index in sorted(self.tree.query(box_of(window, self.downsample)).tolist(), reverse=True):
             geometry = self.tree.geometries[index]
-            left, top, right, bottom = np.divide(geometry.bounds, self.downsample[::-1] * 2).astype(int).tolist()
-            part = Window(top, left, bottom + 1, right + 1).overlap(window)
+            part = reach_of(geometry, self.downsample).overlap(window)
             labels[part.within(window)][rasterise(geometry, part, self.downsample)] = index + 1
         return labels
 

@@ -12,13 +12,13 @@ from pydantic import Field
 from ...base.errors import IsostainError
 from ...base.values import Value, digest
 from ...slides.geojson import scored_features
-from ...slides.level import Level, Window
+from ...slides.level import Level, Window, around, in_blocks
 from ...slides.region_sources import as_regions
 from ...slides.regions import Region
 from ...slides.runner import run_tiles
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
-from ...stains.dyes import darkness, darkness_table, norm
+from ...stains.dyes import darkness, norm
 from ...stains.fitting import profile_for
 from ...stains.overview import FAINTEST
 from ...stains.profile import Profile
@@ -69,11 +69,10 @@ class PixelRule:
 
     @cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        amounts = darkness_table(self.profile.white).clip(0).T[:, :, None] * self.profile.unmixing[:, None, :2]
         limit = self.thresholds
         block = max(FAINTEST, limit.tissue) + self.glass_darkness
         limits = [*np.multiply([block, limit.tissue, limit.dab, limit.haematoxylin], UNIT), limit.factor]
-        return packed_table(amounts), np.array(limits, np.float32)
+        return packed_table(self.profile.amount_table), np.array(limits, np.float32)
 
     def __call__(self, pixels: np.ndarray, mask: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The class of each pixel of a tile, and the counts that `classify` gives."""
@@ -164,16 +163,15 @@ def dab_profile(slide: Slide, profile: Profile | None) -> Profile:
 
 def classes_of(level: Level, rule: PixelRule, window: Window) -> np.ndarray:
     """The class of each pixel of any window."""
-    blocks = Window(
-        *(edge // BLOCK * BLOCK for edge in window[:2]), *(-(-edge // BLOCK) * BLOCK for edge in window[2:])
-    )
-    blocks = blocks.overlap(level.whole)
+    blocks = in_blocks(window, BLOCK).overlap(level.whole)
     return rule(level.read(blocks))[0][window.within(blocks)]
 
 
 def _count(level: Level, rule: PixelRule, tile: Tile) -> list[tuple[int, np.ndarray]]:
-    pixels = level.read(tile.window)
-    return [(part.row, rule(pixels, tile.mask(part))[1]) for part in tile.parts]
+    parts = [(part.row, *tile.cropped(part, BLOCK)) for part in tile.parts]
+    parts = [each for each in parts if all(each[1].shape)]
+    pixels = level.read(outer := around([window for _, window, _ in parts]))
+    return [(row, rule(pixels[window.within(outer)], mask)[1]) for row, window, mask in parts]
 
 
 def _table(rows: list[Region], counts: np.ndarray, thresholds: Thresholds, mpp: float | None) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """Clinical scores of nuclear markers for each region, case and slide."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ import shapely
 from pydantic import Field
 
 from ...base.errors import IsostainError
+from ...base.sheets import fold
 from ...base.values import Value
 from ...slides.geojson import feature, scored_features
 from ...slides.regions import Region
@@ -22,7 +22,10 @@ from . import scales
 from .hot_spot import NO_SPOT, HotSpot, hot_spot
 
 MARKERS = ("Ki67", "ER", "PR", "p53")  # those with a scale of their own
-SPELLINGS = {"ki67": "Ki67", "mib1": "Ki67", "er": "ER", "pr": "PR", "pgr": "PR", "p53": "p53", "tp53": "p53"}
+SPELLINGS = {
+    "ki67": "Ki67", "mib1": "Ki67", "er": "ER", "pr": "PR", "pgr": "PR", "p53": "p53", "tp53": "p53",
+    "her2": "HER2", "her2neu": "HER2", "erbb2": "HER2",
+}  # fmt: skip
 WHOLE = ("allred_proportion", "allred_intensity", "allred")
 SCORES = ("percent_positive", "ci_low", "ci_high", "h_score", *WHOLE, "category")
 
@@ -167,10 +170,14 @@ def score_nuclei(
     if unknown := [name for name in wanted if name not in nuclei.classes]:
         remedy = f"Choose from {', '.join(nuclei.classes)}." if nuclei.classes else "Find them with a taught model."
         raise IsostainError(f"These nuclei have no class {unknown[0]}. {remedy}")
-    spelled = re.sub(r"[\W_]", "", settings.marker.lower())
-    if spelled in ("her2", "her2neu", "erbb2"):
+    if (marker := marker_named(settings.marker)) == "HER2":
         raise IsostainError("HER2 stains membranes, so nuclei cannot score it. Use score_her2.")
-    return NucleusScores(nuclei, settings.replace(marker=SPELLINGS.get(spelled, settings.marker)))
+    return NucleusScores(nuclei, settings.replace(marker=marker))
+
+
+def marker_named(name: str) -> str:
+    """The usual spelling of a known marker, as Ki67 is for MIB-1; any other name as it is."""
+    return SPELLINGS.get(fold(name), name)
 
 
 def score_counts(counts: np.ndarray, settings: Scoring) -> pd.DataFrame:

@@ -54,29 +54,30 @@ def cells_in(reader: Reader, faintest: float, window: Window) -> Cells:
     haematoxylin, dab = (smooth(each, 0.7).clip(0) for each in amounts[:2])
     line = _lines(haematoxylin, dab)
 
-    def traced(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def traced(centres: np.ndarray, which: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order = np.lexsort(centres.T[::-1])
-        return _trace(line, dab, centres, room_around(centres[order], np.argsort(order)), faintest)
+        room = room_around(centres[order], np.ascontiguousarray(np.argsort(order)[which]))
+        return _trace(line, dab, centres[which], room, faintest)
 
     nuclei, outlines = detect(patch)
     spaces = patch.peaks(_hollows(patch, dab, faintest), PLAIN_SPACE)
     spaces = spaces[patch.within(patch.window, spaces) & (KDTree(nuclei).query(spaces)[0] > APART)]
-    enclosed = (traced(np.vstack([nuclei, spaces]))[1][len(nuclei) :] > 0).mean(axis=1) >= ENCLOSED
+    enclosed = (traced(np.vstack([nuclei, spaces]), slice(len(nuclei), None))[1] > 0).mean(axis=1) >= ENCLOSED
     centres = np.vstack([nuclei, spaces[enclosed]])
-    radii, found = traced(centres)
+    own = patch.within(window, centres)
+    radii, found = traced(centres, own)
     nucleus = np.zeros((len(centres), 6))
     area = areas_of(outlines) * (reader.mpp * reader.scale) ** 2
     nucleus[: len(nuclei)] = np.column_stack([area, patch.measured(nuclei, outlines)])
-    y, x = ((centres[:, axis, None] + radii * way).astype(int) for axis, way in enumerate((DOWN, ACROSS)))
+    y, x = ((centres[own, axis, None] + radii * way).astype(int) for axis, way in enumerate((DOWN, ACROSS)))
     stained = found > 0
     colour = (patch.pixels[y, x] * stained[..., None]).sum(axis=1) / np.maximum(stained.sum(axis=1), 1)[:, None]
-    own = patch.within(window, centres)
     return Cells(
         (centres[own] + patch.outer[:2]) * reader.downsample,
-        (radii[own] * reader.scale).astype(np.float16),
-        found[own].astype(np.float16),
+        (radii * reader.scale).astype(np.float16),
+        found.astype(np.float16),
         nucleus[own].astype(np.float16),
-        colour[own].astype(np.uint8),
+        colour.astype(np.uint8),
     )
 
 
@@ -88,8 +89,7 @@ def _lines(haematoxylin: np.ndarray, dab: np.ndarray) -> np.ndarray:
     grey = (cv2.morphologyEx(haematoxylin, cv2.MORPH_TOPHAT, THICKEST) > GREY * line) | (dab < BROWN * haematoxylin)
     # A brown nucleus has a rim and strands of chromatin, but they lie on a solid body.
     solid = cv2.dilate(body, RIM) > np.maximum(SOLID, SOLID_SHARE * dab)
-    line[grey | solid | (line < CONTRAST * dab)] = 0
-    return line
+    return np.asarray(line * ~(grey | solid | (line < CONTRAST * dab)))
 
 
 def _hollows(patch: Patch, dab: np.ndarray, faintest: float) -> np.ndarray:

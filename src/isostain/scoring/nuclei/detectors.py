@@ -16,7 +16,6 @@ from ...learning.features import halved, read_mirrored, smooth
 from ...slides.level import Level, Window
 from ...slides.scaled import at_resolution, known_mpp
 from ...slides.slide import Slide
-from ...stains.dyes import darkness_table
 from ...stains.profile import Profile
 from . import kernels
 
@@ -90,7 +89,8 @@ class Patch:
         """How much a pixel looks like a nucleus of either colour."""
         gain = self.settings.sensitivity / KNEE
         weight = DAB_WEIGHT if self.settings.nuclear_dab and self.profile.stains == "H-DAB" else 0.0
-        density = kernels.density(self.pixels, _table(self.profile) * np.float32(gain), weight, DAB_WASH * gain)
+        table = self.profile.amount_table.astype(np.float32)
+        density = kernels.density(self.pixels, table * np.float32(gain), weight, DAB_WASH * gain)
         return smooth(np.tanh(density, out=density), 0.8 / self.step) * np.float32(CEILING)
 
     def rings(self, radii: Sequence[float], faintest: float = FAINTEST_SLOPE) -> list[np.ndarray]:
@@ -136,7 +136,8 @@ class Patch:
 
     def measured(self, centres: np.ndarray, radii: np.ndarray, profile: Profile | None = None) -> np.ndarray:
         """The mean haematoxylin, DAB, red, green and blue inside each outline."""
-        return kernels.means(self.labels(centres, radii), self.pixels, _table(profile or self.profile), len(centres))
+        table = (profile or self.profile).amount_table.astype(np.float32)
+        return kernels.means(self.labels(centres, radii), self.pixels, table, len(centres))
 
 
 def detect(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
@@ -174,12 +175,6 @@ def _by_adaptive_threshold(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
     depth = np.minimum(cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * np.float32(patch.step), 6)
     centres = patch.peaks(smooth(halved(depth), 0.4 / patch.step), 1.4)
     return patch.outlined(centres, smooth(mask.astype(np.float32), 1))
-
-
-def _table(profile: Profile) -> np.ndarray:
-    """What each value of each channel adds to each stain, (3, 256, 2)."""
-    amounts = darkness_table(profile.white).clip(0).T[:, :, None] * profile.unmixing[:, None, :2]
-    return np.ascontiguousarray(amounts, np.float32)
 
 
 @lru_cache(maxsize=32)

@@ -10,7 +10,7 @@ import shapely
 
 from ...base.errors import IsostainError
 from ...slides.level import Level, Window
-from ...slides.raster import bounds_of
+from ...slides.raster import reach_of
 from ...slides.region_sources import as_regions
 from ...slides.runner import run_tiles
 from ...slides.scaled import known_mpp
@@ -82,8 +82,7 @@ class Reader:
 
     def around(self, geometry: shapely.Geometry) -> Window:
         """The window of the level that holds a level-0 geometry."""
-        top, left, bottom, right = np.divide(bounds_of(geometry), self.downsample * 2)
-        return Window(int(top), int(left), int(bottom) + 1, int(right) + 1).overlap(self.level.whole)
+        return reach_of(geometry, self.downsample).overlap(self.level.whole)
 
     def placed(self, outlines: Outlines, patch: Patch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The outlines that belong to a patch's window: their positions, and their centres and rays in its pixels."""
