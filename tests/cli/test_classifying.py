@@ -3,18 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from commands import status
 from drawn_tissue import KINDS, section, smear, square
 from PIL import Image
 from synthetic import paint, write_pyramid
 
 import isostain as iso
-from isostain.cli import main
-
-
-def status(*arguments):
-    with pytest.raises(SystemExit) as ended:
-        main(list(map(str, arguments)))
-    return ended.value.code
 
 
 def test_a_region_model_is_taught_applied_and_limits_scores(tmp_path, monkeypatch):

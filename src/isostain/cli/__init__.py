@@ -3,7 +3,20 @@
 import sys
 from importlib import import_module
 
-COMMANDS = ["cells", "demo", "focus", "her2", "normalise", "profile", "qc", "regions", "run", "texture", "tma"]
+COMMANDS = [
+    "cells",
+    "demo",
+    "focus",
+    "her2",
+    "normalise",
+    "profile",
+    "qc",
+    "regions",
+    "run",
+    "teach-cells",
+    "texture",
+    "tma",
+]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -19,7 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(help="Check, correct and score batch differences in IHC slides. For research use only.")(lambda: None)
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        app.command(name)(import_module(f"{__name__}.{name}").command)
+        app.command(name)(import_module(f"{__name__}.{name.replace('-', '_')}").command)
     try:
         app(arguments, prog_name="isostain")
     except IsostainError as error:

@@ -19,6 +19,7 @@ from ..stains.fitting import ProfileSettings, fit_profile, is_profile_file, load
 from ..stains.matching import MatchSettings, match
 from ..stains.transform import Transform
 
+SHEETS = (".csv", ".tsv", ".xlsx")
 Mpp = Annotated[float | None, typer.Option(help="µm per pixel, overriding what the files state.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier outputs. Inputs are never replaced.")]
 Coded = Annotated[

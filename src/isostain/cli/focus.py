@@ -13,11 +13,9 @@ from ..focus.pairs import compare_pairs
 from ..focus.rescans import compare_scans
 from ..plots.focus import draw_focus
 from ..plots.style import save_plot
-from .common import progress_bar, with_settings
+from .common import SHEETS, progress_bar, with_settings
 from .cores import regions_of
 from .scoring import Areas, Out, Prepared, Run, as_text, stacked
-
-SHEETS = (".csv", ".tsv", ".xlsx")
 
 
 @with_settings

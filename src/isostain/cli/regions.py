@@ -1,5 +1,6 @@
 """``isostain regions``."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +8,11 @@ import pandas as pd
 import typer
 
 from ..base.errors import IsostainError
-from ..base.files import check_output
 from ..classify.region_map import as_region_model, find_regions
 from ..classify.region_model import RegionSettings, train_regions
-from .common import progress_bar, with_settings
-from .scoring import Out, Preparation, Prepared, Run, Slides, save_taught, stacked
+from .common import with_settings
+from .scoring import Out, Preparation, Prepared, Run, Slides, stacked
+from .teaching import teach
 
 
 @with_settings
@@ -28,7 +29,9 @@ def command(
     if bool(train) == bool(given.region_model) or given.only:
         raise IsostainError("Give either --train, to teach a model, or --region-model, to find all its classes.")
     if train:
-        _train(slides, given, settings, train)
+        if not given.regions:
+            raise IsostainError("There is nothing to learn from. Give --regions, each named after its class.")
+        teach(slides, given, train, lambda job: (job.slide, job.regions), partial(train_regions, **dict(settings)))
         return
     model = as_region_model(given.region_model)
     run = Run(slides, given.replace(region_model=None), out, "regions", inputs=[given.region_model])
@@ -39,16 +42,3 @@ def command(
         return found.table
 
     run.finish({"by class": stacked(run.each(work))})
-
-
-def _train(slides: list[Path], given: Preparation, settings: RegionSettings, path: Path) -> None:
-    if not given.regions:
-        raise IsostainError("There is nothing to learn from. Give --regions, each named after its class.")
-    run = Run(slides, given.replace(overwrite=True), None, "regions", ())  # it writes no table
-    check_output(path, given.overwrite, run.inputs)
-    examples = run.each(lambda job: (job.slide, job.regions))
-    if run.problems:
-        raise IsostainError(" ".join(run.problems.values()))
-    with progress_bar():
-        model = train_regions(list(examples.values()), **dict(settings))
-    save_taught(model, path, given.overwrite, run.inputs)

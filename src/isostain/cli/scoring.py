@@ -23,7 +23,6 @@ from ..base.files import check_output
 from ..base.tables import shown_value, write_table
 from ..base.values import Value
 from ..classify.region_map import as_region_model, find_regions
-from ..learning.model_file import Model
 from ..slides.geojson import write_geojson
 from ..slides.readers import open_slide
 from ..slides.region_sources import combine_regions
@@ -201,9 +200,3 @@ def sheets(found: Mapping[str, Mapping[str, pd.DataFrame]]) -> dict[str, pd.Data
 
 def as_text(table: pd.DataFrame) -> str:
     return str(table.astype(object).map(shown_value).to_string(index=False))
-
-
-def save_taught(model: Model, path: Path, overwrite: bool, inputs: list[Path]) -> None:
-    """Write a model, and print its accuracy."""
-    model.save(path, overwrite, inputs)
-    print(as_text(model.table), *getattr(model, "notes", ()), f"Wrote {path}", sep="\n")  # type: ignore[attr-defined]

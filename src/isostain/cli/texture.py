@@ -10,7 +10,8 @@ from ..base.errors import IsostainError
 from ..base.files import check_output
 from ..classify.texture import TextureModel, TextureSettings, images_of, train_texture
 from .common import progress_bar, with_settings
-from .scoring import Out, Preparation, Prepared, Run, save_taught, stacked
+from .scoring import Out, Preparation, Prepared, Run, stacked
+from .teaching import save_taught
 
 
 @with_settings

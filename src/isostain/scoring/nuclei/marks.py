@@ -1,6 +1,5 @@
 """Nuclei that someone marked with points, and which of ours each mark means."""
 
-import io
 import os
 from typing import Any, NamedTuple
 
@@ -11,7 +10,8 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
 from ...base.errors import IsostainError
-from ...base.files import read_text
+from ...base.files import PathLike
+from ...base.sheets import read_table
 from ...slides.region_sources import to_slide
 from ...slides.slide import Slide
 from ...slides.sources import is_layer
@@ -31,7 +31,7 @@ class Marks(NamedTuple):
 
 
 def as_marks(points: Any, slide: Slide | None, shape: tuple[int, int]) -> Marks:
-    """Marks from a Points layer, a table or CSV file of x, y and label, or a list of those.
+    """Marks from a Points layer, a table or sheet of x, y and label, or a list of those.
 
     A layer with no label, class or name among its features gives its own name to all its points.
     """
@@ -42,14 +42,14 @@ def as_marks(points: Any, slide: Slide | None, shape: tuple[int, int]) -> Marks:
             raise IsostainError("A Points layer is placed by its slide. Call nuclei.on(slide) first.")
         marks = Marks(to_slide(points.data, points, slide), _labels(points.features, points.name))
     else:
-        table = as_table(points).rename(columns=lambda name: str(name).strip().lower())
+        table = _read_points(points) if isinstance(points, str | os.PathLike) else as_table(points)
+        table = table.rename(columns=lambda name: str(name).strip().lower())
         table = table.rename(columns={"axis-0": "y", "axis-1": "x"} if "axis-2" not in table else {})
         try:
             marks = Marks(table[["y", "x"]].to_numpy(float).reshape(len(table), 2), _labels(table, ""))
         except (KeyError, ValueError, TypeError):
             raise IsostainError(
-                "The points need one column x and one column y, with numbers in pixels. Name them so, with commas "
-                "between the columns of a CSV file."
+                "The points need one column x and one column y, with numbers in pixels. Name them so."
             ) from None
     inside = np.asarray(((marks.points >= 0) & (marks.points <= shape)).all(axis=1))
     if 2 * inside.sum() < len(inside):
@@ -58,11 +58,17 @@ def as_marks(points: Any, slide: Slide | None, shape: tuple[int, int]) -> Marks:
     return Marks(np.minimum(marks.points, np.subtract(shape, 0.01)), marks.labels)
 
 
+def _read_points(path: PathLike) -> pd.DataFrame:
+    table = read_table(path, {"y": ["axis-0"], "x": ["axis-1"]}, [*LABEL_COLUMNS, "axis-2"])
+    if "axis-2" in table.columns:
+        raise IsostainError(f"{table.name} has points in three dimensions. Give a column x and a column y.")
+    rows = [row.cells | {axis: row.number(axis) for axis in "yx"} for row in table.rows]
+    return pd.DataFrame(rows, columns=list(table.columns))
+
+
 def as_table(table: Any) -> pd.DataFrame:
-    """A DataFrame from itself, a result, a dict of columns, or a CSV file, whose cells are kept as text."""
+    """A DataFrame from itself, a result or a dict of columns."""
     try:
-        if isinstance(table, str | os.PathLike):
-            return pd.read_csv(io.StringIO(read_text(table)), dtype=str, keep_default_na=False, na_values=[""])
         table = pd.DataFrame(table) if isinstance(table, dict) else table
     except ValueError as error:
         raise IsostainError(f"The table cannot be read ({str(error).strip()}). Give each row every column.") from None
