@@ -247,8 +247,11 @@ def measure_focus(
     return focus.against(min(sharp))
 
 
-def rescan_list(slides: Mapping[str, Focus]) -> pd.DataFrame:
-    """The slides to scan again, worst first: slide, blur, blurred_percent and the names of the flagged regions."""
+def rescan_list(slides: Mapping[str, Any]) -> pd.DataFrame:
+    """The slides to scan again, worst first: slide, blur, blurred_percent and the names of the flagged regions.
+
+    Each slide has a `Focus`, or else what a study keeps of one: blur, blurred_percent, rescan and table.
+    """
     rows = [
         (name, focus.blur, focus.blurred_percent, ", ".join(focus.table.region[focus.table.blurred]))
         for name, focus in slides.items()

@@ -1,9 +1,12 @@
 """The focus of a study's slides."""
 
+from types import SimpleNamespace
+
 import pandas as pd
 
 from ..base.errors import Refusal
 from ..base.progress import report
+from ..focus.blur import rescan_list
 from .job import SlideJob
 from .model import Study
 from .records import Scores
@@ -35,15 +38,11 @@ def check_focus(study: Study) -> Study:
 
 def slides_to_rescan(study: Study) -> pd.DataFrame:
     """The flagged slides, worst first: slide, blur, blurred_percent and the names of the flagged regions."""
-    rows = [
-        (
-            each.slide,
-            each.summary["blur"],
-            each.summary["blurred_percent"],
-            ", ".join(each.table.region[each.table.blurred.eq(True)]),
-        )
-        for each in study.scores
-        if each.kind == "focus" and each.summary.get("blurred") and is_current(study, each)
-    ]
-    table = pd.DataFrame(rows, columns=["slide", "blur", "blurred_percent", "regions"])
-    return table.sort_values("blurred_percent", ascending=False, ignore_index=True)
+    found = (each for each in study.scores if each.kind == "focus" and each.summary.get("blurred"))
+    return rescan_list(
+        {
+            each.slide: SimpleNamespace(**each.summary, rescan=True, table=each.table)
+            for each in found
+            if is_current(study, each)
+        }
+    )
