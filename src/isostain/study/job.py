@@ -86,6 +86,17 @@ class SlideJob:
         within = self.result("tissue").select(*classes) if classes else None
         return combine_regions(self.scanned, self.drawn, exclude=blurred, within=within)
 
+    def scored_in(self, view: Any) -> Regions:
+        """What `regions` leaves of a view, as one region for a preview. Only the view's tissue is classified."""
+        known = {"focus": self.result("focus")} if self.marker.exclude_blurred and self.marker.focus else {}
+        part = SlideJob(self.study, self.name, self.original, self.results | known)  # type: ignore[arg-type]
+        part.drawn = self.drawn_in(view)
+        return part.regions
+
+    def drawn_in(self, view: Any) -> Regions:
+        """What `drawn` leaves of a view."""
+        return combine_regions(self.scanned, view).replace(within=self.drawn.area(self.scanned))
+
     def result(self, kind: Kind) -> Any:
         if kind not in self.results and self.restored(kind) is None:
             if kind == "cells" and (nuclei := self.nuclei or self._kept_nuclei()):
@@ -128,10 +139,10 @@ class SlideJob:
         return Network.open(path, **stated) if path and stated else path
 
     def restored(self, kind: Kind) -> Any:
-        """The result of current scores in the study, where it can be had without analysing again."""
+        """The result of current scores in the study, where it can be had without that analysis."""
         scores = next((each for each in self.study.scores if (each.slide, each.kind) == (self.name, kind)), None)
         if scores and not scores.problem and is_current(self.study, scores):
-            if kind == "area" and not (self.marker.exclude_blurred or self.marker.region_classes):
+            if kind == "area":
                 survey = Survey(self.slide, self.regions)
                 rule = pixel_rule(survey, self.profile, self.marker.thresholds)
                 self.results[kind] = AreaScores(
