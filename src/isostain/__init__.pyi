@@ -42,6 +42,7 @@ from .scoring.taught.model import train_nuclei as train_nuclei
 from .slides.geojson import write_geojson as write_geojson
 from .slides.readers import open_slide as open_slide
 from .slides.region_sources import combine_regions as combine_regions
+from .slides.regions import Regions as Regions
 from .slides.runner import cluster as cluster
 from .slides.slide import Slide as Slide
 from .slides.writers import ExportSettings as ExportSettings
@@ -60,7 +61,9 @@ from .stains.transform import transform_of as transform_of
 from .study.focus import check_focus as check_focus
 from .study.focus import slides_to_rescan as slides_to_rescan
 from .study.model import Study as Study
+from .study.records import Entry as Entry
 from .study.records import File as File
+from .study.records import Marker as Marker
 from .study.report import write_report as write_report
 from .study.run import run_study as run_study
 from .study.sheet import read_folders as read_folders

@@ -75,16 +75,19 @@ def libvips(_):
     return best(job)
 
 
-def scikit_image(_):
-    """A threshold and a watershed on 3072² px, scaled to the slide's area."""
+def scikit_image(name):
+    """Reading and thresholding 3072² px, for nuclei with a watershed too, scaled to the slide's area."""
     from openslide import OpenSlide
     from scipy import ndimage
     from skimage import color, feature, filters, measure, segmentation
 
-    image = pixels("b.tif", "array")
+    def area():
+        haematoxylin, _, dab = np.moveaxis(color.rgb2hed(pixels("b.tif", "array")), 2, 0)
+        positive = (dab > 0.03) & (dab > haematoxylin)
+        return positive.sum() / np.sum(np.hypot(haematoxylin, dab) > 0.003), dab[positive].mean()
 
-    def job():
-        stains = color.rgb2hed(image)
+    def cells():
+        stains = color.rgb2hed(pixels("b.tif", "array"))
         nuclear = ndimage.gaussian_filter(stains[..., 0] + stains[..., 2], 3)
         inside = nuclear > filters.threshold_otsu(nuclear)
         depth, markers = ndimage.distance_transform_edt(inside), np.zeros(inside.shape, np.int32)
@@ -92,7 +95,7 @@ def scikit_image(_):
         nuclei = segmentation.watershed(-depth, measure.label(markers), mask=inside)
         measure.regionprops_table(nuclei, stains[..., 2], ("centroid", "area", "intensity_mean"))
 
-    return best(job) * np.prod(OpenSlide("b.tif").dimensions) / 3072**2
+    return best(area if name == "area" else cells) * np.prod(OpenSlide("b.tif").dimensions) / 3072**2
 
 
 NORMALISERS = [numpy, torchstain, histomicstk, tiatoolbox]
@@ -102,6 +105,7 @@ PEERS = {
     "open": [openslide],
     "view": [openslide],
     "export": [libvips],
+    "area": [scikit_image],
     "cells": [scikit_image],
 }
 

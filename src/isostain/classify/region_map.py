@@ -68,6 +68,10 @@ class RegionMap:
         pairs = zip(self.classes, outlines, strict=True)
         return Regions(items=tuple(Region(name=name, geometry=area & whole) for name, area in pairs))
 
+    def check_fits(self, slide: Slide) -> None:
+        if slide.shape != self.slide.shape:
+            raise IsostainError(f"These regions were found on {self.slide.name}, not {slide.name}. Find its own.")
+
     def select(self, *classes: str) -> Regions:
         """The regions of some classes: ``combine_regions(slide, grid, within=found.select("tumour"))``."""
         wanted = {name.casefold() for name in classes}

@@ -20,12 +20,18 @@ COMMANDS = [
 
 
 def main(arguments: list[str] | None = None) -> None:
+    try:
+        _run(sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt:  # while the libraries are imported; later, Typer ends the same way
+        sys.exit(130)
+
+
+def _run(arguments: list[str]) -> None:
     import typer
 
     from .. import __version__
     from ..base.errors import IsostainError
 
-    arguments = sys.argv[1:] if arguments is None else arguments
     if arguments == ["--version"]:
         print(__version__)
         return

@@ -13,6 +13,7 @@ from ..scoring.nuclei.finding import find_nuclei
 from ..scoring.nuclei.grading import Grading
 from ..scoring.taught.graders import Grader
 from ..scoring.taught.model import NucleusModel
+from .blur import BlurCheck, check_blur
 from .common import with_settings
 from .cores import Cores, SavedGrid, regions_of
 from .scoring import EACH, Out, Outlines, Preparation, Prepared, Run, Slides, check_one_slide, sheets
@@ -25,6 +26,7 @@ def command(
     grading: Grading,
     detection: Detection,
     given: Preparation,
+    blur: BlurCheck,
     out: Out = None,
     cores: Cores = False,
     grid: SavedGrid = None,
@@ -46,13 +48,18 @@ def command(
     def work(job: Prepared) -> dict[str, pd.DataFrame]:
         other = segmentation / f"{job.name}.geojson" if segmentation and segmentation.is_dir() else segmentation
         options = {"settings": detection, "grading": grading, "segmentation": other}
-        found = find_nuclei(job.slide, regions_of(job, cores, grid), None, job.profile, taught, **options)  # type: ignore[arg-type]
+        checked = check_blur(job, regions_of(job, cores, grid), blur)
+        found = find_nuclei(job.slide, checked.regions, None, job.profile, taught, **options)  # type: ignore[arg-type]
         scores = score_nuclei(found.regrade(rule) if rule else found, **dict(scoring))
         run.write_objects(job.name, [scores, scores.nuclei] if outlines else scores)
         if nuclei:
             print(f"Wrote {write_table(scores.nuclei, run.output(job.name, suffixes[1]), given.overwrite, run.inputs)}")
         row = scores.by_slide.iloc[0]
         print(f"{job.name}: {row.note or f'{row.percent_positive:.1f} % of {row.cells:,} nuclei positive'}")
-        return {"by region": scores.table, "by case": scores.by_case, "by slide": scores.by_slide.drop(columns="slide")}
+        return {
+            "by region": checked.flagged(scores),
+            "by case": scores.by_case,
+            "by slide": scores.by_slide.drop(columns="slide"),
+        }
 
     run.finish(sheets(run.each(work)))

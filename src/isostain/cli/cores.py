@@ -26,5 +26,5 @@ def on_cores(job: Prepared, cores: Grid) -> Regions:
     """The cores, within any drawn regions and tissue classes, and less the exclusions."""
     drawn, left_out = (tuple(each for each in job.regions.items if each.excluded == out) for out in (False, True))
     within = Regions(items=drawn) if drawn else None
-    limited = cores.regions.replace(within=job.regions.within)
+    limited = cores.regions.limited_like(job.regions)
     return combine_regions(job.scanned, limited, exclude=Regions(items=left_out), within=within)

@@ -13,6 +13,8 @@ from ..scoring.her2.model import Her2Model, train_her2
 from ..scoring.her2.rules import Her2Settings
 from ..scoring.her2.scores import Her2Scores, score_her2
 from ..slides.geojson import scored_features
+from ..slides.regions import spans_cases
+from .blur import BlurCheck, check_blur
 from .common import with_settings
 from .cores import Cores, SavedGrid, regions_of
 from .scoring import Out, Outlines, Preparation, Prepared, Run, Slides, check_one_slide, sheets
@@ -24,6 +26,7 @@ def command(
     slides: Slides,
     settings: Her2Settings,
     given: Preparation,
+    blur: BlurCheck,
     out: Out = None,
     cores: Cores = False,
     grid: SavedGrid = None,
@@ -44,12 +47,15 @@ def command(
     taught, changes = model and Her2Model.load(model), settings.model_dump(exclude_defaults=True)
 
     def work(job: Prepared) -> dict[str, pd.DataFrame]:
-        scores = score_her2(job.slide, regions_of(job, cores, grid), None, job.profile, settings=changes, model=taught)
+        checked = check_blur(job, regions_of(job, cores, grid), blur)
+        scores = score_her2(job.slide, checked.regions, None, job.profile, settings=changes, model=taught)
         regions = SimpleNamespace(features=lambda: scored_features(scores.rows, scores.table))
         run.write_objects(job.name, scores if outlines else regions)
         row = scores.overall.iloc[0]
-        print(f"{job.name}: {row.note or f'{row.score}, {row.category}, by {row.reason}'}")
-        return {"by region": scores.table, "by slide": scores.overall.drop(columns="region")}
+        counts = scores.table.score.replace("", "no grade").value_counts().sort_index()
+        by_core = ", ".join(f"{count} × {score}" for score, count in counts.items()) * spans_cases(scores.rows)
+        print(f"{job.name}: {by_core or row.note or f'{row.score}, {row.category}, by {row.reason}'}")
+        return {"by region": checked.flagged(scores), "by slide": scores.overall.drop(columns="region")}
 
     run.finish(sheets(run.each(work)))
 

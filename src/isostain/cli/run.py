@@ -35,6 +35,11 @@ def command(
         run = run_study(sheet, out, target, slides=slides, scheduler=scheduler, export=export, coded=coded, **settings)
     for name, problem in run.problems.items():
         typer.echo(f"Skipped {name}: {problem}", err=True)
+    for (marker, batch), entries in run.study.groups.items():
+        correction = run.study.correction(entries[0].name)
+        alone = correction == "colour only" and run.study.marker(marker).stains == "H-DAB"
+        caution = "; its strength of DAB was left as it is, so its scores may not compare with the target's" * alone
+        print(f"{f'{marker} {batch}'.strip()}: {correction or 'not fitted'}{caution}")
     total = len(run.study.slides)
     print(f"{total - len(run.problems)} of {total} slides are done. See {out / 'report.html'} and {out / 'scores.csv'}")
     raise typer.Exit(3 if run.problems else 0)

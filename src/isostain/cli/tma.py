@@ -6,16 +6,16 @@ from typing import Annotated
 import pandas as pd
 import typer
 
-from ..base.errors import IsostainError, Refusal
-from ..focus.blur import FocusSettings, measure_focus
+from ..base.errors import IsostainError
+from ..focus.blur import FocusSettings
 from ..scoring.area.scores import Thresholds, score_area
-from ..slides.region_sources import combine_regions
 from ..tma.cases import by_case
 from ..tma.dearray import Search, find_cores
 from ..tma.grid import Grid
 from ..tma.map_files import Holds, read_map
 from ..tma.maps import Placement, apply_map, fit_map
 from ..tma.naming import Naming
+from .blur import BlurCheck, check_blur
 from .common import with_settings
 from .cores import on_cores
 from .scoring import Out, Preparation, Prepared, Run, Slides, check_one_slide, stacked
@@ -32,6 +32,7 @@ def command(
     placement: Placement,
     thresholds: Thresholds,
     sharpness: FocusSettings,
+    blur: BlurCheck,
     out: Out = None,
     grid: Annotated[Path | None, typer.Option(help="Saved cores of the slide, in place of finding them.")] = None,
     case_map: Annotated[
@@ -39,8 +40,6 @@ def command(
     ] = None,
     worksheet: Annotated[str | None, typer.Option(help="The sheet of the workbook that holds the map.")] = None,
     holds: Annotated[Holds, typer.Option(help="What the cells of a map that is drawn as a grid hold.")] = "case",
-    focus: Annotated[bool, typer.Option(help="Flag the cores that are blurred.")] = True,
-    exclude_blurred: Annotated[bool, typer.Option("--exclude-blurred", help="Leave blurred areas out.")] = False,
 ) -> None:
     """Find and name the cores of tissue microarrays, and score their LI and QS.
 
@@ -59,22 +58,10 @@ def command(
             cores = apply_map(cores, cases, placement)
             for note in fit_map(cores, cases, placement).notes:
                 print(f"{job.name}: {note}")
-        regions, blur = on_cores(job, cores), None
-        with Refusal() as refusal:
-            blur = measure_focus(job.scanned, regions, **dict(sharpness)) if focus or exclude_blurred else None
-        if exclude_blurred:
-            if not blur:
-                raise IsostainError(refusal.message)
-            regions = combine_regions(job.scanned, regions, exclude=blur.exclusions)
-        scores = score_area(job.slide, regions, job.profile, thresholds)
-        table = blur.flag(scores) if blur else scores.table
+        checked = check_blur(job, on_cores(job, cores), blur, sharpness)
+        scores = score_area(job.slide, checked.regions, job.profile, thresholds)
+        table = checked.flagged(scores)
         print(f"{job.name}: scored {table.li.count()} of {len(table)} cores.")
-        if refusal.message:
-            print(f"Focus was not checked. {refusal.message}")
-        elif blur and table.blurred.any():
-            print(
-                f"Blurred: {', '.join(table.region[table.blurred])}.", "Blurred areas were left out." * exclude_blurred
-            )
         run.write_objects(job.name, scores)
         if not saved:
             print(f"Wrote {cores.save(run.output(job.name, GRID), given.overwrite)}")

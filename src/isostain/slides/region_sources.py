@@ -1,6 +1,7 @@
 """Regions from any of the forms that users have them in."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,15 +32,20 @@ def combine_regions(source: Any, regions: Any = None, *, exclude: Any = None, wi
     slide = as_slide(source)
     regions = as_regions(regions, slide)
     left_out = tuple(each.replace(excluded=True) for each in as_regions(exclude, slide).items)
-    limit = regions.within
+    limit, name = regions.within, regions.within_name
     if within is not None:
-        inside = shapely.union_all([row.geometry for row in as_regions(within, slide).rows(slide)])
+        rows = as_regions(within, slide).rows(slide)
+        inside, names = shapely.union_all([row.geometry for row in rows]), dict.fromkeys(row.name for row in rows)
+        named = len(names) < 4 and not any(re.fullmatch(r"region \d+", each) for each in names)
         limit = inside if limit is None else limit & inside
-    return Regions(items=regions.items + left_out, within=limit)
+        name = " in ".join(filter(None, [name, " or ".join(names) if named else "the chosen areas"]))
+    return Regions(items=regions.items + left_out, within=limit, within_name=name)
 
 
 def as_regions(regions: Any, slide: Slide) -> Regions:
     """Regions in the pixels of `slide`, from a Shapes or Labels layer, a Grid, a GeoJSON file or (y, x) polygons."""
+    if hasattr(regions, "check_fits"):
+        regions.check_fits(slide)
     regions = getattr(regions, "regions", regions)
     if regions is None or isinstance(regions, Regions):
         return regions or Regions()

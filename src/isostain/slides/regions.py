@@ -1,10 +1,11 @@
 """Regions of a slide: what to use and what to leave out."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 import shapely
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator
 from shapely.geometry import mapping, shape
 
 from ..base.errors import IsostainError
@@ -50,21 +51,35 @@ class Region(Value):
     def is_core(self) -> bool:
         return "row" in self.details
 
+    @property
+    def obstacle(self) -> str:
+        """Why the region cannot have any score; empty if it can."""
+        if self.problem or self.geometry.area:
+            return self.problem
+        within = self.details.get("within")
+        return f"nothing left to score: {f'no {within} here' if within else 'outside the image'}, or all excluded"
+
 
 class Regions(Value):
     """Areas to use and areas to leave out. With no area to use, the whole slide is meant."""
 
     items: tuple[Region, ...] = ()
     within: Area | None = None
+    within_name: str = Field("", exclude=True)  # such as tumour; it becomes a column of the tables
 
     def rows(self, slide: Slide) -> list[Region]:
         """The regions to score, each cut to the slide and to `within`, less the exclusions."""
         whole = shapely.box(0, 0, slide.shape[1], slide.shape[0])
         rows = [each for each in self.items if not each.excluded] or [Region(name=ALL, geometry=whole)]
+        if self.within_name:
+            rows = [row.replace(details=row.details | {"within": self.within_name}) for row in rows]
         excluded = shapely.union_all([each.geometry for each in self.items if each.excluded])
         allowed = (whole if self.within is None else whole & self.within) - excluded
         shapely.prepare(allowed)
         return [row if allowed.covers(row.geometry) else row.replace(geometry=row.geometry & allowed) for row in rows]
+
+    def limited_like(self, other: "Regions") -> "Regions":
+        return self.replace(within=other.within, within_name=other.within_name)
 
     def area(self, slide: Slide) -> shapely.Geometry:
         """All that is to be used, as one geometry."""
@@ -74,3 +89,15 @@ class Regions(Value):
                 f"The regions cover nothing of {slide.name}. Draw them over this slide, outside any exclusion."
             )
         return used
+
+
+def counted_in(rows: Sequence[Region], classes: Sequence[str] = ()) -> str:
+    """Which cells the scores of some regions count, in words."""
+    within = rows[0].details.get("within") if rows else None
+    return f"{', '.join(classes) or 'cells'} in {within}" if within else ", ".join(classes) or "all cells"
+
+
+def spans_cases(rows: Sequence[Region]) -> bool:
+    """Whether these are cores that are not known to be of one case, so that one verdict for them means nothing."""
+    cores = [row for row in rows if row.is_core and not row.problem]
+    return len({row.details.get("case") or row.name for row in cores}) > 1

@@ -42,7 +42,7 @@ def cloud_of(dark: np.ndarray, white: np.ndarray, stains: Stains, name: str) -> 
     if stains == "H-DAB" and pink.mean() > 0.05 and pink.sum() > 2 * tan.sum():
         raise IsostainError(
             f"{name} is pink, not brown: it looks like H&E or a red chromogen. "
-            "Choose the stains H&E; red chromogens are not supported."
+            "It has no DAB to score. To normalise it, choose the stains H&E; red chromogens are not supported."
         )
     if stains == "H&E" and tan.mean() > 0.01 and tan.sum() > 2 * pink.sum():
         raise IsostainError(f"{name} is brown, not pink: it looks like DAB. Choose the stains H-DAB.")

@@ -65,11 +65,21 @@ class Transform(Saved):
         slide = as_slide(source)
         notes = {"transform": self.to_dict(), "profile": self.target.to_dict(), "qupath": self.target.to_qupath()}
         if "transform" in slide.notes:
+            self._refuse_second_time(transform_of(slide), slide.name)
             notes["earlier"] = [*slide.notes.get("earlier", ()), slide.notes["transform"]]
         pyramid = tuple(_NormalisedLevel(level, self) for level in slide.pyramid)
         return in_kind(
             source, slide.replace(pyramid=pyramid, name=f"{slide.name} normalised", notes=notes, origin=(slide, self))
         )
+
+    def _refuse_second_time(self, earlier: "Transform", name: str) -> None:
+        """A transform for the colours that a slide was scanned in would correct it twice."""
+        scanned, now = _apart(self.source, earlier.source), _apart(self.source, earlier.target)
+        if (scanned == 0 and (now > 0 or any(earlier.curves))) or (now > 1 and scanned < now / 2):
+            raise IsostainError(
+                f"{name} is normalised already, and this transform is for its batch as scanned. "
+                "Use it as it is, or normalise the original scan."
+            )
 
     def pixels(self, pixels: np.ndarray) -> np.ndarray:
         """Normalise uint8 RGB values shaped (n, 3) or (y, x, 3), on this thread."""
@@ -121,6 +131,11 @@ def transform_of(source: Source) -> Transform:
     if "transform" not in slide.notes:
         raise IsostainError(f"{slide.name} was not normalised by isostain, so it carries no transform.")
     return Transform.from_dict(slide.notes["transform"], f"The transform in {slide.name}")
+
+
+def _apart(one: Profile, other: Profile) -> float:
+    """How far two profiles' colours differ, where 1 is beyond what measuring one slide twice gives."""
+    return max(np.abs(one.white - other.white).max() / 4, np.abs(one.vectors - other.vectors)[:2].max() / 0.05)
 
 
 class _NormalisedLevel(MappedLevel):

@@ -34,7 +34,5 @@ def example_of(job: SlideJob, lesson: Lesson) -> tuple[Any, ...]:
     regions = combine_regions(job.scanned, graded, exclude=job.entry.exclusions)
     if blurred:
         regions = combine_regions(job.scanned, regions, exclude=job.result("focus").exclusions)
-    scores = score_her2(
-        job.slide, regions.replace(within=job.regions.within), None, job.profile, settings=job.marker.her2
-    )
+    scores = score_her2(job.slide, regions.limited_like(job.regions), None, job.profile, settings=job.marker.her2)
     return scores, [each.name for each in graded.items if not each.excluded]

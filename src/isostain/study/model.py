@@ -4,20 +4,21 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 from pydantic import model_validator
 
-from ..base.errors import IsostainError
+from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike, staged, write_text
 from ..base.values import Saved, digest, read_json
 from ..slides.readers import open_slide, slide_name
 from ..slides.slide import Slide
 from ..stains.transform import Transform
-from .records import Batch, Entry, File, Marker, Scores, compact_json, fingerprint, with_paths
+from .fields import entry_fields, marker_fields
+from .records import Batch, Entry, File, Marker, Scores, compact_json, fingerprint, same_name, with_paths
 
 if TYPE_CHECKING:
     from ..stains.qc import BatchQC
@@ -129,12 +130,18 @@ class Study(Saved):
     def add(self, paths: PathLike | Iterable[PathLike], batch: str = "", **fields: Any) -> Self:
         """Add slides to a batch. `fields` are those of an `Entry`: control, marker, case, mpp, reference and so on."""
         files = [File.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        added = (Entry(name=slide_name(Path(file.path)), file=file, batch=batch, **fields) for file in files)
+        added = []
+        for file in files:
+            own = entry_fields(fields, partial(open_slide, file.path))
+            added.append(Entry(name=slide_name(Path(file.path)), file=file, batch=batch, **own))
         return self.replace(slides=(*self.slides, *added))
 
     def edit(self, name: str, /, **fields: Any) -> Self:
-        """Change a slide's batch, marker, control, case, mpp, reference, grid or regions."""
-        old = self.entry(name)
+        """Change a slide's batch, marker, control, case, mpp, reference, grid or regions.
+
+        A grid may be given as its file, and the reference and the regions as any form of regions.
+        """
+        old, fields = self.entry(name), entry_fields(fields, partial(self.open, name))
         if any(fields[key] != getattr(old, key) for key in fields.keys() & {"grid", "regions", "reference"}):
             fields = {"drawn_on": ""} | fields
         return self.replace(slides=tuple(each.replace(**fields) if each is old else each for each in self.slides))
@@ -155,10 +162,19 @@ class Study(Saved):
                 study = study.edit(other.name, file=File.of(beside))
         return study
 
-    def with_marker(self, name: str = "", /, **fields: Any) -> Self:
-        """Change how a marker is normalised or scored; `fields` are those of a `Marker`."""
-        others = (each for each in self.markers if each.name != name)
-        return self.replace(markers=(*others, self.marker(name).replace(**fields)))
+    def with_marker(self, name: str | None = None, /, **fields: Any) -> Self:
+        """Change how a marker is normalised or scored; `fields` are those of a `Marker`, with models as paths.
+
+        With no name, it is the slides that have no marker; or, if all have one, every marker.
+        """
+        used = list(dict.fromkeys(each.marker for each in self.slides))
+        if name is None:
+            names = used if used and "" not in used else [""]
+        else:
+            alike = (each for each in used if same_name(each, "marker") == same_name(name, "marker"))
+            names = [name if name in used else next(alike, name)]
+        changed = [marker.replace(**marker_fields(fields, marker)) for marker in map(self.marker, names)]
+        return self.replace(markers=(*(each for each in self.markers if each.name not in names), *changed))
 
     def with_target(self, batch: str, marker: str | None = None) -> Self:
         """Make a batch the target of one marker, or of every marker that it has."""
@@ -237,6 +253,19 @@ class Study(Saved):
         if not batch.matched_from:
             return "not fitted"
         return "stale" if batch.matched_from != self.match_inputs(batch) else batch.problem or "fitted"
+
+    def correction(self, name: str) -> str:
+        """What is done to a slide's colours before it is scored, in a few words."""
+        entry, transform = self.entry(name), None
+        if entry.batch and entry.batch == self.marker(entry.marker).target:
+            return "target"
+        with Refusal() as refusal:
+            transform = self.transform(name)
+        if transform and any(transform.curves):
+            return "colour and strength"
+        return (
+            "" if refusal.message else "colour only" if transform and transform.source != transform.target else "none"
+        )
 
     def fitted(self) -> Self:
         """Profile and match the batches that are new or stale. The others keep their results exactly."""

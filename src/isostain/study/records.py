@@ -199,6 +199,12 @@ class Scores(Value):
         return pd.DataFrame(self.columns)
 
 
+def same_name(name: str, column: str = "batch") -> str:
+    """What counts in a name: lot A is Lot  a, and Ki-67 is ki67; but batches 1-11 and 11-1, or CD4+ and CD4, differ."""
+    name = "".join(name.casefold().split())
+    return name.replace("-", "") if column == "marker" else name
+
+
 def plain_columns(table: pd.DataFrame) -> dict[str, list[Any]]:
     """A table as JSON values, with None for no value."""
     return {

@@ -33,9 +33,10 @@ from .staleness import is_current
 PACKAGES = ("napari-isostain", "numpy", "scipy", "numba", "scikit-learn", "tifffile", "imagecodecs", "matplotlib")
 MOST_ROWS, MOST_ARRAYS = 1500, 12
 SHOWN = (
-    "slide", "batch", "marker", "case", "region", "cores", "li", "qs", "tissue_mm2", "counted", "cells",
-    "percent_positive", "ci_low", "ci_high", "h_score", "allred", "category", "hot_spot", "her2_score", "her2_category",
-    "her2_grade_min", "her2_grade_max", "her2_reason", "texture_label", "blur", "blurred", "note",
+    "slide", "batch", "marker", "case", "region", "cores", "correction", "within", "li", "qs", "share_of", "tissue_mm2",
+    "counted", "cells", "percent_positive", "ci_low", "ci_high", "h_score", "allred", "category", "hot_spot",
+    "her2_score", "her2_category", "her2_grade_min", "her2_grade_max", "her2_reason", "texture_label", "blur",
+    "blurred", "note",
 )  # fmt: skip
 
 

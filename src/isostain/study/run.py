@@ -21,10 +21,10 @@ from ..slides.runner import cluster
 from ..slides.writers import ExportSettings, write_slide
 from ..tma.grid import Grid
 from .model import Study
-from .records import Entry, Scores, fingerprint
+from .records import Entry, Scores, fingerprint, same_name
 from .report import write_report
 from .scoring import score_slide
-from .sheet import problems_error, read_folders, same_name, sheet_and_problems
+from .sheet import problems_error, read_folders, sheet_and_problems
 
 OWN_FILES = ("study.json", "scores.csv", "scores-by-slide.csv", "scores-by-case.csv", "report.html", "report.key.csv")
 

@@ -6,16 +6,28 @@ from pathlib import Path
 from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike
 from ..base.sheets import Row, fold, read_table
-from ..slides.readers import SUFFIXES, slide_name
+from ..slides.readers import SUFFIXES, open_slide, slide_name
+from ..slides.region_sources import as_regions
+from ..tma.dearray import find_cores
+from ..tma.grid import Grid
+from ..tma.maps import apply_map, read_map
 from .model import Study
-from .records import Entry, File, Marker
+from .records import Entry, File, Marker, same_name
 
 REQUIRED = {
     "slide": ["slides", "file", "file name", "path", "image"],
     "batch": ["lot", "run"],
     "control": ["is control"],
 }
-OPTIONAL = {"marker": ["antibody"], "stains": ["stain"], "case": ["case id"], "mpp": ["µm/px", "um/px", "pixel size"]}
+OPTIONAL = {
+    "marker": ["markers", "antibody"],
+    "stains": ["stain"],
+    "case": ["cases", "case id"],
+    "mpp": ["µm/px", "um/px", "pixel size"],
+    "map": ["case map", "tma map"],
+    "grid": [],
+    "regions": ["annotations"],
+}
 STAINS = {"": "", "hdab": "H-DAB", "dab": "H-DAB", "ihc": "H-DAB", "he": "H&E", "hande": "H&E"}
 MOST_SLIDES = 20_000
 
@@ -29,7 +41,8 @@ def problems_error(problems: Iterable[str]) -> IsostainError:
 def read_sheet(path: PathLike) -> Study:
     """Read a sheet with the columns slide, batch and control, and optionally marker, stains, case and mpp.
 
-    Slides are found relative to the sheet. Batches and markers that differ only in letter case or spacing are one.
+    The optional columns map, grid and regions name a slide's map of cases, saved cores and GeoJSON. Files are found
+    relative to the sheet. Batches and markers that differ only in letter case or spacing are one.
     All the sheet's problems are listed in one error.
     """
     study, problems = sheet_and_problems(path)
@@ -62,32 +75,53 @@ def sheet_and_problems(path: PathLike) -> tuple[Study, list[str]]:
                 raise IsostainError(
                     f"{row.where}: one marker has both H-DAB and H&E. Give the H&E slides their own marker."
                 )
-            entries.append(entry)
+            entries.append(_with_drawings(entry, row, folder))
         problems += filter(None, [refusal.message])
     names = dict.fromkeys(each.marker for each in entries)
+    if len(names) > 1 and "" in names and all(each.control for each in entries if not each.marker):
+        problems.append(f"{table.name}: some controls have no marker, so they would serve no slide. Fill it in.")
     markers = [Marker.named(name, stains=stains.get(name) or STAINS.get(fold(name)) or "H-DAB") for name in names]
     return Study(slides=entries, markers=markers), problems
-
-
-def same_name(name: str, column: str = "batch") -> str:
-    """What counts in a name: lot A is Lot  a, and Ki-67 is ki67; but batches 1-11 and 11-1, or CD4+ and CD4, differ."""
-    name = "".join(name.casefold().split())
-    return name.replace("-", "") if column == "marker" else name
 
 
 def _entry(row: Row, folder: Path, batch: str, marker: str) -> Entry:
     for column in ("slide", "batch"):
         if not row[column]:
             raise IsostainError(f"{row.where} has no {column}. Fill it in, or remove the row.")
-    if any(each < " " for each in row["slide"]):
-        raise IsostainError(f"{row.where}: the slide's name holds a line break or control character. Retype it.")
     control, mpp = row.yes_no("control"), row.number("mpp")
     if mpp is not None and not 0.01 <= mpp <= 100:
         raise IsostainError(f"{row.where}: {row['mpp']} is no pixel size. Give µm per pixel, such as 0.25.")
-    path = folder / Path(row["slide"].strip('"').replace("\\", "/")).expanduser()
-    path = path if path.exists() else Path(str(path).replace("\xa0", " "))  # pasted text has no-break spaces
+    path = _path(row, "slide", folder)
     name = slide_name(path) if path.suffix.lower() in SUFFIXES else path.name
     return Entry(name=name, file=File.of(path), batch=batch, marker=marker, control=control, case=row["case"], mpp=mpp)
+
+
+def _path(row: Row, column: str, folder: Path) -> Path:
+    if any(each < " " for each in row[column]):
+        raise IsostainError(f"{row.where}: the {column}'s name holds a line break or control character. Retype it.")
+    path = folder / Path(row[column].strip('"').replace("\\", "/")).expanduser()
+    return path if path.exists() else Path(str(path).replace("\xa0", " "))  # pasted text has no-break spaces
+
+
+def _with_drawings(entry: Entry, row: Row, folder: Path) -> Entry:
+    """The slide with the cores, cases and regions that its row names. One that cannot be opened is reported later."""
+    files = {column: _path(row, column, folder) for column in ("map", "grid", "regions") if row[column]}
+    slide = None
+    with Refusal():
+        slide = open_slide(entry.file.path, entry.mpp) if files else None
+    if slide is None:
+        return entry
+    with Refusal() as refusal:
+        grid = Grid.load(files["grid"]).on(slide) if "grid" in files else None
+        if "map" in files:
+            case_map = read_map(files["map"])
+            grid = apply_map(grid or find_cores(slide), case_map)
+        regions = as_regions(files["regions"], slide) if "regions" in files else None
+        if grid and regions and not all(each.excluded for each in regions.items):
+            raise IsostainError("A slide is scored by core or by region. Keep only regions that are named exclude.")
+    if refusal.message:
+        raise IsostainError(f"{row.where}: {refusal.message}")
+    return entry.replace(grid=grid, regions=regions)
 
 
 def read_folders(folder: PathLike) -> Study:

@@ -13,7 +13,7 @@ from .model import Study
 from .records import Entry, Scores
 from .staleness import is_current, wanted_kinds
 
-SHARED = ("region", "row", "column", "case", "tissue", "marker")
+SHARED = ("region", "row", "column", "case", "tissue", "marker", "within")
 PREFIXES = {"her2": "her2_", "texture": "texture_"}
 ORDER = ("area", "cells", "her2", "texture", "tissue", "focus")
 
@@ -41,16 +41,14 @@ def score_table(study: Study, per: str = "region") -> pd.DataFrame:
 
 def pooled_cases(table: pd.DataFrame, scoring: Scoring | None = None) -> pd.DataFrame:
     """`by_case`, with cell scores worked out afresh from the pooled counts, and HER2 grades as a range."""
-    table = table.drop(columns="her2_rule_grade", errors="ignore").rename(columns={"her2_grade": "grade_her2"})
-    weights = {name: "her2_cells" for name in table if name.startswith("her2_") and name.endswith("_percent")}
-    cases = by_case(table, weights=weights).rename(columns=lambda name: name.replace("grade_her2", "her2_grade"))
+    cases = by_case(table)
     if scoring is None or "cells" not in table:
         return cases
     table = table[table.case.fillna("").astype(bool)]
     withheld = (table.cells >= scoring.least_cells) & table.percent_positive.isna()
     keys = [table[name] for name in GROUPS if name in table]
     counts = table[list(GRADES)].mask(withheld).groupby(keys, sort=False, dropna=False).sum()
-    scores = score_counts(counts.to_numpy(), scoring).drop(columns="marker")
+    scores = score_counts(counts.to_numpy(), scoring).drop(columns=["marker", "counted"])
     return cases.drop(columns=scores.columns, errors="ignore").join(scores)
 
 
@@ -69,6 +67,11 @@ def _slide_rows(study: Study, entry: Entry, found: Iterable[Scores], whole: bool
     table["note"] = [_joined([each, *notes]) for each in table.note]
     case = table.pop("case").fillna("").replace("", entry.case) if "case" in table else entry.case
     lead = {"slide": entry.name, "batch": entry.batch, "marker": entry.marker, "control": entry.control, "case": case}
+    lead["correction"], marker = study.correction(entry.name), study.marker(entry.marker)
+    if "li" in table:
+        table["share_of"] = marker.thresholds.share_of
+    if marker.region_model and marker.region_classes:
+        table["within"] = " or ".join(marker.region_classes)
     return pd.concat([pd.DataFrame(lead, index=table.index), table.drop(columns="marker", errors="ignore")], axis=1)
 
 

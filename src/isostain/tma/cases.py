@@ -1,5 +1,6 @@
 """Scores of replicate cores, summarised by case."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,15 +12,18 @@ from ..base.errors import IsostainError
 GROUPS = ("batch", "marker", "stage", "case", "tissue")
 OF_A_CORE = ("row", "column", "y", "x", "radius", "ci_low", "ci_high", "hot_spot_y", "hot_spot_x", "hot_spot_radius")
 COUNTS = ("cells", "nuclei", "positive", "negative", "weak", "moderate", "strong")
+BASIS = ("share_of", "within", "counted")  # words that say what the scores are of
 FOCUS = ("blur", "blurred_percent")  # a core may have these and no score
-CLASSES = ("grade", "allred", "hot_spot")  # their mean is no score
+CLASSES = ("grade", "her2_grade", "allred", "hot_spot")  # their mean is no score
+UNPOOLED = r"(her2_)?(membrane_|nucleus_|rule_grade)"  # HER2's features, which no mean of the cores gives
 
 
 def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, str] | None = None) -> pd.DataFrame:
     """One row a case, as if its scored cores were one piece of tissue.
 
-    Areas and counts are added. LI and QS are pooled over the area that they are a share of, the percent positive and
-    the H-score over the cells. Grades, Allred scores and hot spots give their range. Other numbers are averaged.
+    Areas and counts are added. LI and QS are pooled over the area that they are a share of, shares of cells and
+    the H-score over the cells. Grades, Allred scores and hot spots give their range. HER2's features of membranes and
+    nuclei are left out, and other numbers are averaged.
     Cores with no score are left out; a case with none has no score, and says so. Cores with no case are not listed.
 
     Parameters
@@ -47,6 +51,7 @@ def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, 
     if absent := [name for name in (*by, *(weights or {}).values()) if name not in table]:
         raise IsostainError(f"The scores have no column {absent[0]}. Choose from {', '.join(table)}.")
     values = table.drop(columns=[*by, *OF_A_CORE, "case"], errors="ignore").select_dtypes("number").astype(float)
+    values = values[[name for name in values if not re.match(UNPOOLED, name)]]
     sums = [name for name in values if _adds_up(name) or name in (weights or {}).values()]
     rates = [name for name in values if name not in sums]
     scored = values[[name for name in rates if name not in FOCUS] or rates or sums].notna().any(axis=1)
@@ -65,12 +70,13 @@ def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, 
         if name.startswith(CLASSES) or name in ("li", "percent_positive", "h_score"):
             out |= {f"{name}_min": grouped(values[name]).min(), f"{name}_max": grouped(values[name]).max()}
     out |= {name: grouped(values[name]).sum(min_count=1) for name in sums}
+    out |= {name: grouped(table[name]).first() for name in BASIS if name in table and name not in by}
     summary = pd.DataFrame(out).reset_index()
     return summary.assign(note=np.where(summary.cores_scored > 0, "", "no core has a score"))
 
 
 def _adds_up(name: str) -> bool:
-    return name in COUNTS or name.endswith(("_px", "_mm2"))
+    return name.removeprefix("her2_") in COUNTS or name.endswith(("_px", "_mm2"))
 
 
 def _weight(name: str, values: pd.DataFrame) -> pd.Series:
@@ -78,5 +84,7 @@ def _weight(name: str, values: pd.DataFrame) -> pd.Series:
         # LI is a share of the tissue or of the nuclei, and the table shows which.
         of_tissue = np.isclose(values.li * values.tissue_px, 100 * values.positive_px, rtol=1e-3) | values.li.isna()
         return values.tissue_px if of_tissue.all() else values.positive_px + values.negative_px
-    column = "positive_px" if name == "mean_dab" else "cells" if name.startswith(("percent_", "h_score")) else ""
+    column = "positive_px" if name == "mean_dab" else ""
+    if name not in FOCUS and re.search("^percent_|^h_score|_percent$|completeness$", name):
+        column = "her2_cells" if name.startswith("her2_") else "cells"
     return values[column] if column in values else pd.Series(1.0, values.index)

@@ -134,10 +134,13 @@ class Grid(Saved):
             )
         )
 
-    def on(self, slide: Slide) -> "Grid":
-        """This grid as that of a slide, which must have the size of the one that it was made for."""
+    def check_fits(self, slide: Slide) -> None:
         if self.image not in (None, slide.shape):
             raise IsostainError(f"The grid belongs to an image of another size than {slide.name}. Find its own cores.")
+
+    def on(self, slide: Slide) -> "Grid":
+        """This grid as that of a slide, which must have the size of the one that it was made for."""
+        self.check_fits(slide)
         return self.replace(image=slide.shape, scan=slide.path.name if slide.path else "")
 
     def features(self) -> Iterable[dict[str, Any]]:

@@ -34,12 +34,13 @@ class Entry(Value):
 
 
 class CaseMap(Value):
-    """A map as it was read. `notes` say which lines were passed over."""
+    """A map as it was read. `notes` say which lines were passed over, and `corner` where its headings start."""
 
     entries: tuple[Entry, ...]
     holds: tuple[Holds, ...]
     name: str = "The map"
     notes: tuple[str, ...] = ()
+    corner: str = "top left"
 
     def translated(self, path: PathLike, code: str = "core id", worksheet: str | None = None) -> "CaseMap":
         """Replace the map's short codes by the case IDs that a second sheet lists beside its column `code`."""
@@ -171,7 +172,15 @@ def _grid(cells: Cells, holds: Holds) -> CaseMap:
         if rows[row][column] or (row, column) in ((top, left), (bottom - 1, right - 1))
     ]
     notes = [f"Line {line} was read as a title, remark or heading." for line in passed]
-    return CaseMap(entries=tuple(entries), holds=(holds,), name=cells.name, notes=tuple(notes))
+    over = [row[left:right] for row in rows[:top] if any(row)][-1:]
+    upwards = left > 0 and _descends([row[left - 1] for row in rows[top:bottom]])
+    corner = f"{'bottom' if upwards else 'top'} {'right' if over and _descends(over[0]) else 'left'}"
+    return CaseMap(entries=tuple(entries), holds=(holds,), name=cells.name, notes=tuple(notes), corner=corner)
+
+
+def _descends(line: list[str]) -> bool:
+    counts = [_count(line[at]) or 0 for at in _headings(line)]
+    return bool(counts) and counts[0] > counts[-1]
 
 
 def _is_remark(texts: list[str]) -> bool:

@@ -89,7 +89,12 @@ def fit_map(grid: Grid, case_map: CaseMap, placement: Placement | None = None) -
     fit = _fit(grid, case_map, placement)
     if placement.partial or placement.first_core:
         return MapFit(fit.grid, [], fit.notes + fit.problems, fit.unlabelled)
-    if fit.problems or len(fit.unlabelled) >= CLEARLY:
+    if placement.orientation == "as drawn" and case_map.corner not in ("top left", grid.naming.corner):
+        fit.problems.append(
+            f"The map's headings start at the {case_map.corner} and the cores' names at the {grid.naming.corner}, so "
+            f"one of them is mirrored. If the map does look like the image, name the cores from the {case_map.corner}."
+        )
+    elif fit.problems or len(fit.unlabelled) >= CLEARLY:
         most = len(grid.cores) if fit.problems else len(fit.unlabelled) - CLEARLY
         if better := [name for name, count in fitting_orientations(grid, case_map, placement).items() if count <= most]:
             fit.problems.append(f"The map fits the slide better if {listed(better, 'or')}.")

@@ -58,6 +58,10 @@ class Thresholds(Value):
         description="A TMA core with less of its area in tissue gets no score.",
     )
 
+    @property
+    def share_of(self) -> str:
+        return "nuclei" if self.mode == "nuclear" else "tissue"
+
 
 @dataclass(frozen=True, eq=False)
 class PixelRule:
@@ -91,8 +95,8 @@ class AreaScores:
     Attributes
     ----------
     table : DataFrame
-        region, its details, li (percent), qs, mean_dab, tissue_px, positive_px, negative_px, tissue_mm2, and a note
-        that says why a region has no score.
+        region, its details, li (percent), qs, share_of (tissue or nuclei), mean_dab, tissue_px, positive_px,
+        negative_px, tissue_mm2, and a note that says why a region has no score.
     """
 
     table: pd.DataFrame
@@ -182,6 +186,7 @@ def _table(rows: list[Region], counts: np.ndarray, thresholds: Thresholds, mpp: 
     return region_table(rows).assign(
         li=100 * positive / scored,
         qs=dab / UNIT / scored,
+        share_of=thresholds.share_of,
         mean_dab=dab / UNIT / np.where((positive > 0) & (scored > 0), positive, np.nan),
         tissue_px=tissue,
         positive_px=positive,
@@ -192,10 +197,8 @@ def _table(rows: list[Region], counts: np.ndarray, thresholds: Thresholds, mpp: 
 
 
 def _why_not(region: Region, tissue: int, base: int, thresholds: Thresholds, mpp: float | None) -> str:
-    if region.problem:
-        return region.problem
-    if not region.geometry.area:
-        return "nothing left to score: outside the image, or all excluded"
+    if region.obstacle:
+        return region.obstacle
     if tissue < FEWEST_PIXELS:
         return f"too little tissue: {tissue} px"
     share = 100 * tissue / region.geometry.area

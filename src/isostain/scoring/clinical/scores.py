@@ -14,7 +14,7 @@ from ...base.errors import IsostainError
 from ...base.sheets import fold
 from ...base.values import Value
 from ...slides.geojson import feature, scored_features
-from ...slides.regions import Region
+from ...slides.regions import Region, counted_in, spans_cases
 from ...stains.tissue import region_table
 from ..nuclei.found import Nuclei
 from ..nuclei.grading import GRADES
@@ -59,9 +59,9 @@ class NucleusScores:
     Attributes
     ----------
     table : DataFrame
-        region and its details; marker; counted (the classes, or "all cells"); cells, negative, weak, moderate, strong
-        and positive; percent_positive with its 95 % interval ci_low and ci_high; h_score; allred_proportion,
-        allred_intensity and allred; category; and a note that says why a row has no score. Ki67 adds hot_spot
+        region and its details; marker; counted (which cells); cells, negative, weak, moderate, strong and positive;
+        percent_positive with its 95 % interval ci_low and ci_high; h_score; allred_proportion, allred_intensity
+        and allred; category; and a note that says why a row has no score. Ki67 adds hot_spot
         (percent) with hot_spot_y, hot_spot_x and hot_spot_radius (level-0 pixels). p53 adds each grade's percent.
     """
 
@@ -88,7 +88,7 @@ class NucleusScores:
 
     @cached_property
     def by_slide(self) -> pd.DataFrame:
-        """One row for all the regions together."""
+        """One row for all the regions together. An array of several cases has no category."""
         return self._pooled(pd.DataFrame({"slide": [self.nuclei.name]}), [range(len(self.nuclei.rows))])
 
     def features(self) -> Iterator[dict[str, Any]]:
@@ -126,10 +126,12 @@ class NucleusScores:
             if len(group) > 1:
                 members = np.unique(np.concatenate([self._members[each] for each in group]))
             counts[index] = np.bincount(self.nuclei.grade[members], minlength=len(GRADES))
-        scores = score_counts(counts, self.settings)
-        rows = self.nuclei.rows
-        problems = ["; ".join(dict.fromkeys(_problem(rows[index]) for index in group)) for group in groups]
-        lost = [all(_problem(rows[index]) for index in group) for group in groups]
+        scores, rows = score_counts(counts, self.settings), self.nuclei.rows
+        scores["counted"] = counted_in(rows, self.settings.classes)
+        if spans_cases([rows[index] for group in groups[:1] for index in group]):
+            scores["category"] = ""
+        problems = ["; ".join(dict.fromkeys(rows[index].obstacle for index in group)) for group in groups]
+        lost = [all(rows[index].obstacle for index in group) for group in groups]
         note = scores.pop("note").mask(np.array(lost, bool), pd.Series(problems, dtype=str))
         if self.settings.marker == "Ki67":
             spots = [max((self._spots[index] for index in group), key=_heat) for group in groups]
@@ -171,13 +173,15 @@ def score_nuclei(
         remedy = f"Choose from {', '.join(nuclei.classes)}." if nuclei.classes else "Find them with a taught model."
         raise IsostainError(f"These nuclei have no class {unknown[0]}. {remedy}")
     if (marker := marker_named(settings.marker)) == "HER2":
-        raise IsostainError("HER2 stains membranes, so nuclei cannot score it. Use score_her2.")
+        raise IsostainError(
+            "HER2 stains membranes, so nuclei cannot score it. Use the HER2 dock, score_her2 or isostain her2."
+        )
     return NucleusScores(nuclei, settings.replace(marker=marker))
 
 
 def marker_named(name: str) -> str:
-    """The usual spelling of a known marker, as Ki67 is for MIB-1; any other name as it is."""
-    return SPELLINGS.get(fold(name), name)
+    """The usual spelling of a known marker, as Ki67 is for MIB-1 or "Ki-67 (SP6)"; any other name as it is."""
+    return SPELLINGS.get(fold(name.partition("(")[0]), name)
 
 
 def score_counts(counts: np.ndarray, settings: Scoring) -> pd.DataFrame:
@@ -187,7 +191,7 @@ def score_counts(counts: np.ndarray, settings: Scoring) -> pd.DataFrame:
     enough = cells >= settings.least_cells
     table = pd.DataFrame(counts, columns=list(GRADES)).assign(positive=cells - counts[:, 0])
     table.insert(0, "cells", cells)
-    table.insert(0, "counted", ", ".join(settings.classes) or "all cells")
+    table.insert(0, "counted", counted_in((), settings.classes))
     table.insert(0, "marker", settings.marker)
     rows = [
         _scores(row.tolist(), settings) if row.sum() >= settings.least_cells else {"category": ""} for row in counts
@@ -209,10 +213,6 @@ def _scores(counts: list[int], settings: Scoring) -> dict[str, Any]:
     allred = scales.allred_proportion(positive, total), scales.allred_intensity(counts)
     values = 100 * positive / total, *scales.wilson(positive, total), scales.h_score(counts), *allred, sum(allred)
     return dict(zip(SCORES, (*values, category), strict=True))
-
-
-def _problem(region: Region) -> str:
-    return region.problem or ("" if region.geometry.area else "nothing left to score: outside the image, or excluded")
 
 
 def _heat(spot: HotSpot) -> float:

@@ -13,7 +13,7 @@ from ...base.errors import IsostainError
 from ...slides.geojson import scored_features
 from ...slides.level import Level
 from ...slides.region_sources import as_regions
-from ...slides.regions import Region
+from ...slides.regions import Region, counted_in, spans_cases
 from ...slides.runner import run_tiles
 from ...slides.scaled import known_mpp
 from ...slides.slide import Slide
@@ -45,7 +45,7 @@ class Her2Scores:
         and cells; the percent of unstained, faint, moderate and intense cells; the other features; and a note that
         says why a region has no grade. With a model, rule_grade is the guideline's grade.
     overall : DataFrame
-        One such row for all the regions together.
+        One such row for all the regions together. An array of several cases has no grade.
     cell_table : DataFrame
         y, x, completeness (0 to 1), intensity (DAB) and class of each cell.
     pyramid : tuple of Level
@@ -56,7 +56,6 @@ class Her2Scores:
     rows: list[Region]
     cells: Cells
     settings: Her2Settings
-    counted: str
     model: Her2Model | None = None
 
     @cached_property
@@ -69,14 +68,15 @@ class Her2Scores:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        scores = self._scored([(members_of(row, self.outlines), row.problem) for row in self.rows])
+        scores = self._scored([(members_of(row, self.outlines), row.obstacle) for row in self.rows])
         details = region_table(self.rows)
         # A TMA's map may have a column of its own called grade or score.
         return details.rename(columns={name: f"{name}_given" for name in scores}).join(scores)
 
     @cached_property
     def overall(self) -> pd.DataFrame:
-        return pd.DataFrame({"region": ["whole slide"]}).join(self._scored([(np.arange(len(self.classes)), "")]))
+        problem = "an array is graded by core or by case" * spans_cases(self.rows)
+        return pd.DataFrame({"region": ["whole slide"]}).join(self._scored([(np.arange(len(self.classes)), problem)]))
 
     @cached_property
     def cell_table(self) -> pd.DataFrame:
@@ -109,7 +109,7 @@ class Her2Scores:
         rows, mpp = [], known_mpp(self.slide, "Scoring HER2")
         for members, problem in groups:
             few = f"too few cells: {len(members)}" if len(members) < self.settings.least_cells else ""
-            row: dict[str, Any] = {"counted": self.counted, "cells": len(members), "note": problem or few}
+            row: dict[str, Any] = {"counted": counted_in(self.rows), "cells": len(members), "note": problem or few}
             if not row["note"]:
                 cells, classes = self.cells.some(members), self.classes[members]
                 row |= rules.graded(classes, cells.centres * mpp, self.settings)
@@ -176,5 +176,4 @@ def score_her2(
     cells = Cells(*map(np.concatenate, zip(NO_CELLS, *parts, strict=True)))
     outlines = Outlines(centres=cells.centres, radii=cells.radii)
     wanted = np.unique(np.concatenate([members_of(row, outlines) for row in survey.rows]))
-    counted = "all cells" if survey.regions.within is None else "cells in the chosen areas"
-    return Her2Scores(slide, survey.rows, cells.some(wanted), settings, counted, model)
+    return Her2Scores(slide, survey.rows, cells.some(wanted), settings, model)
