@@ -13,6 +13,7 @@ from .focus.pairs import compare_pairs as compare_pairs
 from .focus.rescans import compare_scans as compare_scans
 from .gui.layers import show as show
 from .gui.session import edit_marker as edit_marker
+from .gui.session import model_of as model_of
 from .gui.session import prepared as prepared
 from .gui.session import study_of as study_of
 from .gui.views.examples import examples_of as examples_of

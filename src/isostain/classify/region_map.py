@@ -1,6 +1,5 @@
 """Classifying the tissue of a slide into regions."""
 
-import colorsys
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..base.values import digest
+from ..learning.colours import class_colours
 from ..slides.geojson import feature
 from ..slides.level import Level, Window, around
 from ..slides.raster import outline_of
@@ -58,8 +58,7 @@ class RegionMap:
     @property
     def colours(self) -> dict[str, tuple[int, int, int]]:
         """An RGB colour for each class."""
-        hues = (colorsys.hsv_to_rgb(index * 0.382 % 1, 0.8, 230) for index in range(len(self.classes)))
-        return {name: (int(r), int(g), int(b)) for name, (r, g, b) in zip(self.classes, hues, strict=True)}
+        return class_colours(self.classes)
 
     @cached_property
     def regions(self) -> Regions:

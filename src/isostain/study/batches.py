@@ -1,5 +1,7 @@
 """Profiling a study's batches and matching them to their target."""
 
+from typing import Any
+
 from ..base.errors import IsostainError, Refusal
 from ..base.progress import report
 from ..focus.blur import measure_focus
@@ -18,6 +20,7 @@ from .records import Batch, Entry
 
 FEWEST_CORES = 6  # fewer round pieces are more likely a few biopsies than an array
 MOST_PROFILED = 32  # slides of a batch without controls, evenly spread
+_blurred: dict[tuple[Any, ...], Regions] = {}  # QC and the report sample the slides that were profiled again
 
 
 def array_on(slide: Slide) -> Grid | None:
@@ -82,8 +85,10 @@ def _reference_of(study: Study, entry: Entry, slide: Slide) -> Regions:
     )
     if marker.exclude_blurred and marker.focus:
         with Refusal():  # the slide's own focus scores say why it could not be judged
-            blurred = measure_focus(slide, **dict(marker.focus)).exclusions
-            regions = combine_regions(slide, regions, exclude=blurred)
+            key = slide.token, slide.mpp, marker.focus
+            if key not in _blurred:
+                _blurred[key] = measure_focus(slide, **dict(marker.focus)).exclusions
+            regions = combine_regions(slide, regions, exclude=_blurred[key])
     return regions
 
 
