@@ -22,7 +22,7 @@ def slide(tmp_path, monkeypatch):
 def test_nuclei_and_grades_are_taught_from_a_sheet_as_a_spreadsheet_saves_it(slide, tmp_path):
     (tmp_path / "marks").mkdir()
     text = TRUTH.rename(columns={"x": "X", "label": "Class"}).to_csv(sep=";", decimal=",", index=False)
-    (tmp_path / "marks/one.csv").write_text(f"Marked nuclei\n\n{text};;\n")
+    (tmp_path / "marks/one.csv").write_text(f"Marked nuclei\n\n{'Weak'.join(text.rsplit('weak', 1))};;\n")
     teach = "teach-cells", slide, "--profile", "profile.json", "--points", "marks", "-o"
     assert status(*teach, "a.model", "--learn", "classes") == 0
     assert iso.NucleusModel.load("a.model") == iso.train_nuclei([(slide, TRUTH)], profile=PROFILE, detection=False)
@@ -31,6 +31,8 @@ def test_nuclei_and_grades_are_taught_from_a_sheet_as_a_spreadsheet_saves_it(sli
     assert status("cells", slide, "--profile", "profile.json", "--grader", "b.model", "--least-cells", 1) == 0
     assert pd.read_csv("cells.csv").strong.item() == (TRUTH.label == "strong").sum()
     assert "input" in status(*teach, "marks/one.csv", "--overwrite")
+    (tmp_path / "marks/one.csv").write_text(f"{text};12;weak")
+    assert f"line {len(TRUTH) + 2} lacks its x or y" in status(*teach, "c.model")
     (tmp_path / "marks/one.csv").rename(tmp_path / "marks/other.csv")
     assert "0 sheets named one" in status(*teach, "c.model")
 

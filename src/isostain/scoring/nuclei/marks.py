@@ -62,6 +62,8 @@ def _read_points(path: PathLike) -> pd.DataFrame:
     table = read_table(path, {"y": ["axis-0"], "x": ["axis-1"]}, [*LABEL_COLUMNS, "axis-2"])
     if "axis-2" in table.columns:
         raise IsostainError(f"{table.name} has points in three dimensions. Give a column x and a column y.")
+    if lacking := next((row for row in table.rows if None in map(row.number, "yx")), None):
+        raise IsostainError(f"{lacking.where} lacks its x or y. Fill it in, or remove the line.")
     rows = [row.cells | {axis: row.number(axis) for axis in "yx"} for row in table.rows]
     return pd.DataFrame(rows, columns=list(table.columns))
 

@@ -63,11 +63,13 @@ def lessons_of(
         raise IsostainError("Give a list of examples, each (source, points) or (source, points, fields).")
     if not all(isinstance(each, list | tuple) and len(each) in (2, 3) for each in examples):
         raise IsostainError("Each example must be (source, points) or (source, points, fields). Give a list of those.")
-    lessons, total = [], 0.0
+    lessons, total, spellings = [], 0.0, dict[str, str]()
     for source, points, fields, *_ in ((*each, None) for each in examples):
         slide = as_slide(source, mpp)
         pixel = known_mpp(slide, "Teaching nuclei") ** 2 / 1e6
         marks, regions = as_marks(points, slide, slide.shape), as_regions(fields, slide)
+        labels = [spellings.setdefault(each.casefold(), each) for each in marks.labels]  # Tumour is tumour
+        marks = Marks(marks.points, np.array(labels, object))
         field = regions.area(slide) if detection else shapely.Polygon()
         if all(each.excluded for each in regions.items) and field.area * pixel > SMALL_IMAGE:
             raise IsostainError(
