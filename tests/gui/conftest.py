@@ -1,5 +1,6 @@
 """A real napari window. These tests need a display; the README's test command provides one."""
 
+import gc
 import os
 import sys
 
@@ -14,8 +15,11 @@ def viewer(qtbot, monkeypatch):
 
     monkeypatch.setattr("isostain.gui.controls.panel.update_save_history", lambda _: None)
     viewer = napari.Viewer()
+    viewer.window.resize(900, 600)  # without a graphics card, every pixel of every frame costs time
+    gc.freeze()  # napari collects garbage whenever a layer is removed
     yield viewer
     viewer.close()
+    gc.unfreeze()
 
 
 @pytest.fixture

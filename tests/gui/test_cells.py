@@ -102,6 +102,7 @@ def test_cases_graders_and_agreement(viewer, dock, click, replay, answer, drawn,
     assert by_case.category.tolist() == study.score_table("case").category.tolist() == ["high", ""]
     assert panel.tables()["slide"].cells.item() == by_case.cells.sum() == 3 * 144
 
+    panel.regions.value = None
     click(panel, "Score")
     sheet = answer(tmp_path / "pathologist.csv")
     sheet.write_text("Region;Category\nall tissue;High\n")

@@ -125,7 +125,7 @@ def test_a_map_is_previewed_then_scored_by_case(viewer, dock, click, replay, ans
     assert entry.use_grid and entry.regions is None
     np.testing.assert_allclose(area.tables()["case"].li, iso.by_case(expected).li)
     area.exclusions.value = layer
-    assert "holds cores" in click(area, "Score")
+    assert "holds cores" in area.message.text() and area.exclusions.value is None
 
     answer(tmp_path / "cores.geojson")
     click(panel, "For QuPath…")
@@ -152,6 +152,7 @@ def test_sections_show_one_core_side_by_side(viewer, dock, click, replay, array,
         np.testing.assert_allclose(place, viewer.scene.camera.center[-2:], atol=0.01)
     assert viewer.canvas.grid.enabled
     click(panel, "Compare sections")
+    assert [layer.name for layer in viewer.layers if layer.visible] == ["block", "block cores"]
 
     iso.show_cores(grid_of(viewer, "next").insert_column(0), second, viewer)
     assert "block and next: The layouts disagree" in click(panel, "Compare sections")

@@ -47,6 +47,11 @@ def test_blur_is_mapped_flagged_and_left_out(viewer, dock, click, replay, folder
     scores = area.tables()["region"].set_index("region")
     assert pd.isna(scores.li["A2"]) and scores.blurred["A2"] and scores.li["A3"] > 0
 
+    panel.session.results.clear()  # as on reopening
+    viewer.layers["soft mask"].name = "scored"
+    iso.show(iso.study_of(viewer), viewer)
+    assert viewer.layers["soft mask"].data[0].name == viewer.layers["scored"].data[0].name
+
     click(panel, "Include them again")
     assert iso.study_of(viewer).transform("soft") == study.transform("soft")
     assert not viewer.layers["soft left out as blurred"].visible

@@ -1,11 +1,15 @@
 """With several slides open, the one that is worked on is the one in sight."""
 
 import pytest
+import shapely
 from qtpy.QtWidgets import QTabBar
 from synthetic import amounts, other_batch, tissue, write_pyramid
 
 import isostain as iso
+from isostain.gui.session import session_of
 from isostain.gui.views.side_by_side import flip
+from isostain.gui.views.study import with_open_layers
+from isostain.slides.regions import Region, Regions
 
 
 def in_sight(viewer):
@@ -39,6 +43,32 @@ def test_a_mask_lies_alone_over_its_own_slide(viewer, slides, dock, click, repla
     choose(cells, a)
     assert in_sight(viewer) == {"a", "a nuclei"}
 
+    area.score()  # and the other slide comes into sight meanwhile
+    cells.work_on(b)
+    area.wait()
+    assert in_sight(viewer) == {"b", "b mask"} and area.source.value is b
+    b.visible, a.visible = False, True
+    qtbot.waitUntil(lambda: area.source.value is cells.source.value is a)
+
+    click(area, "Draw exclusions")  # they are the slide's, whichever dock scores it
+    drawn = cells.exclusions.value
+    drawn.add_rectangles([[0, 0], [200, 700]])
+    click(area, "Score")
+    viewer.layers.remove(drawn)
+    assert "drawn before still holds" in click(cells, "Score") and area.tables()
+    assert cells.result.nuclei.outlines.centres[:, 0].min() > 195
+    click(cells, "Preview")
+    assert cells.previewed[1].outlines.centres[:, 0].min() > 195 and len(replay(cells)["nuclei"]) == len(
+        cells.previewed[1]
+    )
+    cells.exclusions.value = None
+    assert area.exclusions.value is None and not area.tables() and not iso.study_of(viewer).entry("a").regions
+
+    before = iso.study_of(viewer)  # a job that began earlier must not bring back the scores of then
+    click(area, "Score")
+    area.session.adopt(before, before.replace(shown=("a",)))
+    assert area.tables()
+
     area.form["dab"].value = 0.33
     iso.edit_marker("", viewer, thresholds=iso.Thresholds())
     replay(area)
@@ -49,13 +79,16 @@ def test_a_mask_lies_alone_over_its_own_slide(viewer, slides, dock, click, repla
 
     qtbot.waitUntil(lambda: {"Area", "Cells"} <= titles())
 
-
-def test_a_job_passes_no_keys_to_the_next_control(viewer, slides, dock, click):
-    area = dock("Area scores")
-    (score,) = [each.native for each in area.buttons if each.text == "Score"]
+    (score,) = [
+        each.native for each in area.buttons if each.text == "Score"
+    ]  # a job passes no keys to the next control
     score.setFocus()
     click(area, "Score")
     assert area.window().focusWidget() is area
+    ended = []
+    cells.destroyed.connect(lambda: ended.append(True))
+    viewer.window.remove_dock_widget(cells)
+    qtbot.waitUntil(lambda: bool(ended))
 
 
 def test_flipping_uncovers_no_other_slide_and_swaps_panels(viewer, slides, dock, click, replay):
@@ -76,8 +109,20 @@ def test_flipping_uncovers_no_other_slide_and_swaps_panels(viewer, slides, dock,
 
 
 def test_showing_a_study_normalises_every_open_slide(viewer, slides, tmp_path):
+    a, b = slides
     patient = write_pyramid(tmp_path / "patient.tif", other_batch(amounts(600), (0.7, 1.4)))
     iso.show(patient, viewer)
     study = iso.Study().add(tmp_path / "a.tif", "A", control=True).add(tmp_path / "b.tif", "B", control=True)
     iso.show(study.add(patient, "B").with_target("A").fitted(), viewer)
-    assert {"b normalised", "patient normalised"} <= in_sight(viewer)
+    assert [layer.name for layer in viewer.layers] == ["a", "b", "b normalised", "patient", "patient normalised"]
+    assert in_sight(viewer) == {"patient", "patient normalised"}
+    other = iso.show(iso.match(iso.fit_profile(b), iso.fit_profile(a)).apply(b), viewer)
+    assert other.name == "b normalised separately"
+    assert iso.transform_of(viewer.layers["b normalised"]) == iso.study_of(viewer).transform("b")
+
+    ring = shapely.box(50, 50, 400, 400) - shapely.box(100, 100, 200, 200)
+    for shape in (ring, ring | shapely.box(450, 450, 500, 500)):  # for a slide that is open, and then in their place
+        regions = Regions(items=[Region(name="ring", geometry=shape)])
+        iso.show(iso.study_of(viewer).edit("a", regions=regions), viewer)
+        assert iso.combine_regions(a, viewer.layers[-1]).area(iso.prepared(a, viewer).slide).equals(shape)
+        assert with_open_layers(session_of(viewer)).entry("a").regions == regions

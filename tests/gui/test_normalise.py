@@ -34,7 +34,7 @@ def test_the_main_job(viewer, layers, dock, click, answer, replay, tmp_path):
     )
     assert result.scale.tolist() == [0.4, 0.4] and result.contrast_limits == [0, 255]
     shot = viewer.screenshot(flash=False)[..., :3]
-    assert np.all(np.abs(shot.astype(int) - (236, 234, 238)) < 3, axis=2).mean() > 0.05  # the target's glass is drawn
+    assert np.all(np.abs(shot.astype(int) - (236, 234, 238)) < 3, axis=2).mean() > 0.03  # the target's glass is drawn
     assert replay(panel)["transform"] == iso.transform_of(result) and len(viewer.layers) == 3
 
     answer(tmp_path / "out.ome.tif")

@@ -2,14 +2,12 @@ import shutil
 
 import numpy as np
 import pytest
-import shapely
 from matplotlib.backend_bases import MouseEvent
 from qtpy.QtCore import Qt
 from synthetic import amounts, other_batch, tissue, write_pyramid
 
 import isostain as iso
 from isostain.gui.views.side_by_side import flip
-from isostain.slides.regions import Region, Regions
 
 PLUGIN = "napari-isostain"
 
@@ -20,7 +18,7 @@ def panels_of(viewer):
     for index, layer in enumerate(viewer.layers):
         if layer.visible:
             found.setdefault(viewer.canvas.grid.position(index, viewer.layers), []).append(layer.name)
-    return list(found.values())
+    return [found[place] for place in sorted(found)]
 
 
 def test_qc_of_two_plain_layers(viewer, dock, click, answer, replay, tmp_path, qtbot):
@@ -48,6 +46,7 @@ def test_qc_of_two_plain_layers(viewer, dock, click, answer, replay, tmp_path, q
     masks = [iso.show(iso.score_area(each), viewer) for each in (target, result)]
     qtbot.wait(50)
     assert panels_of(viewer) == [["Smith", "Smith mask"], ["Jones"], ["Jones normalised", "Jones normalised mask"]]
+    assert len(viewer.layers) == 5
     assert np.allclose(masks[1].data_to_world((5, 5)), result.data_to_world((5, 5)))
     viewer.layers.remove(source)
     qtbot.wait(50)
@@ -81,7 +80,12 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(viewer, dock, clic
 
     qc = dock("Batch QC")
     click(qc, "Compare")
-    assert qc.views["overview"].drawing and "holds for every slide" in click(qc, "Match colours and fit intensities")
+    assert qc.tabs.views["overview"].drawing and "holds for every slide" in click(
+        qc, "Match colours and fit intensities"
+    )
+
+    qc.what.value = "two layers"
+    assert not qc.advice.text() and not qc.apply_button.native.isVisible()
 
     area = dock("Area scores")
     area.source.value = viewer.layers["a"]
@@ -114,6 +118,8 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(viewer, dock, clic
     answer(shutil.move(folder, tmp_path / "there") / "study.json")
     click(study, "Open study…")
     assert {layer.name for layer in viewer.layers} == names
+    qtbot.waitUntil(lambda: area.name == "b")
+    assert not viewer.layers["a mask"].visible
     area.source.value = viewer.layers["b normalised"]
     assert area.exclusions.value.name == "b exclude"
     click(area, "Score")
@@ -129,13 +135,6 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(viewer, dock, clic
     assert [each[0] for each in panels_of(viewer)] == ["a", "b"]
 
 
-def test_a_region_with_a_hole_survives_its_layer(viewer, tmp_path):
-    ring = shapely.box(50, 50, 400, 400) - shapely.box(100, 100, 200, 200)
-    regions = Regions(items=[Region(name="ring", geometry=ring)])
-    layer = iso.show(iso.Study().add(write_pyramid(tmp_path / "a.tif", tissue()), regions=regions), viewer)
-    assert iso.combine_regions(layer, viewer.layers["a regions"]).items[0].geometry.equals(ring)
-
-
 def test_the_demo_and_the_sample(viewer, demo_folder, monkeypatch, tmp_path):
     from isostain.gui.demo import demo_viewer
 
@@ -149,7 +148,7 @@ def test_the_demo_and_the_sample(viewer, demo_folder, monkeypatch, tmp_path):
     shown = panels_of(demo)
     assert [each[0] for each in shown] == ["control A", "control B", "control B normalised"]
     assert "control A cores" in shown[0] and "control B cores" in shown[2] and "fit intensities" in panel.advice.text()
-    assert panel.tabs.height() > panel.views["quantiles"].height()
+    assert panel.tabs.height() > panel.tabs.views["quantiles"].height()
     panel.score_cores()
     panel.wait()
     exec(panel.script, variables := {"viewer": demo})

@@ -81,7 +81,10 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
     assert "Mean IoU" in tab.trainer.state.text()
     assert replay(panel)["model"].table.equals(tab.trainer.model.table)
     assert "tumour" in click(panel, "Preview regions")
-    assert replay(panel)["result"].classes == ("tumour", "my 'stroma'")
+    found, shown = replay(panel)["result"], viewer.layers["section tissue classes"]
+    assert found.classes == ("tumour", "my 'stroma'") and str(panel.session.folder) not in panel.script
+    exported = [each["properties"]["classification"]["color"] for each in found.features()]
+    np.testing.assert_allclose(exported, [shown.get_color(label)[:3] * 255 for label in (1, 2)], atol=0.01)
     panel.tabs.bar.setCurrentIndex(0)  # the button turns back to its own tab
     click(panel, "Whole slide")
     shares = panel.tables()["region"].percent
@@ -91,8 +94,15 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
     assert viewer.layers["section tissue classes"].data[0][300, 200].compute() == 1
     whole = iso.score_area(layer).table.tissue_mm2.item()
     tab.classes.boxes["tumour"].click()
+    view = [box(0, 0, *layer.data[0].shape[:2])]
+    job = iso.prepared(layer, viewer)
+    assert job.scored_in(view).area(job.slide).equals(job.regions.area(job.slide))
     saved = with_open_layers(panel.session).save(tmp_path / "study.json")
-    table = iso.run_study(saved, tmp_path / "out", slides=False).study.score_table("slide")
+    study = iso.run_study(saved, tmp_path / "out", slides=False).study
+    table = study.score_table("slide")
+    iso.show(study, viewer)
+    mask = np.asarray(viewer.layers["section mask"].data[0])
+    assert np.count_nonzero(mask) == study.score_table().tissue_px.item()
     assert table.tissue_mm2.item() == pytest.approx(whole / 2, rel=0.1)
     assert table.tumour_percent.item() == shares[0]
     assert "tumour percent" in (tmp_path / "out/report.html").read_text(encoding="utf-8").replace("_", " ")

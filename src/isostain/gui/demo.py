@@ -8,7 +8,6 @@ from qtpy.QtWidgets import QApplication
 
 from ..study.model import Study
 from .layers import show
-from .panels.qc import lay_out
 from .session import session_of
 from .views.overlays import FILL_KEY
 
@@ -29,7 +28,7 @@ def demo_viewer(study_file: Path) -> Any:
         panel = viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
         QApplication.processEvents()  # each becomes a tab before the next, or they would stretch the window
     panel.window().showMaximized()
-    lay_out(panel, [*target, *source])
+    panel.lay_out([*target, *source])
     panel.wait()
     panel.compare()
     return viewer

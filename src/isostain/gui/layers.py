@@ -17,6 +17,7 @@ from ..slides.slide import Slide
 from ..slides.sources import SLIDE_KEY, as_slide, is_array
 
 MADE_KEY = "isostain made"  # marks layers that show a result, which a newer result of the same name replaces
+BATCH_KEY = "isostain batch"  # marks the layer that shows a slide with its batch's transform
 FLIP_KEY = "N"
 PLACING = ("scale", "translate", "affine", "units")
 DARKEST_SHOWN = 1.2  # the same for all slides, so that they can be compared
@@ -63,11 +64,16 @@ def show(result: Any, viewer: Any = None) -> Any:
     return getattr(import_module(f"{__package__}.{module}"), function)(result, viewer)
 
 
-def show_slide(slide: Slide, viewer: Any) -> Any:
+def show_slide(slide: Slide, viewer: Any, of_study: bool = False, visible: bool = True) -> Any:
+    """Only the study may put another transform into a batch's layer, for that is what the docks score."""
     if slide.origin:
         viewer.bind_key(FLIP_KEY, _flip, overwrite=True)
+        old = viewer.layers[slide.name].metadata if slide.name in viewer.layers else {}
+        if BATCH_KEY in old and not of_study and old[SLIDE_KEY].origin[1] != slide.origin[1]:
+            slide = slide.replace(name=f"{slide.name} separately")
     if slide.notes.get("measure") != "amounts":
-        return put_layer(viewer, "image", *image_options(slide))
+        data, options = image_options(slide)
+        return put_layer(viewer, "image", data, options | {"visible": visible})
     layers = []
     for index, stain in enumerate(slide.notes["stains"]):
         one = slide.mapped(itemgetter((..., index)), f"band {index}", dtype=np.float32, bands=())

@@ -8,7 +8,9 @@ from typing import Any
 import napari
 from psygnal import Signal
 
-from ..base.errors import IsostainError
+import isostain
+
+from ..base.errors import IsostainError, Refusal
 from ..learning.model_file import Model
 from ..slides.slide import Slide
 from ..slides.sources import SLIDE_KEY, as_slide
@@ -17,8 +19,15 @@ from ..study.model import Study
 from ..study.records import Entry, File, Kind, Scores
 from ..study.staleness import inputs_of
 from .controls.forms import is_slide_layer
-from .layers import unwrapped
+from .layers import BATCH_KEY, unwrapped
 
+MODELS = {
+    "nucleus_model": "NucleusModel",
+    "region_model": "RegionModel",
+    "texture_model": "TextureModel",
+    "her2_model": "Her2Model",
+    "grader": "Grader",
+}
 _sessions: dict[int, "Session"] = {}
 
 
@@ -34,7 +43,7 @@ class Session:
         self.layout: Any = None  # the side-by-side layout, while there is one
         self.results: dict[tuple[str, Kind], tuple[str, Any]] = {}  # each with the digest of its inputs
         self.taught: dict[tuple[str, str], Any] = {}  # the last model trained for each marker and field
-        self._identities = weakref.WeakKeyDictionary[Any, tuple[Any, Any, str]]()
+        self._identities = weakref.WeakKeyDictionary[Any, tuple[Any, Any, str | None]]()
         self._scratch = tempfile.TemporaryDirectory(prefix="isostain-")
 
     @property
@@ -61,17 +70,26 @@ class Session:
         path = self.folder / f"{model.token}{suffix}"  # written once, for an archive holds the time of writing
         return File.of(path if path.exists() else model.save(path))
 
-    def find(self, layer: Any) -> Entry | None:
-        """The study's slide that a layer shows, as scanned or normalised."""
+    def identity(self, layer: Any) -> str | None:
+        """What all layers of one scan have in common, as scanned or normalised. None for any other layer."""
         if not is_slide_layer(layer):
             return None
-        data, slide, wanted = self._identities.get(layer, (None, None, ""))
+        data, slide, found = self._identities.get(layer, (None, None, None))
         if data is not layer.data or slide is not layer.metadata.get(SLIDE_KEY):
-            try:
-                wanted = _identity(_scanned(as_slide(layer)))  # this reads pixels, if another plugin opened the layer
-            except IsostainError:
-                return None
-            self._identities[layer] = layer.data, layer.metadata.get(SLIDE_KEY), wanted
+            found = None
+            with Refusal():
+                found = _identity(_scanned(as_slide(layer)))  # this reads pixels, if another plugin opened the layer
+            self._identities[layer] = layer.data, layer.metadata.get(SLIDE_KEY), found
+        return found
+
+    def alike(self, layer: Any) -> list[Any]:
+        """A layer, and all others of its scan."""
+        own = self.identity(layer)
+        return [each for each in self.viewer.layers if each is layer or (own and self.identity(each) == own)]
+
+    def find(self, layer: Any) -> Entry | None:
+        """The study's slide that a layer shows."""
+        wanted = self.identity(layer)
         return next((e for e in self.study.slides if (e.file.path or e.file.fingerprint) == wanted), None)
 
     def entry(self, layer: Any) -> Entry:
@@ -93,9 +111,9 @@ class Session:
         return self.study.entry(name)
 
     def layers_of(self, name: str) -> list[Any]:
-        """The layers that show a slide, the scanned one first."""
+        """The layers that show a slide, the scanned one first and that of its batch last."""
         layers = [layer for layer in self.viewer.layers if (entry := self.find(layer)) and entry.name == name]
-        return sorted(layers, key=lambda layer: as_slide(layer).origin is not None)
+        return sorted(layers, key=lambda layer: (BATCH_KEY in layer.metadata, as_slide(layer).origin is not None))
 
     def job(self, layer: Any) -> SlideJob:
         """The analyses of a layer's slide. A slide in a batch is always scored with that batch's transform."""
@@ -129,7 +147,10 @@ class Session:
         if any(each.name == job.name for each in self.study.slides):
             for kind, result in job.results.items():
                 self.results[job.name, kind] = inputs_of(job.study, job.entry, kind), result
-            self.study = self.study.with_scores(scores)
+            names = {entry.name for entry in map(self.find, self.viewer.layers) if entry}  # a closed slide's can go
+            self.results = {key: each for key, each in self.results.items() if key[0] in names}
+            if scores:
+                self.study = self.study.with_scores(scores)
 
     def adopt(self, before: Study, after: Study) -> None:
         """Take in the profiles, grids and scores that a job made from `before`, and keep edits made since."""
@@ -140,9 +161,12 @@ class Session:
         for entry in after.slides:
             if entry.name in study.names and study.entry(entry.name) is before.entry(entry.name):
                 study = study.edit(entry.name, grid=entry.grid, file=entry.file, drawn_on=entry.drawn_on)
-        for batch in (each for each in after.batches if (each.marker, each.name) in study.groups):
+        fitted = (each for each in after.batches if each not in before.batches)
+        for batch in (each for each in fitted if (each.marker, each.name) in study.groups):
             study = study.with_batch(batch.replace(correction=study.batch(batch.name, batch.marker).correction))
-        self.study = study.with_scores(each for each in after.scores if each.slide in study.names)
+        old = {(each.slide, each.kind): each for each in before.scores}  # another dock may have newer ones by now
+        found = (each for each in after.scores if each != old.get((each.slide, each.kind)))
+        self.study = study.with_scores(each for each in found if each.slide in study.names)
 
 
 def _scanned(slide: Slide) -> Slide:
@@ -178,6 +202,27 @@ def edit_marker(name: str, viewer: Any = None, **fields: Any) -> None:
     session = session_of(viewer)
     kept = {field: session.keep(value) for field, value in fields.items() if isinstance(value, Model)}
     session.study = session.study.with_marker(name, **fields | kept)
+
+
+def model_of(field: str, marker: str = "", viewer: Any = None) -> Any:
+    """The model that was last trained or loaded in the docks for a marker, or else the one that it uses.
+
+    Parameters
+    ----------
+    field : {"nucleus_model", "region_model", "texture_model", "her2_model", "grader"}
+
+    Examples
+    --------
+    >>> iso.model_of("region_model", "Ki67").save("tumour.model")
+    """
+    session = session_of(viewer)
+    if field not in MODELS:
+        raise IsostainError(f"A marker has no {field!r}. Choose one of: {', '.join(MODELS)}.")
+    if model := session.taught.get((marker, field)):
+        return model
+    if not (file := getattr(session.study.marker(marker), field)):
+        raise IsostainError(f"There is no {field.replace('_', ' ')} for this marker. Train one, or open its study.")
+    return getattr(isostain, MODELS[field]).load(file.path)
 
 
 def prepared(layer: Any, viewer: Any = None) -> SlideJob:

@@ -102,22 +102,35 @@ class LayerPicker:
         self, viewer: Any, label: str, tooltip: str, suits: Callable[[Any], bool], fixed: Sequence[tuple[str, Any]] = ()
     ) -> None:
         self.viewer, self.suits, self.fixed = viewer, suits, list(fixed)
+        self.quiet = False
         self.listed = self._choices()  # Qt would hand back copies of plain values
         self.widget = choice_box(label, tooltip, lambda _: self.listed)
 
     def _choices(self) -> list[tuple[str, Any]]:
         return [*self.fixed, *((layer.name, layer) for layer in self.viewer.layers if self.suits(layer))]
 
+    def on_choice(self, callback: Callable[[], Any]) -> None:
+        """Call this when an entry is chosen, but not when the choice only follows the layers or `offer`."""
+        self.widget.native.currentIndexChanged.connect(lambda _: None if self.quiet else callback())
+
     def refresh(self) -> None:
-        before, choices = self.value, self._choices()
-        with self.widget.changed.blocked():
-            self.widget.native.clear()
-            self.listed = choices
-            self.widget.reset_choices()
-            if any(value is before for _, value in choices):
-                self.value = before
+        before = self.value
+        self.offer(self.fixed, before)
         if self.value is not before:
             self.widget.changed.emit(self.value)
+
+    def offer(self, fixed: Sequence[tuple[str, Any]], value: Any) -> None:
+        """List these fixed entries and the layers, and choose `value` if it is among them. Nothing is signalled."""
+        self.fixed, self.quiet = list(fixed), True
+        choices = self._choices()
+        with self.widget.changed.blocked():
+            if choices != self.listed:
+                self.widget.native.clear()
+                self.listed = choices
+                self.widget.reset_choices()
+            if any(each is value for _, each in choices):
+                self.value = value
+        self.quiet = False
 
     @property
     def layers(self) -> list[Any]:

@@ -10,9 +10,11 @@ from ...slides.slide import Slide
 from ...stains.fitting import ProfileSettings, fit_profile, load_profile
 from ...stains.matching import MatchSettings
 from ...stains.profile import Profile
+from ..layers import MADE_KEY
 from .forms import Form
-from .panel import Panel, Section
+from .panel import Panel
 from .script import call, changed
+from .sections import Section
 
 BROWSE = "a saved profile…"
 
@@ -57,7 +59,7 @@ class Pair:
 
     def suggest(self) -> None:
         """Until the user chooses, the first slide is the target and the last unprocessed one the source."""
-        plain = [layer for layer in self.source.layers if "isostain made" not in layer.metadata] or self.source.layers
+        plain = [layer for layer in self.source.layers if MADE_KEY not in layer.metadata] or self.source.layers
         if not self.chosen and len(plain) > 1:
             self.target.value, self.source.value = plain[0], plain[-1]
 

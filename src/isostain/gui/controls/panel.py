@@ -17,98 +17,26 @@ from ...slides.region_sources import as_regions
 from ...slides.regions import Regions
 from ...slides.slide import Slide
 from ...slides.sources import as_slide
-from ..layers import guard_removals, offer_console, open_files, unwrapped
+from ..layers import FLIP_KEY, guard_removals, offer_console, open_files, unwrapped
+from ..session import session_of
+from ..views.front import bring_to_front, in_sight
 from .forms import LayerPicker, is_region_layer, is_slide_layer
-from .front import bring_to_front
 from .jobs import Job
+from .script import Code, call
+from .sections import ALERT, Section, text_label
 
 LAYER_EVENTS = ("inserted", "removed", "reordered", "renamed")
 NESTING = 6  # layouts within layouts, in the deepest dock
-TAB_TITLES = {"Batch QC": "QC", "TMA cores": "TMA", "Area scores": "Area"}  # so that a row of tabs fits one dock
+# Short, so that a row of tabs fits one dock.
+TAB_TITLES = {
+    "Batch QC": "QC",
+    "TMA cores": "TMA",
+    "Area scores": "Area",
+    "Stain vectors": "Vectors",
+    "Staining darkness": "SDA",
+}
 
-
-class Section(qt.QWidget):
-    """Controls in rows, each label to the left of its magicgui widget."""
-
-    def __init__(self, margin: int = 0) -> None:
-        super().__init__()
-        self.rows, outer = qt.QFormLayout(), qt.QVBoxLayout(self)
-        outer.setContentsMargins(margin, margin, margin, margin)
-        outer.addLayout(self.rows)
-        outer.addStretch(1)
-        self.rows.setSpacing(4)
-        self.rows.setFieldGrowthPolicy(qt.QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-        self.kept: list[Any] = []
-
-    def add(self, *controls: Any) -> None:
-        for control in controls:
-            self.kept.append(control)
-            control = control.widget if isinstance(control, LayerPicker) else control
-            if isinstance(control, qt.QWidget | qt.QLayout):
-                self.rows.addRow(control)
-            elif isinstance(control, widgets.CheckBox | widgets.PushButton):
-                self.rows.addRow(control.native)
-            else:
-                label = qt.QLabel(control.label)
-                label.setToolTip(control.tooltip or "")
-                self.rows.addRow(label, control.native)
-
-    def row(self, *controls: Any) -> None:
-        """Buttons side by side."""
-        layout = qt.QHBoxLayout()
-        for control in controls:
-            layout.addWidget(getattr(control, "native", control))
-        self.kept.extend(controls)
-        self.rows.addRow(layout)
-
-    def fold(self, title: str = "Advanced", tooltip: str = "Options that most slides do not need.") -> "Section":
-        """A section that starts folded away."""
-        toggle, section = qt.QPushButton(f"▸ {title}", checkable=True, toolTip=tooltip), Section()
-        toggle.setStyleSheet("QPushButton {text-align: left; background: transparent; padding-left: 0}")
-        toggle.toggled.connect(lambda on: (section.setVisible(on), toggle.setText(f"{'▾' if on else '▸'} {title}")))
-        section.rows.setContentsMargins(10, 0, 0, 4)
-        section.toggle = toggle
-        self.add(toggle, section)
-        section.setVisible(False)
-        return section
-
-
-class Tabs(qt.QWidget):
-    """Pages of which one shows. Unlike Qt's own tabs, they are only as tall as that page."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.bar, self.pages, self.column = (
-            qt.QTabBar(expanding=False, drawBase=False),
-            list[Section](),
-            qt.QVBoxLayout(self),
-        )
-        self.column.setContentsMargins(0, 0, 0, 0)
-        self.column.addWidget(self.bar)
-        self.bar.currentChanged.connect(self._turn)
-
-    def page(self, title: str, tooltip: str, *controls: Any) -> Section:
-        self.pages.append(section := Section())
-        section.add(*controls)
-        section.turn_to = partial(self.bar.setCurrentIndex, len(self.pages) - 1)
-        self.column.addWidget(section)
-        self.bar.setTabToolTip(self.bar.addTab(title), tooltip)
-        self._turn()
-        return section
-
-    def _turn(self, _: Any = None) -> None:
-        for index, page in enumerate(self.pages):
-            page.setVisible(index == self.bar.currentIndex())
-
-
-def text_label(text: str = "") -> qt.QLabel:
-    """Wrapped text that can be copied. It is never read as HTML, whatever a name holds."""
-    label = qt.QLabel(text)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
-    label.setMinimumWidth(1)
-    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    return label
+Action = Callable[[], Any]
 
 
 class Panel(qt.QWidget):
@@ -117,9 +45,11 @@ class Panel(qt.QWidget):
     def __init__(self, napari_viewer: Any, purpose: str) -> None:
         super().__init__()
         self.viewer, self.body = unwrapped(napari_viewer), Section(4)
+        self.session = session_of(self.viewer)
         self.job: Job | None = None
         self.front: LayerPicker | None = None  # its slide is brought into sight for every action
-        self.last_action: Callable[[], Any] | None = None
+        self._action: Action | None = None  # the one under way
+        self._layout: Any = None  # the side-by-side layout that this dock made
         self.script, self.pickers, self.buttons = "", list[LayerPicker](), list[Any]()
         self.body.add(text_label(purpose))
         scroll = qt.QScrollArea(widgetResizable=True, frameShape=qt.QFrame.Shape.NoFrame)
@@ -166,6 +96,19 @@ class Panel(qt.QWidget):
                         bar.setStyleSheet("QTabBar::tab {padding: 3px 3px; margin: 0}")
                     return
 
+    def changeEvent(self, event: Any) -> None:
+        if event.type() == QEvent.Type.ParentChange and self.parentWidget() is None:
+            QTimer(self, singleShot=True, timeout=self._end_if_closed).start(0)
+        super().changeEvent(event)
+
+    def _end_if_closed(self) -> None:
+        """napari only lets go of a closed dock, which would go on following the viewer. Its job may finish first."""
+        if self.parentWidget() is None and not self.isVisible():
+            if self.job:
+                QTimer(self, singleShot=True, timeout=self._end_if_closed).start(200)
+            else:
+                self.deleteLater()
+
     def listen(self, signal: Any, method: Callable[..., Any]) -> None:
         """Connect to a signal that outlives the dock, until the dock is destroyed."""
         signal.connect(method)
@@ -189,16 +132,56 @@ class Panel(qt.QWidget):
         return picker
 
     def front_picker(self) -> LayerPicker:
-        """The dock's one slide. Choosing it brings it into sight, and makes it the slide of the other docks too."""
-        self.front = self.slide_picker()
-        self.front.widget.native.activated.connect(lambda _: self.guarded(self.work_on, self.front.value))
-        return self.front
+        """The dock's one slide, which is the one in sight. Choosing another shows that, in the other docks too."""
+        self.front = front = self.slide_picker()
+        front.widget.native.activated.connect(lambda _: self.guarded(self.work_on, front.value))
+        front.widget.changed.connect(lambda: None if self.job else self.say())
+        self._sight = QTimer(self, singleShot=True, timeout=lambda: self.guarded(self._follow_sight))
+        self.listen(self.viewer.layers.events, self._sight_changed)
+        self.listen(self.viewer.canvas.grid.events.enabled, self._sight_changed)
+        self._follow_sight()
+        return front
+
+    def _sight_changed(self, event: Any) -> None:
+        if event.type in (*LAYER_EVENTS, "visible", "enabled"):
+            self._sight.start(0)
+
+    def _follow_sight(self) -> None:
+        layer = in_sight(self.viewer)
+        if self.front and layer is not None and not self.job and self.front.value not in self.session.alike(layer):
+            self.front.value = layer
 
     def work_on(self, layer: Any) -> None:
         bring_to_front(self.viewer, layer)
         for panel in self.window().findChildren(Panel):
             if panel.front and not panel.job and layer in panel.front.layers:
                 panel.front.value = layer
+
+    def lay_out(self, layers: list[Any]) -> None:
+        """Line slides up off the GUI thread, then show them side by side."""
+        from ...focus.lining_up import line_up
+        from ..views.side_by_side import side_by_side
+
+        slides = [as_slide(layer) for layer in layers]
+
+        def done(moves: Any) -> None:
+            side_by_side(layers, self.viewer, moves)
+            self.laid_out(f"Press {FLIP_KEY} to flip before and after. Click the button again for one view.")
+
+        self.run(lambda: line_up(slides), done, [call("iso.side_by_side", layers, Code("viewer"))])
+
+    def laid_out(self, message: str) -> None:
+        self._layout = self.session.layout
+        self.say(message)
+
+    def ended_layout(self) -> bool:
+        """Go back to one view, if this dock made the layout that shows."""
+        if not self.session.layout or self.session.layout is not self._layout:
+            return False
+        self.session.layout.close()
+        bring_to_front(self.viewer, self.front.value if self.front else in_sight(self.viewer))
+        self.say("Back to one view.")
+        return True
 
     def region_picker(self, label: str = "Regions", none: str = "all the tissue", tooltip: str = "") -> LayerPicker:
         tooltip = tooltip or "A Shapes or Labels layer. Shapes named exclude are left out."
@@ -207,21 +190,25 @@ class Panel(qt.QWidget):
     def button(self, text: str, tooltip: str, action: Callable[[], Any]) -> Any:
         """A button that rests while a job runs, and whose refusals appear in the dock."""
         button = widgets.PushButton(text=text, tooltip=tooltip)
-        button.clicked.connect(lambda: self._clicked(action))
+        button.clicked.connect(lambda: self.act(action))
         self.buttons.append(button)
         return button
 
-    def _clicked(self, action: Callable[[], Any]) -> None:
-        self.last_action = action
+    def act(self, action: Callable[..., Any], *arguments: Any) -> None:
+        """Do what the user asked, with the dock's slide in sight."""
         if self.front:
             self.guarded(bring_to_front, self.viewer, self.front.value)
-        self.guarded(action)
+        self.guarded(action, *arguments)
 
-    def guarded(self, action: Callable[..., Any], *arguments: Any) -> None:
+    def guarded(self, action: Callable[..., Any], *arguments: Any, once: bool = False) -> None:
+        """Show any error in the dock. Unless `once`, `fail` may remove its cause and try the action again."""
+        outer, self._action = self._action, None if once else partial(action, *arguments)
         try:
             action(*arguments)
         except Exception as error:
-            self.fail(error)
+            self.fail(error, self._action)
+        finally:
+            self._action = outer
 
     def slide_of(self, picker: LayerPicker) -> Slide:
         if picker.value is None:
@@ -239,7 +226,7 @@ class Panel(qt.QWidget):
         if self.job:
             self.job.cancel()
         job = self.job = Job(work)
-        self._pending = done, script
+        self._pending = done, script, self._action
         job.advanced.connect(self._advance)
         job.finished.connect(self._finish)
         self.destroyed.connect(job.cancel)
@@ -258,10 +245,10 @@ class Panel(qt.QWidget):
             self.say("Cancelling…")
 
     def say(self, *sentences: str, error: bool = False) -> None:
-        self.message.setStyleSheet("border-left: 3px solid #d55e00; padding-left: 4px" if error else "")
+        self.message.setStyleSheet(ALERT if error else "")
         self.message.setText(" ".join(sentences))
 
-    def fail(self, error: Exception) -> None:
+    def fail(self, error: Exception, again: Action | None = None) -> None:
         if isinstance(error, IsostainError):
             self.say(str(error), error=not isinstance(error, Cancelled))
         else:
@@ -315,15 +302,19 @@ class Panel(qt.QWidget):
         job = self.job
         if job is None or self.sender() is not job:
             return
-        self.job, (done, script) = None, self._pending
+        self.job, (done, script, again) = None, self._pending
         self._set_busy(False)
         self.say()
         wrote = isinstance(job.result, Path)  # a file that was finished before Cancel took hold is there, so say so
         if job.error or (job.cancelled and not wrote):
-            self.fail(job.error or Cancelled())
-            return
-        if script:
-            self.did(*script)
-        self.guarded(done, job.result)
+            self.fail(job.error or Cancelled(), again)
+        else:
+            if script:
+                self.did(*script)
+            self.guarded(done, job.result)
+        if self.front:  # another slide may have come into sight meanwhile, and the result must not lie over that
+            self.guarded(self._follow_sight)
+            if in_sight(self.viewer) is not None:
+                self.guarded(bring_to_front, self.viewer, in_sight(self.viewer))
         for _ in range(NESTING):  # Qt resizes one level of layouts for each frame, and would draw the squeezed ones
             qt.QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)

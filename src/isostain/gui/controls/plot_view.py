@@ -44,7 +44,8 @@ class PlotView(FigureCanvasQTAgg):
         if self.drawing and not self.outdated:
             theme = get_theme(self.panel.viewer.theme)
             render(self.drawing, self.figure, Theme(theme.background.as_hex(), theme.text.as_hex()))
-            self.draw_idle()
+            self.figure.get_layout_engine().set(rect=(0, 0, 0.95, 1))  # type: ignore[union-attr, call-arg]
+            self.draw_idle()  # with that margin, the save button hides nothing
 
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)

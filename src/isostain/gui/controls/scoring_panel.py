@@ -1,41 +1,37 @@
-"""What the scoring docks share: the slide and its regions, the study behind them, the table and its export."""
+"""What the scoring docks share: controls that follow the marker, the table of scores and its export."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from magicgui import widgets
+from qtpy.QtCore import QTimer
 
-from ...base.errors import IsostainError, Refusal
+from ...base.errors import IsostainError
 from ...base.tables import write_table
 from ...slides.geojson import write_geojson
-from ...slides.regions import Region, Regions
-from ...slides.sources import as_slide
 from ...study.job import SlideJob
-from ...study.model import NotFitted, Study
 from ...study.records import Kind, Marker, Scores
 from ...study.staleness import is_current
 from ...study.tables import with_blur
 from ...tma.cases import by_case
 from ..layers import show
-from ..session import session_of
-from ..views.overlays import OVER_KEY, add_outlines, in_view, layer_under, look_at
-from ..views.study import assign_role, refresh_open, role_layers, store_drawings
+from ..session import edit_marker
+from ..views.overlays import look_at
 from .forms import choice_box
-from .panel import Panel, text_label
 from .script import Code, call, shown
+from .sections import text_label
+from .slide_panel import SlidePanel
 from .tables import TableView
 
-WHOLE = "all the tissue"
 FORMATS = {"Table": ".csv", "Workbook": ".xlsx", "Objects for QuPath": ".geojson"}
 
 
-class ScoringPanel(Panel):
+class ScoringPanel(SlidePanel):
     """A dock for one analysis of one slide. Its settings are the marker's, so they hold for every batch.
 
-    A subclass sets `kind` and `columns`, adds its controls and `add_results`, and defines `settings`, `load_settings`
-    and `python`.
+    A subclass sets `kind` and `columns`, adds its controls and `add_results`, defines `settings`, `load_settings` and
+    `python`, and calls `edited` when a control changes.
     """
 
     kind: Kind
@@ -43,39 +39,20 @@ class ScoringPanel(Panel):
 
     def __init__(self, napari_viewer: Any, purpose: str) -> None:
         super().__init__(napari_viewer, purpose)
-        self.session = session_of(self.viewer)
-        self.source = self.front_picker()
-        self.regions = self.region_picker("Regions", "the cores, if any")
-        self.regions.fixed.append((WHOLE, WHOLE))
-        self.regions.refresh()
-        self.exclusions = self.region_picker("Leave out", "nothing", "A layer of folds, necrosis or ink to leave out.")
-        self.mpp = widgets.FloatSpinBox(
-            label="Pixel size (µm)", max=100, step=0.01, tooltip="µm per pixel of this slide."
-        )
-        self.mpp.native.setDecimals(4)
-        self.mpp.native.setSpecialValueText("unknown")
-        self.mpp.native.setKeyboardTracking(False)
-        self.state, self._loaded = text_label(), Marker()
+        self.loaded: Marker | None = None  # what the controls show
+        self.followers: list[Callable[[], Any]] = []
+        self.state = text_label()
         self.table = TableView("Click a heading to sort, and a row to go there. Orange rows are blurred.")
         self.per = choice_box("A row for each", "Replicate cores of a case are pooled.", ["region"])
-        self.body.add(self.source, self.regions)
-        self.more = self.body.fold("Exclusions and pixel size", "Areas to leave out, and the slide's scale.")
-        self.more.add(
-            self.exclusions,
-            self.button("Draw exclusions", "Add a layer to draw them in.", self.draw_exclusions),
-            self.mpp,
-        )
-        self.source.widget.changed.connect(lambda: self.guarded(self.source_changed))
-        self.mpp.changed.connect(lambda: self.guarded(self._set_mpp))
         self.per.changed.connect(self.refresh)
-        self.table.picked.connect(lambda row: self.guarded(self.go_to, row))
-        self.listen(self.session.changed, self._study_changed)
+        self.table.picked.connect(lambda row: self.act(self.go_to, row))
+        self._later = QTimer(self, singleShot=True, timeout=lambda: self.guarded(self._when_idle))
 
-    def add_results(self) -> None:
+    def add_results(self, *below: Any) -> None:
         """The table and its export. Call it last, when the subclass's controls exist."""
         tooltip = "Write the scores as CSV or XLSX, or the outlines for QuPath."
         self.export_button = self.button("Export…", tooltip, self.export)
-        self.body.add(self.state, self.table, self.per, self.export_button)
+        self.body.add(self.state, self.table, self.per, self.export_button, *below)
         self.guarded(self.source_changed)
 
     # For subclasses
@@ -101,93 +78,49 @@ class ScoringPanel(Panel):
         """The Python for one of `tables`."""
         return "result" if per == "region" else "iso.by_case(result)"
 
-    # The slide
+    def catch_up(self) -> None:
+        """Bring the results up to the marker, where that needs no new look at the slide."""
+
+    # The marker
 
     @property
-    def name(self) -> str | None:
-        """The chosen slide's name in the study, if it is there."""
-        entry = self.source.value is not None and self.session.find(self.source.value)
-        return entry.name if entry else None
+    def marker_now(self) -> Marker:
+        """That of the chosen slide."""
+        return self.session.study.marker(entry.marker if (entry := self.entry) else "")
 
-    def source_changed(self) -> None:
-        layer, name = self.source.value, self.name
-        entry = self.session.study.entry(name) if name else None
-        self._loaded = self.session.study.marker(entry.marker if entry else "")
-        self.load_settings(self._loaded)
-        held = role_layers(self.session, name) if name else {}
-        self.regions.value = held.get("regions", WHOLE if entry and not entry.use_grid else None)
-        self.exclusions.value = held.get("exclude")
-        with self.mpp.changed.blocked():
-            self.mpp.value = (layer is not None and as_slide(layer).mpp) or 0
-        self.refresh()
+    def follow(self, refresh: Callable[[], Any]) -> None:
+        """Call this now, and whenever the study or the chosen slide changes."""
+        self.followers.append(refresh)
+        refresh()
 
-    def _study_changed(self) -> None:
-        """Settings that were changed elsewhere, as by opening a study, must not be overwritten by the controls' own."""
-        study, name, before = self.session.study, self.name, self._loaded
-        self._loaded = study.marker(study.entry(name).marker if name else "")
-        with Refusal():  # the controls may hold values that do not go together
-            if any(
-                getattr(self._loaded, key) not in (getattr(before, key), own) for key, own in self.settings().items()
-            ):
-                self.load_settings(self._loaded)
-        self.refresh()
+    def set_marker(self, **fields: Any) -> None:
+        edit_marker(self.marker_now.name, self.viewer, **fields)
+        self._later.start(0)
 
-    def _set_mpp(self) -> None:
-        """Rescale the slide's layers, and all that lies over them, so that the viewer's µm stay true."""
-        self.slide_of(self.source)
-        if self.mpp.value:
-            own = self.session.layers_of(self.session.entry(self.source.value).name)
-            over = [each for each in self.viewer.layers if OVER_KEY in each.metadata]
-            factor = self.mpp.value / self.source.value.scale[-1]
-            for layer in own + [each for each in over if layer_under(each.metadata[OVER_KEY], own) is not None]:
-                layer.scale, layer.translate = layer.scale * factor, layer.translate * factor
-                layer.units = ("micrometer",) * layer.ndim
-            self.session.study = self.session.study.edit(self.session.entry(own[0]).name, mpp=self.mpp.value)
+    def edited(self) -> None:
+        self.guarded(lambda: self.set_marker(**self.settings()))
 
-    def draw_exclusions(self) -> None:
-        slide = self.slide_of(self.source)
-        if self.exclusions.value is None:
-            self.exclusions.value = add_outlines(self.viewer, slide, [], f"{slide.name} exclude", "exclude")
-        self.viewer.layers.selection.active = self.exclusions.value
-        self.exclusions.value.mode = "add_polygon_lasso"
-        self.say("Draw around what is to be left out, then score again.")
+    def _when_idle(self) -> None:
+        """Starting a job would cancel the one that runs."""
+        if self.job:
+            self._later.start(100)
+        elif self.name:
+            self.catch_up()
+
+    def wait(self) -> None:
+        super().wait()
+        while self._later.isActive():
+            self._later.stop()
+            self.guarded(self._when_idle)
+            super().wait()
 
     def prepare(self) -> SlideJob:
-        """Put the controls' state into the study, and return the slide's analyses."""
+        """An analysis that the marker had off is turned on by using its dock."""
         self.slide_of(self.source)
-        session, layer, regions = self.session, self.source.value, self.regions.value
-        if hasattr(regions, "cores") and regions.cores.entry is session.entry(layer):
-            regions = None  # the slide's own cores
-        assign_role(session, layer, "regions", None if regions is WHOLE else regions)
-        assign_role(session, layer, "exclude", self.exclusions.value)
-        store_drawings(session, layer, clear=True)
-        entry = session.entry(layer)
-        study = session.study.edit(entry.name, use_grid=regions is None).with_marker(entry.marker, **self.settings())
-        if entry.use_grid != (regions is None) or study.marker(entry.marker) != session.study.marker(entry.marker):
-            session.study = study  # every open dock redraws
-        return session.job(layer)
-
-    def view_regions(self, job: SlideJob, most_um: float) -> Regions:
-        """What is on screen of the slide, at most `most_um` across, for a preview."""
-        box = in_view(self.viewer, self.source.value, round(most_um / (job.scanned.mpp or 0.5)))
-        return Regions(items=(Region(name="view", geometry=box),))
-
-    def lead(self) -> str:
-        return f"job = {call('iso.prepared', self.source.value, Code('viewer'))}"
-
-    def fail(self, error: Exception) -> None:
-        """A new exclusion or control makes a batch stale. Fit it, and then do what was asked."""
-        action, before, self.last_action = self.last_action, self.session.study, None
-        if not (isinstance(error, NotFitted) and action):
-            super().fail(error)
-            return
-
-        def done(study: Study) -> None:
-            self.session.adopt(before, study)
-            refresh_open(self.session)
-            action()
-
-        self.run(before.fitted, done)
+        settings, marker = self.settings(), self.session.entry(self.source.value).marker
+        if any(getattr(self.marker_now, key) != value for key, value in settings.items()):
+            edit_marker(marker, self.viewer, **settings)
+        return super().prepare()
 
     # Scoring
 
@@ -200,7 +133,7 @@ class ScoringPanel(Panel):
 
         def done(scores: list[Scores]) -> None:
             self.session.record(job, scores)
-            self.say(f"Scored {job.name}.", *job.remarks)
+            self.say(f"Scored {job.name}.", *job.remarks, *self.remarks)
             self.scored(job, job.result(kind))
             if then:
                 then()
@@ -227,7 +160,16 @@ class ScoringPanel(Panel):
         pooled = self.kind in ("cells", "her2") and len(table) > 1
         return tables | ({"slide": pd.DataFrame([record.summary])} if pooled else {})
 
+    def needed_tables(self) -> dict[str, pd.DataFrame]:
+        if not (tables := self.tables()):
+            raise IsostainError("There are no current scores of this slide. Score it first.")
+        return tables
+
     def refresh(self, _: Any = None) -> None:
+        super().refresh()
+        if (marker := self.marker_now) != self.loaded:
+            self.loaded = marker
+            self.load_settings(marker)
         record, tables = self.record(), self.tables()
         stale = record and not is_current(self.session.study, record)
         self.state.setText(
@@ -240,6 +182,9 @@ class ScoringPanel(Panel):
                 self.per.choices = list(tables)
         per = self.per.value if self.per.value in tables else "region"
         self.table.set_table(tables.get(per), ("region", "case", "cores", *self.columns, "blurred", "note"))
+        self.export_button.native.setVisible(bool(tables))
+        for refresh in self.followers:
+            refresh()
 
     def go_to(self, row: int) -> None:
         if self.per.value == "slide":
@@ -256,8 +201,7 @@ class ScoringPanel(Panel):
         return result, "result"
 
     def export(self) -> None:
-        if not (tables := self.tables()):
-            raise IsostainError("There are no current scores of this slide. Score it first.")
+        tables = self.needed_tables()
         if not (path := self.ask_save("Export the scores", f"{self.name} {self.kind}", FORMATS)):
             return
         job, per = self.session.job(self.source.value), self.per.value if self.per.value in tables else "region"

@@ -6,6 +6,8 @@ from typing import Any
 from ...base.values import Value
 from ...slides.sources import is_layer
 
+STUDY = "iso.study_of(viewer)"
+
 
 class Code(str):
     """Text that is Python already."""

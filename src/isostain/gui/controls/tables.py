@@ -66,7 +66,6 @@ class TableView(QTableView):
         self.setModel(self.source)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setMinimumSectionSize(20)
         self.setStyleSheet("QHeaderView::section {padding: 2px 0}")
         self.setSortingEnabled(True)
@@ -94,6 +93,8 @@ class TableView(QTableView):
         self.source.frame, self.source.flagged = table, flagged
         self.source.endResetModel()
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        words = len(table) > 0 and len(table.columns) > 0 and isinstance(table.iat[0, -1], str)
+        self.horizontalHeader().setStretchLastSection(words)  # numbers would drift away from their heading
         metrics = self.fontMetrics()
         for column in range(len(table.columns)):  # napari's style would pad each column to twice its text
             texts = [

@@ -15,11 +15,12 @@ from ...stains.fitting import sample_of
 from ...stains.tissue import Survey
 from ...study.job import SlideJob
 from ...study.records import Marker
+from ...study.staleness import inputs_of
 from ..controls.dragging import Dragger
 from ..controls.forms import Form, choice_box
 from ..controls.plot_view import PlotView
 from ..controls.scoring_panel import ScoringPanel
-from ..controls.script import Code, call, code
+from ..controls.script import Code, call, code, shown
 from ..layers import show
 from ..views.area import TOP, show_mask, show_region_scores
 
@@ -48,23 +49,33 @@ class AreaPanel(ScoringPanel):
         self.body.add(self.cloud)
         self.form.on_change(self._typed)
         self.colouring.changed.connect(lambda: self.guarded(self._colour))
-        self.add_results()
-        self.body.add(self.colouring, self.array)
+        self.add_results(self.colouring, self.array)
 
     def settings(self) -> dict[str, Any]:
         return {"thresholds": self.form.value}
 
     def load_settings(self, marker: Marker) -> None:
-        self.form.value, self.previewed = marker.thresholds, None
-        self.cloud.plot(None)
+        if self.form.value != marker.thresholds:
+            self.form.value = marker.thresholds
+            self.timer.start(0)
 
     def python(self) -> list[str]:
         return [f"result = iso.score_area(job.slide, job.regions, job.profile, {code(self.form.value)})"]
 
     def refresh(self, _: Any = None) -> None:
         super().refresh()
+        if self.previewed and not self._holds(self.previewed[0]):
+            self.previewed = None
+            self.cloud.plot(None)
         table = self.tables().get("region")
+        self.body.rows.setRowVisible(self.colouring.native, table is not None and len(table) > 1)
         self.array.plot(partial(draw_array, {"": table}, "li") if table is not None and "row" in table else None)
+
+    def _holds(self, job: SlideJob) -> bool:
+        """Whether a job had the pixels and regions that the chosen slide has now."""
+        then = job.study.with_marker(job.marker.name, thresholds=self.marker_now.thresholds)
+        entry = self.entry if self.name == job.name else None
+        return entry is not None and inputs_of(then, job.entry, "area") == inputs_of(self.session.study, entry, "area")
 
     def preview(self) -> None:
         job = self.prepare()
@@ -74,10 +85,13 @@ class AreaPanel(ScoringPanel):
             pixels = sample_of(job.slide, job.regions, "H-DAB").held_out_pixels
             return pixels, survey.rows, pixel_rule(survey, job.profile, job.marker.thresholds)
 
-        self.run(work, partial(self._show_preview, job))
+        self.run(work, partial(self._show_preview, job), [self.lead(), *self.python(), shown(Code("result"))])
 
     def _show_preview(self, job: SlideJob, found: tuple[np.ndarray, list[Region], PixelRule]) -> None:
         pixels, rows, rule = found
+        self.session.record(job, [])
+        if not self._holds(job):
+            return
         self.previewed = job, rows, rule
         self.cloud.plot(partial(draw_thresholds, rule.profile, pixels, lambda: self.form.value))
         self._follow()
@@ -86,7 +100,7 @@ class AreaPanel(ScoringPanel):
         )
 
     def scored(self, job: SlideJob, result: Any) -> None:
-        self.previewed = job, result.rows, result.rule
+        self.previewed = (job, result.rows, result.rule) if self._holds(job) else None
         show(result, self.viewer)
         self._colour()
 
@@ -102,10 +116,8 @@ class AreaPanel(ScoringPanel):
         self.guarded(self._store)
 
     def _store(self) -> None:
-        study = self.session.study
-        marker = study.entry(name).marker if (name := self.name) else ""
-        self.session.study = study.with_marker(marker, **self.settings())
-        self.did(call("iso.edit_marker", marker, Code("viewer"), **self.settings()))
+        self.set_marker(**self.settings())
+        self.did(call("iso.edit_marker", self.marker_now.name, Code("viewer"), **self.settings()))
 
     def _follow(self) -> None:
         if self.previewed:
@@ -117,6 +129,8 @@ class AreaPanel(ScoringPanel):
 
     def _colour(self) -> None:
         result, measure = self.result, self.colouring.value
+        if result is None and measure:
+            self.score()  # current scores are not worked out again
         if result is not None and (measure or len(result.rows) > 1):
             show_region_scores(result, self.viewer, measure or "li", bool(measure))
             if measure:

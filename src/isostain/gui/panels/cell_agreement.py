@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ...base.errors import IsostainError
 from ...scoring.clinical.agreement import Agreement, point_agreement, score_agreement
 from ...scoring.nuclei.marks import as_marks
 from ...slides.region_sources import as_regions
 from ...study.examples import points_table
 from ..controls.forms import choice_box
-from ..controls.marker_panel import MarkerPanel
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.tables import TableView
 from .teach_tab import is_points_layer
@@ -19,7 +18,7 @@ from .teach_tab import is_points_layer
 class AgreementSection:
     """`columns` are the scores that a sheet may hold. With `points`, marked nuclei can be compared too."""
 
-    def __init__(self, panel: MarkerPanel, columns: Sequence[str], points: bool = False) -> None:
+    def __init__(self, panel: ScoringPanel, columns: Sequence[str], points: bool = False) -> None:
         self.panel, self.section = panel, panel.body.fold("Agreement with a pathologist", "Compare scores or points.")
         self.found: Agreement | None = None
         self.compared: Any = None  # the record of the scores
@@ -42,24 +41,19 @@ class AgreementSection:
         if not self.panel.tables() or self.panel.record() is not self.compared:
             self.show(None)
 
-    def _tables(self) -> dict[str, Any]:
-        if not (tables := self.panel.tables()):
-            raise IsostainError("There are no current scores of this slide. Score it first.")
-        return tables
-
     def _run(self, work: Any, code: Code) -> None:
         panel, self.compared = self.panel, self.panel.record()
         panel.run(work, self.show, [panel.lead(), *panel.python(), f"agreement = {code}"])
 
     def with_sheet(self) -> None:
-        panel, tables, column = self.panel, self._tables(), self.column.value
+        panel, tables, column = self.panel, self.panel.needed_tables(), self.column.value
         per = "case" if panel.per.value == "case" and "case" in tables else "region"
         if path := panel.ask_open("Open the pathologist's scores", "Sheets (*.csv *.xlsx *.tsv *.txt)"):
             code = call("iso.score_agreement", Code(panel.table_code(per)), path, column, per)
             self._run(partial(score_agreement, tables[per], path, column, per), code)
 
     def with_points(self) -> None:
-        panel, _, given = self.panel, self._tables(), self.points.value
+        panel, _, given = self.panel, self.panel.needed_tables(), self.points.value
         if given is None and not (given := panel.ask_open("Open the pathologist's points", "Points (*.csv)")):
             return
         job, slide = panel.session.job(panel.source.value), panel.slide_of(panel.source)

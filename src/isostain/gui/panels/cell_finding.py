@@ -11,14 +11,14 @@ from ...scoring.nuclei.finding import find_nuclei
 from ...scoring.taught.model import NucleusModel
 from ...study.records import File
 from ..controls.forms import Form, is_region_layer
-from ..controls.marker_panel import MarkerPanel
-from ..controls.panel import text_label
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
+from ..controls.sections import text_label
 from .teach_tab import model_in
 
 
 class Finding:
-    def __init__(self, panel: MarkerPanel) -> None:
+    def __init__(self, panel: ScoringPanel) -> None:
         self.panel, self.form, self.state = panel, Form(Detection), text_label()
         self.other = panel.picker(
             "Nuclei from",

@@ -22,10 +22,11 @@ from ...study.staleness import found_from
 from ...study.tables import pooled_cases
 from ..controls.dragging import Dragger
 from ..controls.forms import Form, choice_box
-from ..controls.marker_panel import MarkerPanel
-from ..controls.panel import text_label
 from ..controls.plot_view import PlotView
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
+from ..controls.sections import text_label
+from ..layers import show
 from ..views.cells import show_hot_spots, show_nuclei
 from ..views.overlays import look_at
 from .cell_agreement import AgreementSection
@@ -38,7 +39,7 @@ TIERS = tuple(f"percent_{name}" for name in GRADES[1:])
 HOT_SPOT = ("hot_spot_y", "hot_spot_x", "hot_spot_radius")
 
 
-class CellsPanel(MarkerPanel):
+class CellsPanel(ScoringPanel):
     kind = "cells"
 
     def __init__(self, napari_viewer: Any) -> None:
@@ -46,6 +47,7 @@ class CellsPanel(MarkerPanel):
         self.previewed: tuple[str, Nuclei] | None = None  # with the digest of what it was found from
         self.graded_with: Any = None  # the grader of the preview
         self.plotted: Any = None  # the outlines whose DAB the histogram shows
+        self.adjusted = False
         self.timer = QTimer(self, singleShot=True, timeout=lambda: self.guarded(self._follow))
         fields = Scoring.model_fields
         self.marker_box = choice_box("Marker", fields["marker"].description or "", [*MARKERS, OTHER])
@@ -82,7 +84,7 @@ class CellsPanel(MarkerPanel):
         self.scoring.on_change(self.edited)
         self.marker_box.changed.connect(self.edited)
         self.cutoff.changed.connect(self.edited)
-        self.colouring.changed.connect(lambda: self.timer.start(0))
+        self.colouring.changed.connect(self._adjusted)
 
     def _add_grader(self) -> None:
         section = self.body.fold("Grade by examples", "Fit the CMYK rule or Fauzi's, in place of the DAB thresholds.")
@@ -165,6 +167,7 @@ class CellsPanel(MarkerPanel):
 
     def source_changed(self) -> None:
         self.previewed = None
+        self.timer.start(0)
         super().source_changed()
 
     def catch_up(self) -> None:
@@ -178,19 +181,23 @@ class CellsPanel(MarkerPanel):
 
     def preview(self) -> None:
         job = self.prepare()
-        view = self.view_regions(job, PREVIEW_UM)
-        script = [self.lead(), *self.python(self.view_code(view)), "iso.show(result, viewer)"]
-        self.run(lambda: job.analyse("cells", view), partial(self._show_preview, job), script)
+        view = self.view(job, PREVIEW_UM)
+        script = [self.lead(), *self.python(call("job.scored_in", view)), "iso.show(result, viewer)"]
+        self.run(lambda: job.analyse("cells", job.scored_in(view)), partial(self._show_preview, job), script)
 
     def _show_preview(self, job: SlideJob, scores: NucleusScores) -> None:
         self.previewed, self.graded_with = (found_from(job.study, job.entry), scores.nuclei), job.marker.grader
+        self.session.record(job, [])
         self.refresh()
-        self._follow(show=True)
-        self.say("Blue is negative; yellow, orange and red are weak, moderate and strong.")
+        self._follow(reveal=True)
+        self.say("Blue is negative; yellow, orange and red are weak, moderate and strong.", *job.remarks)
 
     def scored(self, job: SlideJob, result: NucleusScores) -> None:
         self.previewed = None
-        self._follow(show=True)
+        if job.name != self.name:  # another slide was chosen meanwhile
+            show(result, self.viewer)
+            return
+        self._follow(reveal=True)
         show_hot_spots(job.slide, result.table, self.viewer)
 
     def refresh(self, _: Any = None) -> None:
@@ -214,7 +221,11 @@ class CellsPanel(MarkerPanel):
         at, grading = GRADES.index(name), self.grading.value
         cuts = 0, grading.weak, grading.moderate, grading.strong, self.grading[name].max
         self.grading.value = grading.replace(**{name: round(float(np.clip(dab, cuts[at - 1], cuts[at + 1])), 3)})
-        self.timer.start(0)  # moves that arrive while the outlines are drawn are merged
+        self._adjusted()
+
+    def _adjusted(self) -> None:
+        self.adjusted = True  # the outlines must show, even if a mask had hidden them
+        self.timer.start(0)  # moves that arrive while they are drawn are merged
 
     def _typed(self, name: str, value: float) -> None:
         """A typed threshold pushes its neighbours along, so that the three can be entered in any order."""
@@ -222,11 +233,13 @@ class CellsPanel(MarkerPanel):
             box, limit = self.grading[other], max if GRADES.index(other) > GRADES.index(name) else min
             with box.changed.blocked():
                 box.value = limit(box.value, value)
+        self._adjusted()
         self.edited()
 
-    def _follow(self, show: bool = False) -> None:
+    def _follow(self, reveal: bool = False) -> None:
         """Bring the histogram, the outlines and the headline up to the controls."""
         self.timer.stop()
+        reveal, self.adjusted = reveal or self.adjusted, False
         previewed, marker, cells = self._previewed_nuclei(), self.marker_now, self.settings()["cells"]
         nuclei = previewed or self._scored_nuclei()
         self.headline.setVisible(nuclei is not None)
@@ -245,7 +258,8 @@ class CellsPanel(MarkerPanel):
             place_grades(self.histogram.figure, self.grading.value)
             self.histogram.draw_idle()
         self.plotted = nuclei.outlines
-        if show or f"{nuclei.pixels().name} nuclei" in self.viewer.layers:
+        name, layers = f"{nuclei.pixels().name} nuclei", self.viewer.layers
+        if reveal or (name in layers and layers[name].visible):
             show_nuclei(nuclei, self.viewer, self.colouring.value, cells.classes)
         self.headline.setText(f"{'Preview' if previewed else 'All regions'}: {_headline(nuclei, counted, cells)}")
 
@@ -261,8 +275,7 @@ class CellsPanel(MarkerPanel):
         self.say(f"{percent:.1f} % of the nuclei in the green circle are positive.")
 
     def export_nuclei(self) -> None:
-        if not self.tables():
-            raise IsostainError("There are no current scores of this slide. Score it first.")
+        self.needed_tables()
         if path := self.ask_save("Export the nuclei", f"{self.name} nuclei", {"Table": ".csv", "Workbook": ".xlsx"}):
             job, code = self.session.job(self.source.value), call("iso.write_table", Code("nuclei"), path, True)
             script = [self.lead(), *self.python(), code]

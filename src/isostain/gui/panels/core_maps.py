@@ -9,8 +9,8 @@ from ...tma.map_files import CaseMap, read_map
 from ...tma.maps import Placement, apply_map, fit_map, fitting_orientations
 from ...tma.naming import listed
 from ..controls.forms import Form, choice_box
-from ..controls.panel import Section, text_label
 from ..controls.script import Code, call
+from ..controls.sections import ALERT, Section, text_label
 from ..views.grid import CoreLayer
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class MapImport(Section):
             self.tie.layer.visible = True
             fits = _advice(fitting_orientations(grid, self.map, self.form.value), len(fit.unlabelled))
             self.verdict.setText(" ".join([f"Preview of {self.map.name}.", *(fit.problems or [fits]), *fit.notes]))
-            self.verdict.setStyleSheet("border-left: 3px solid #d55e00; padding-left: 4px" if fit.problems else "")
+            self.verdict.setStyleSheet(ALERT if fit.problems else "")
         if refusal.message:
             self.verdict.setText(refusal.message)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import shapely
 from magicgui import widgets
+from qtpy.QtCore import QTimer
 
 from ...base.errors import IsostainError
 from ...slides.geojson import write_geojson
@@ -13,13 +14,12 @@ from ...tma.dearray import Search, find_cores
 from ...tma.grid import Grid
 from ...tma.naming import Naming
 from ..controls.forms import Form, choice_box
-from ..controls.panel import Panel, text_label
+from ..controls.panel import Panel
 from ..controls.script import Code, call, code
+from ..controls.sections import text_label
 from ..controls.tables import TableView
-from ..session import session_of
 from ..views.grid import CoreLayer, core_layer, show_core, show_cores, state_of
 from ..views.overlays import look_at
-from ..views.side_by_side import side_by_side
 from .core_maps import MapImport
 
 LINES = {
@@ -35,11 +35,12 @@ LINES = {
 class CoresPanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Finds and names the cores of a tissue microarray.")
-        self.session, self.source = session_of(self.viewer), self.front_picker()
+        self.source = self.front_picker()
         self.naming, self.summary = Form(Naming), text_label()
         self.table = TableView("Click a row to go to its core. Shift or Ctrl selects several.", 6)
         self.listed: Grid | None = None
         self.syncing = False
+        self._shown = QTimer(self, singleShot=True, timeout=lambda: self.guarded(lambda: self.grid and self.tie()))
         self.body.add(self.source)
         self.body.row(
             self.button("Find cores", "Find the cores. Your edits, names and cases are kept.", self.find),
@@ -59,7 +60,7 @@ class CoresPanel(Panel):
         self._add_files()
         self.naming.on_change(lambda: self.guarded(self._rename))
         self.source.widget.changed.connect(lambda: self.guarded(self.source_changed))
-        self.table.picked.connect(lambda row: self.guarded(self.go_to, row))
+        self.table.picked.connect(lambda row: self.act(self.go_to, row))
         self.table.selectionModel().selectionChanged.connect(self._select_shapes)
         self.listen(self.session.changed, self.refresh)
         self.guarded(self.source_changed)
@@ -137,9 +138,8 @@ class CoresPanel(Panel):
 
     def source_changed(self) -> None:
         self.maps.discard()
-        if self.grid:
-            self.tie().layer.visible = True
         self.refresh()
+        self._shown.start(0)  # not while napari is adding or removing the layer that changed the choice
 
     def refresh(self) -> None:
         entry, grid = self.entry, self.grid
@@ -158,15 +158,18 @@ class CoresPanel(Panel):
             and entry.batch
             and study.state(study.batch(entry.batch, entry.marker)) == "stale"
         ):
-            text += " This control has changed, so fit the batches again in the Study dock."
+            text += " This control has changed, so the batches will be fitted again before the next score."
         self.summary.setText(text)
 
     # Actions
 
     def find(self, keep: bool = True) -> None:
+        """On the scan, as the study does, so that a control's cores and its batch's fit stay as they are."""
         layer, slide, naming = self.source.value, self.slide_of(self.source), self.naming.value
+        scan = next((each for each in self.session.alike(layer) if not as_slide(each).origin), layer)
+        slide = as_slide(scan)
         previous, diameter = self.grid if keep else None, self.diameter.value or None
-        search = call("iso.find_cores", layer, diameter=diameter, previous=previous and Code("grid"))
+        search = call("iso.find_cores", scan, diameter=diameter, previous=previous and Code("grid"))
         named = "" if previous or naming == Naming() else call(".named", **dict(naming))
         lines = [self.lead()] * bool(previous) + [f"grid = {search}{named}"]
 
@@ -214,7 +217,8 @@ class CoresPanel(Panel):
     def open_scores(self) -> None:
         self.needed_grid()
         dock, panel = self.viewer.window.add_plugin_dock_widget("napari-isostain", "Area scores")
-        panel.source.value, panel.regions.value = self.source.value, None
+        panel.work_on(self.source.value)
+        panel.regions.value = None
         dock.show()
         dock.raise_()
 
@@ -260,9 +264,7 @@ class CoresPanel(Panel):
         self._show(name, beside if beside and self.session.find(beside[0]) is self.entry else [self.source.value])
 
     def compare(self) -> None:
-        if self.session.layout:
-            side_by_side(None, self.viewer)
-            self.say()
+        if self.ended_layout():
             return
         grid, names = self.needed_grid(), {entry.name for entry in map(self.session.find, self.source.layers) if entry}
         layers = self.sections([self.session.layers_of(name)[-1] for name in self.session.study.names if name in names])
@@ -270,7 +272,7 @@ class CoresPanel(Panel):
             raise IsostainError("No other open slide has cores. Open another section of the block, and find its cores.")
         first = next((name for name, core in grid.items() if not core.missing), grid.names[0])
         self._show(self.selection()[0] if self.tie().selection else first, layers)
-        self.say("Click a row for another core, or the button again to go back to one view.")
+        self.laid_out("Click a row for another core, or the button again to go back to one view.")
 
     def _select_shapes(self) -> None:
         if (grid := self.listed) and not self.syncing:

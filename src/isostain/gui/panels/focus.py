@@ -10,12 +10,12 @@ from ...study.records import Marker, Scores
 from ...study.staleness import is_current
 from ...tma.naming import listed
 from ..controls.forms import Form
-from ..controls.panel import text_label
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed, shown
+from ..controls.sections import text_label
 from ..controls.tables import TableView
 from ..views.focus import hide_maps, show_focus, show_left_out
-from ..views.study import open_entry, refresh_normalised
+from ..views.study import open_entry, refresh_open
 from .rescans import Rescans
 
 EXCLUDE, INCLUDE = "Exclude blurred areas", "Include them again"
@@ -39,7 +39,7 @@ class FocusPanel(ScoringPanel):
         self.rescan_table = TableView("The flagged slides of the study. Click a row to open its slide.", 6)
         self.rescan_table.picked.connect(lambda row: self.guarded(self.open_slide, row))
         self.body.add(self.verdict)
-        self.form.on_change(lambda: self.guarded(self._store))
+        self.form.on_change(self.edited)
         self.add_results()
         self.body.fold("Slides to rescan", "The slides of the study that are flagged.").add(
             self.button("Check all slides", "Measure each slide of the study that has no result yet.", self.check_all),
@@ -49,19 +49,11 @@ class FocusPanel(ScoringPanel):
         self.rescans = Rescans(self)
         self.body.fold("Rescans", "Compare two scans of one slide, or a sheet of such pairs.").add(self.rescans)
 
-    @property
-    def marker(self) -> Marker:
-        study = self.session.study
-        return study.marker(study.entry(name).marker if (name := self.name) else "")
-
     def settings(self) -> dict[str, Any]:
         return {"focus": self.form.value}
 
     def load_settings(self, marker: Marker) -> None:
         self.form.value = marker.focus or FocusSettings()
-
-    def _store(self) -> None:
-        self.session.study = self.session.study.with_marker(self.marker.name, **self.settings())
 
     def python(self) -> list[str]:
         given = Code("job.scanned"), Code("job.drawn")
@@ -70,9 +62,9 @@ class FocusPanel(ScoringPanel):
 
     def refresh(self, _: Any = None) -> None:
         super().refresh()
-        study, record, excluding = self.session.study, self.record(), self.marker.exclude_blurred
+        study, record, excluding = self.session.study, self.record(), self.marker_now.exclude_blurred
         self.exclude_button.text = INCLUDE if excluding else EXCLUDE
-        said = [_verdict(record, self.marker.focus)] if record and self.tables() else []
+        said = [_verdict(record, self.marker_now.focus)] if record and self.tables() else []
         self.verdict.setText(" ".join(said + ["Blurred areas are left out of scores and profiles."] * excluding))
         checked = [each for each in study.scores if each.kind == "focus" and is_current(study, each)]
         table, unjudged = slides_to_rescan(self.session.study), [each.slide for each in checked if each.problem]
@@ -125,8 +117,7 @@ class FocusPanel(ScoringPanel):
             self.session.adopt(before, after.study)
             self.session.study = self.session.study.with_marker(marker, exclude_blurred=on)
             self.session.record(after, scores)
-            for name in filter(self.session.layers_of, self.session.study.names if fit else ()):
-                refresh_normalised(self.session, name)
+            refresh_open(self.session)
             hide_maps(self.viewer, "left out")
             if "focus" in after.results:
                 self._show(after.results["focus"], on)
@@ -152,7 +143,10 @@ class FocusPanel(ScoringPanel):
         self.run(lambda: [each for each in check_focus(study).scores if each.kind == "focus"], done, script)
 
     def open_slide(self, row: int) -> None:
-        self.source.value = layer = open_entry(self.session, slides_to_rescan(self.session.study).slide.iloc[row])
+        if self.job:
+            return
+        layer = open_entry(self.session, slides_to_rescan(self.session.study).slide.iloc[row])
+        self.work_on(layer)
         self.viewer.layers.selection.active = layer
         self.measure()
 

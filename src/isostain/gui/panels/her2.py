@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-import pandas as pd
-
 from ...base.errors import IsostainError
 from ...scoring.her2.model import Her2Model, train_her2
 from ...scoring.her2.rules import CLASSES, PERCENTS, Her2Settings
@@ -13,21 +11,19 @@ from ...slides.regions import Region, Regions
 from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import inputs_of
-from ...tma.cases import by_case
 from ..controls.forms import Form
-from ..controls.marker_panel import MarkerPanel
-from ..controls.panel import text_label
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
+from ..controls.sections import text_label
 from ..layers import show
 from .cell_agreement import AgreementSection
 from .teach_tab import Marking, Trainer
 
 PREVIEW_UM = 500
-BY_CELLS = dict.fromkeys(PERCENTS, "cells")
 LEGEND = "Yellow membranes are faint, orange weak to moderate, and red intense."
 
 
-class Her2Panel(MarkerPanel):
+class Her2Panel(ScoringPanel):
     kind = "her2"
     columns = ("score", "category", "grade_min", "grade_max", "cells", *PERCENTS[::-1], "reason")
 
@@ -90,24 +86,20 @@ class Her2Panel(MarkerPanel):
         return [f"result = {score}"]
 
     def table_code(self, per: str) -> str:
-        return {"region": "result", "slide": "result.overall"}.get(per) or call(
-            "iso.by_case", Code("result"), weights=BY_CELLS
-        )
-
-    def case_table(self, table: pd.DataFrame) -> pd.DataFrame:
-        return by_case(table, weights=BY_CELLS)
+        return "result.overall" if per == "slide" else super().table_code(per)
 
     def preview(self) -> None:
         job = self.prepare()
-        view = self.view_regions(job, PREVIEW_UM)
-        script = [self.lead(), *self.python(self.view_code(view)), "iso.show(result, viewer)"]
-        self.run(lambda: job.analyse("her2", view), partial(self._show_preview, job), script)
+        view = self.view(job, PREVIEW_UM)
+        script = [self.lead(), *self.python(call("job.scored_in", view)), "iso.show(result, viewer)"]
+        self.run(lambda: job.analyse("her2", job.scored_in(view)), partial(self._show_preview, job), script)
 
     def _show_preview(self, job: SlideJob, scores: Her2Scores) -> None:
         self.previewed = inputs_of(job.study, job.entry, "her2"), scores
+        self.session.record(job, [])
         show(scores, self.viewer)
         self.refresh()
-        self.say(LEGEND)
+        self.say(LEGEND, *job.remarks)
 
     def scored(self, job: SlideJob, result: Her2Scores) -> None:
         self.previewed, self.found = None, (job, result)

@@ -14,7 +14,7 @@ from ...slides.slide import Slide
 from ...slides.sources import as_slide
 from ...slides.writers import ExportSettings, write_slide
 from ...stains.matching import match
-from ...stains.transform import Transform
+from ...stains.transform import Transform, transform_of
 from ..controls.forms import Form
 from ..controls.pair import Pair
 from ..controls.panel import Panel
@@ -70,12 +70,15 @@ class NormalisePanel(Panel):
     def _show(self, result: tuple[Transform, Slide]) -> None:
         transform, slide = result
         self.result = transform, show(slide, self.viewer)
+        self.work_on(self.result[1])
         notes = [f"{side}: {note}" for side in ("Source", "Target") for note in getattr(transform, side.lower()).notes]
         self.say(transform.summary, *transform.notes, *notes)
 
     def _result(self) -> tuple[Transform, Any]:
         if not self.result:
             raise IsostainError("Nothing is normalised yet. Click Normalise first.")
+        if transform_of(self.result[1]) != self.result[0]:
+            raise IsostainError(f"{self.result[1].name} now shows another transform. Click Normalise again.")
         return self.result
 
     def export(self) -> None:

@@ -1,14 +1,10 @@
 """*Batch QC*: whether a batch differs from its target, and what corrects it."""
 
 import dataclasses
-from functools import partial
 from typing import Any
 
 from ...base.errors import IsostainError, Refusal
-from ...focus.lining_up import line_up
-from ...plots import qc as plots
-from ...plots.scores import draw_array, draw_batch_scores
-from ...scoring.area.batches import compare_scores, score_sections
+from ...scoring.area.batches import score_sections
 from ...slides.slide import Slide
 from ...slides.sources import as_slide
 from ...stains.qc import BatchQC, check_batch
@@ -19,14 +15,12 @@ from ...study.report import write_report
 from ...study.scoring import control_scores, score_controls
 from ..controls.forms import choice_box
 from ..controls.pair import Pair, Side
-from ..controls.panel import Panel, Section, Tabs, text_label
-from ..controls.plot_view import PlotView
+from ..controls.panel import Panel
 from ..controls.script import Code, call, changed, code, shown
-from ..controls.tables import TableView
+from ..controls.sections import Section, text_label
 from ..layers import FLIP_KEY, show
-from ..session import session_of
-from ..views.side_by_side import side_by_side
 from ..views.study import open_entry, refresh_open
+from .qc_pages import QCPages
 
 ACTIONS = {"none": "Leave it as it is", "colour": "Match colours", "fit": "Match colours and fit intensities"}
 TWO_LAYERS = "two layers"
@@ -36,9 +30,9 @@ SENTENCE = ("comparison = qc.comparison", "print(comparison.sentence)")
 class QCPanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Says whether a batch differs from its target, and what corrects it.")
-        self.session = session_of(self.viewer)
         self.qc: BatchQC | None = None
         self.subject: Any = None  # what `qc` is of: a (marker, batch), or the source and target with their layers
+        self.compared: Any = None  # what the controls held then
         self.inputs, self.lead = "", ""  # the digest of what `qc` was made from, and the Python that makes it
         self.samples: dict[Any, Any] = {}
         self.what = choice_box(
@@ -49,66 +43,27 @@ class QCPanel(Panel):
         self.advice = text_label()
         self.advice.setStyleSheet("font-weight: bold")
         self.apply_button = self.button("Apply the advice", "Add the layer that the advice calls for.", self.apply)
-        self.tabs = Tabs()
-        self.views = {
-            "quantiles": PlotView(
-                self, "Quantiles", 185, "Each stain's quantiles against the target's. The diagonal is a match."
-            ),
-            "clouds": PlotView(self, "Pixel clouds", 150, "With the right vectors, the cloud's edges follow the axes."),
-            "crops": PlotView(self, "Crops", 130, "A typical crop, and the one whose structure was kept worst."),
-            "settling": PlotView(
-                self, "Settling", 150, "The distance that is left as cores are added to the reference."
-            ),
-            "scores": PlotView(self, "Core scores", 270, "LI and QS of the cores, with the target's thresholds."),
-            "array": PlotView(self, "Array", 130, "The LI of each core, in its row and column."),
-            "overview": PlotView(
-                self, "Batches", 200, "The furthest batch first. The redder a cell, the further past its limit."
-            ),
-        }
-        self.tables = {
-            "gaps": TableView("Distance to the target, on pixels that were not used for fitting. Lower is closer."),
-            "quality": TableView("How well two stains describe the pixels, and how much fine detail survives."),
-            "spread": TableView("Degrees that each vector moves between random halves of the reference."),
-            "ranking": TableView("Every vector method and fit on this data, the best first.", 10),
-            "scores": TableView("The two-sample KS test of the cores' scores against the target's."),
-        }
         rank = self.button("Rank all methods", "Try every method and fit, and resample the reference.", self.rank)
         cores = self.button(
             "Score the cores", "For control TMAs: compare LI and QS, and add cores one by one.", self.score_cores
         )
-        views, tables = self.views, self.tables
-        self.tabs.page("Stains", "Whether the amounts of stain agree.", views["quantiles"], tables["gaps"])
-        self.tabs.page(
-            "Model",
-            "Whether the vectors and the transform are sound.",
-            views["clouds"],
-            views["crops"],
-            tables["quality"],
-        )
-        self.tabs.page("Methods", "Which method suits this data.", rank, tables["ranking"], tables["spread"])
-        self.tabs.page(
-            "Cores",
-            "Whether the cores score alike.",
-            cores,
-            views["scores"],
-            tables["scores"],
-            views["array"],
-            views["settling"],
-        )
-        self.tabs.page("Batches", "All batches of the marker at a glance.", views["overview"])
+        self.tabs = QCPages(self, rank, cores)
         self.body.add(self.what, self.pair_box, self.button("Compare", "Sample both and compare them.", self.compare))
         self.body.add(self.advice, self.apply_button)
         self.body.row(
             self.button(
                 "Side by side",
                 f"Target, scan and result with one camera. {FLIP_KEY} flips before and after.",
-                self.lay_out,
+                self.side_by_side,
             ),
             self.button("Write report…", "One HTML page to share, with coded names.", self.report),
         )
         self.body.add(self.tabs)
         self._clear()
-        self.what.changed.connect(lambda: self.pair_box.setVisible(self.what.value == TWO_LAYERS))
+        for box in (self.what, self.pair.source.widget, self.pair.target.widget):
+            box.changed.connect(self._choice_changed)
+        for form in (self.pair.profiling, self.pair.matching):
+            form.on_change(self._choice_changed)
         self.listen(self.session.changed, self._study_changed)
         self._study_changed()
 
@@ -126,6 +81,18 @@ class QCPanel(Panel):
         self.pair_box.setVisible(self.what.value == TWO_LAYERS)
         if self.qc and self.inputs and self.inputs != self._inputs(self.session.study, self.subject):
             self._clear("This comparison is stale: its slides or settings have changed. Compare again.")
+
+    def _chosen(self) -> Any:
+        pair = self.pair
+        own = pair.source.value, pair.target.value, pair.profiling.value, pair.matching.value
+        return own if self.what.value == TWO_LAYERS else self.what.value
+
+    def _choice_changed(self) -> None:
+        """The advice and its button must be those of what is chosen."""
+        self.pair_box.setVisible(self.what.value == TWO_LAYERS)
+        if self.qc and self.compared != self._chosen():
+            self._clear()
+            self.say()
 
     def layers_changed(self, _: Any = None) -> None:
         super().layers_changed()
@@ -146,9 +113,11 @@ class QCPanel(Panel):
 
     def compare(self) -> None:
         self._clear()
+        self.compared = self._chosen()
         if self.what.value != TWO_LAYERS:
             self._compare_batch(self.what.value)
             return
+        self.pair.chosen = True
         (source, target), settings = self.pair.sides(), self.pair.matching.value
         subject = (source, target, self.pair.source.value, self.pair.target.value)
 
@@ -194,20 +163,9 @@ class QCPanel(Panel):
         self.qc, self.subject, self.inputs, comparison = qc, subject, inputs, qc.comparison
         self.advice.setText(comparison.sentence)
         self.apply_button.text, self.apply_button.visible = ACTIONS[comparison.advice], True
-        self.views["overview"].setFixedHeight(60 + 20 * len(everyone))
-        drawings = {
-            "quantiles": partial(plots.draw_quantiles, comparison),
-            "clouds": partial(plots.draw_clouds, comparison),
-            "crops": qc.kept and partial(plots.draw_crops, qc),
-            "overview": everyone and partial(plots.draw_overview, everyone),
-        }
-        for name, view in self.views.items():
-            view.plot(drawings.get(name) or None)  # type: ignore[arg-type]
-        for name, table in self.tables.items():
-            table.set_table({"gaps": comparison.table, "quality": qc.quality}.get(name))
-        self.tabs.bar.setTabVisible(4, bool(everyone))
-        self.tabs.setVisible(True)
+        self.tabs.show_qc(qc, everyone)
         self.say(*qc.notes)
+        self._choice_changed()
 
     def _qc(self) -> BatchQC:
         if self.qc is None:
@@ -218,8 +176,8 @@ class QCPanel(Panel):
         qc = self._qc()
 
         def done(_: Any) -> None:
-            self.tables["ranking"].set_table(qc.ranking)
-            self.tables["spread"].set_table(qc.spread)
+            self.tabs.tables["ranking"].set_table(qc.ranking)
+            self.tabs.tables["spread"].set_table(qc.spread)
             best = qc.ranking.iloc[0]
             self.say(
                 f"The closest here is {best.method} with the fit {best.fit}. Differences under 0.01 are within noise."
@@ -246,12 +204,7 @@ class QCPanel(Panel):
         def done(found: tuple[Study, BatchQC]) -> None:
             study, self.qc = found
             self.session.adopt(before, study)
-            tables, settling = self.qc.scores, self.qc.settling
-            assert tables
-            self.tables["scores"].set_table(compare_scores(tables), ("score", "stage", "ks", "p", "median"))
-            self.views["scores"].plot(partial(draw_batch_scores, tables))
-            self.views["array"].plot(partial(draw_array, tables, "li"))
-            self.views["settling"].plot(partial(plots.draw_settling, settling) if len(settling) else None)
+            self.tabs.show_cores(self.qc)
             self.say(*qc.notes)
 
         if len(subject) == 2:
@@ -272,7 +225,7 @@ class QCPanel(Panel):
     def apply(self) -> None:
         comparison = self._qc().comparison
         if len(self.subject) == 4:
-            show(comparison.transform.apply(as_slide(self.subject[2])), self.viewer)
+            self.work_on(show(comparison.transform.apply(as_slide(self.subject[2])), self.viewer))
             self.did(self.lead, SENTENCE[0], shown(call("comparison.transform.apply", self.subject[2])))
             self.say(
                 comparison.transform.summary if comparison.advice != "none" else "The layer keeps its colours.",
@@ -290,10 +243,8 @@ class QCPanel(Panel):
         line = call("iso.study_of(viewer).with_correction", name, advice, marker)
         self.run(before.fitted, done, [shown(Code(f"{line}.fitted()"))])
 
-    def lay_out(self) -> None:
-        if self.session.layout:
-            side_by_side(None, self.viewer)
-            self.say("Back to one view.")
+    def side_by_side(self) -> None:
+        if self.ended_layout():
             return
         qc = self._qc()
         if len(self.subject) == 2:
@@ -307,7 +258,7 @@ class QCPanel(Panel):
             _, side, source, target = self.subject
             result = show(qc.comparison.transform.apply(as_slide(source)), self.viewer)
             layers = [target, source, result] if isinstance(side.source, Slide) else [source, result]
-        lay_out(self, layers)
+        self.lay_out(layers)
 
     def report(self) -> None:
         subject = self.session.study if self.what.value != TWO_LAYERS else self._qc()
@@ -324,17 +275,6 @@ class QCPanel(Panel):
                 ),
                 script,
             )
-
-
-def lay_out(panel: Panel, layers: list[Any]) -> None:
-    """Line slides up off the GUI thread, then show them side by side."""
-    slides = [as_slide(layer) for layer in layers]
-
-    def done(moves: Any) -> None:
-        side_by_side(layers, panel.viewer, moves)
-        panel.say(f"Press {FLIP_KEY} to flip before and after. Click the button again for one view.")
-
-    panel.run(lambda: line_up(slides), done, [call("iso.side_by_side", layers, Code("viewer"))])
 
 
 def _scores_of_pair(qc: BatchQC, source: Side, target: Side, study: Study) -> Any:

@@ -9,8 +9,8 @@ from ...base.tables import write_table
 from ...focus.pairs import PairStudy, compare_pairs
 from ...focus.rescans import ScanComparison, compare_scans
 from ..controls.forms import choice_box
-from ..controls.panel import Section, text_label
 from ..controls.script import Code, call, changed, shown
+from ..controls.sections import Section, text_label
 from ..controls.tables import TableView
 from ..views.focus import hide_maps, show_comparison, show_difference
 from ..views.side_by_side import side_by_side

@@ -1,10 +1,8 @@
 """*Study*: slides in batches, one target, and all of it saved, reopened or run unattended."""
 
-from pathlib import Path
 from typing import Any
 
 from magicgui import widgets
-from qtpy.QtWidgets import QMessageBox
 
 from ...base.errors import IsostainError
 from ...base.tables import write_table
@@ -18,18 +16,16 @@ from ...stains.matching import MatchSettings
 from ...study.model import Study
 from ...study.records import Entry, Marker
 from ...study.run import Run, run_study
-from ...study.sheet import read_folders, read_sheet
 from ..controls.forms import Form, choice_box, is_slide_layer
-from ..controls.panel import Panel, text_label
-from ..controls.script import Code, call, code, shown
+from ..controls.panel import Panel
+from ..controls.script import STUDY, Code, call, code, shown
+from ..controls.sections import text_label
 from ..controls.tables import TableView
-from ..layers import FLIP_KEY, show
-from ..session import session_of
-from ..views.side_by_side import side_by_side
-from ..views.study import MOST_OPENED, assign_role, open_entry, refresh_open, store_drawings, with_open_layers
-from .qc import lay_out
+from ..layers import FLIP_KEY
+from ..views.drawings import assign_role, store_drawings
+from ..views.study import MOST_OPENED, open_entry, refresh_open, restoring, with_open_layers
+from .study_files import StudyFiles
 
-STUDY = "iso.study_of(viewer)"
 ANALYSES = {
     "focus": ("Check focus", FocusSettings),
     "cells": ("Score cells", Scoring),
@@ -42,7 +38,6 @@ class StudyPanel(Panel):
         super().__init__(
             napari_viewer, "Groups slides into batches. One transform and one set of thresholds serve each."
         )
-        self.session = session_of(self.viewer)
         self.table = TableView("Select slides to edit them below. Double-click one to work on it.", 7)
         self.warning = text_label()
         self.batch = widgets.LineEdit(label="Batch", tooltip="The staining run or scanner of the selected slides.")
@@ -70,11 +65,11 @@ class StudyPanel(Panel):
             )
             for name, (text, _) in ANALYSES.items()
         }
-        button = self.button
+        button, files = self.button, StudyFiles(self)
         self.body.row(
             button("Add open slides", "Add the slides that are open in the viewer.", self.add_layers),
-            button("Sheet…", "Load a slide sheet with the columns slide, batch and control.", self.load_sheet),
-            button("Folders…", "Load a folder that holds one folder a batch.", self.load_folders),
+            button("Sheet…", "Load a slide sheet with the columns slide, batch and control.", files.load_sheet),
+            button("Folders…", "Load a folder that holds one folder a batch.", files.load_folders),
         )
         self.body.add(self.table, self.warning, self.batch, self.marker, self.control)
         more = self.body.fold("More for the selected slides", "Case, an on-slide reference, locating and removing.")
@@ -89,15 +84,15 @@ class StudyPanel(Panel):
         )
         self.body.row(
             button("Normalise batches", "Profile and match the batches that are new or stale.", self.fit),
-            button("Side by side", f"Every batch with one camera. {FLIP_KEY} flips before and after.", self.lay_out),
+            button("Side by side", f"All batches, one camera. {FLIP_KEY} flips before and after.", self.side_by_side),
         )
         self.body.row(
             button("Run all…", "Normalise and score every slide; write the slides, tables and report.", self.run_all),
             button("Export scores…", "Write the current scores of all slides.", self.export),
         )
         self.body.row(
-            button("Open study…", "Open a saved study with its layers.", self.open),
-            button("Save study…", "Save batches, transforms, drawings, thresholds and scores.", self.save),
+            button("Open study…", "Open a saved study with its layers.", files.open),
+            button("Save study…", "Save batches, transforms, drawings, thresholds and scores.", files.save),
         )
         for field, box in (("batch", self.batch), ("marker", self.marker), ("case", self.case)):
             box.native.editingFinished.connect(lambda field=field, box=box: self._typed(field, box))
@@ -109,9 +104,7 @@ class StudyPanel(Panel):
         for box in (self.tma, *self.analyses.values()):
             box.native.clicked.connect(lambda: self.guarded(self._store_settings))
         self.table.selectionModel().selectionChanged.connect(self._show_selected)
-        self.table.doubleClicked.connect(
-            lambda: self.guarded(lambda: self.work_on(open_entry(self.session, self._selected()[0].name)))
-        )
+        self.table.doubleClicked.connect(lambda: self.guarded(lambda: self.open_slide(self._selected()[0].name)))
         self.listen(self.session.changed, self.refresh)
         self.refresh()
 
@@ -166,6 +159,9 @@ class StudyPanel(Panel):
         study, line = self.session.study, STUDY
         for entry in self._selected():
             study, line = study.edit(entry.name, **fields), call(f"{line}.edit", entry.name, **fields)
+        self._put(study, line)
+
+    def _put(self, study: Study, line: str) -> None:
         for marker, name in study.groups:  # the first batch is the target until another is chosen
             if (marker, study.marker(marker).target) not in study.groups:
                 study, line = study.with_target(name, marker), call(f"{line}.with_target", name, marker)
@@ -193,11 +189,16 @@ class StudyPanel(Panel):
             )
         self.session.study = study
 
+    def open_slide(self, name: str) -> None:
+        fresh = not self.session.layers_of(name)
+        self.work_on(layer := open_entry(self.session, name))
+        if fresh and not self.job:  # a second job would cancel a run
+            self.run(*restoring(self.session, [layer]))
+
     def _set_reference(self) -> None:
         name, shapes = self._selected()[0].name, self.reference.value
         layer = open_entry(self.session, name)
         assign_role(self.session, layer, "reference", shapes)
-        self.session.study = self.session.study.edit(name, reference=None)
         store_drawings(self.session, layer)
 
     def add_layers(self) -> None:
@@ -219,61 +220,18 @@ class StudyPanel(Panel):
         )
         self.say(_next_step(self.session.study))
 
-    def _replace(self, study: Study, line: str, path: Path | None = None) -> None:
-        current = self.session.study
-        if current != self.session.saved and (current.groups or current.scores):
-            question = "The open study has changes that are not saved. Replace it?"
-            if QMessageBox.question(self, "Replace the study", question) != QMessageBox.StandardButton.Yes:
-                return
-        for marker, name in study.groups:
-            if not study.marker(marker).target:
-                study = study.with_target(name, marker)
-        show(study, self.viewer)
-        self.session.path, self.session.saved = path, self.session.study
-        self.did(shown(Code(line)))
-        self.say(f"{len(study.slides)} slides in {len(study.groups)} batches.", "Check the target batch." * (not path))
-
-    def load_sheet(self) -> None:
-        if path := self.ask_open("Load a slide sheet", "Sheets (*.csv *.tsv *.txt *.xlsx)"):
-            self.run(lambda: read_sheet(path), lambda study: self._replace(study, call("iso.read_sheet", path)))
-
-    def load_folders(self) -> None:
-        if path := self.ask_folder("Choose the folder that holds one folder a batch"):
-            self.run(lambda: read_folders(path), lambda study: self._replace(study, call("iso.read_folders", path)))
-
-    def open(self) -> None:
-        if path := self.ask_open("Open a study", "Studies (*.json)"):
-            self.run(lambda: Study.load(path), lambda study: self._replace(study, call("iso.Study.load", path), path))
-
-    def save(self) -> None:
-        study = with_open_layers(self.session)
-        name = self.session.path.stem if self.session.path else "study"
-        if path := self.ask_save("Save the study", name, {"Study": ".json"}):
-            unsaved = [each.name for each in study.slides if not each.file.path]
-            kept = study
-            for each in unsaved:
-                kept = kept.remove(each)
-
-            def done(_: Path) -> None:
-                self.session.path, self.session.saved = path, study
-                self.say(
-                    f"Saved {path.name}.", f"Left out, since they are not files: {', '.join(unsaved)}." * bool(unsaved)
-                )
-
-            self.run(lambda: kept.save(path, overwrite=True), done, [call(f"{STUDY}.save", path, overwrite=True)])
-
     def locate(self) -> None:
         name = self._selected()[0].name
         if path := self.ask_open(f"Locate {name}", f"Slides ({' '.join(f'*{each}' for each in SUFFIXES)})"):
             self.session.study = self.session.study.locate(name, path)
-            open_entry(self.session, name)
+            self.open_slide(name)
             self.did(shown(call(f"{STUDY}.locate", name, path)))
 
     def remove(self) -> None:
-        study = self.session.study
+        study, line = self.session.study, STUDY
         for entry in self._selected():
-            study = study.remove(entry.name)
-        self.session.study = study
+            study, line = study.remove(entry.name), call(f"{line}.remove", entry.name)
+        self._put(study, line)
 
     def _ready(self) -> Study:
         if not with_open_layers(self.session).groups:
@@ -297,9 +255,8 @@ class StudyPanel(Panel):
 
         self.run(before.fitted, done, [shown(Code(f"{STUDY}.fitted()"))])
 
-    def lay_out(self) -> None:
-        if self.session.layout:
-            side_by_side(None, self.viewer)
+    def side_by_side(self) -> None:
+        if self.ended_layout():
             return
 
         def show_batches() -> None:
@@ -309,8 +266,7 @@ class StudyPanel(Panel):
                 key=lambda name: name != study.marker(marker).target,
             )
             firsts = [study.profiled_slides(study.batch(name, marker))[0] for name in names]
-            lay_out(
-                self,
+            self.lay_out(
                 [open_entry(self.session, each.name) for each in firsts if not each.file.missing][: MOST_OPENED + 1],
             )
 
@@ -325,7 +281,7 @@ class StudyPanel(Panel):
                 skipped = [f"Skipped {name}: {problem}" for name, problem in list(run.problems.items())[:4]]
                 total = len(run.study.slides)
                 self.say(
-                    f"{total - len(skipped and run.problems)} of {total} slides are done; see report.html.",
+                    f"{total - len(run.problems)} of {total} slides are done; see report.html.",
                     *skipped,
                     error=bool(skipped),
                 )

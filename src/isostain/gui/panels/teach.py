@@ -8,15 +8,15 @@ from qtpy.QtWidgets import QScrollArea
 
 from ...study.job import SlideJob
 from ...study.records import Kind, Marker
-from ..controls.marker_panel import MarkerPanel
-from ..controls.panel import Tabs
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
+from ..controls.sections import Tabs
 from .teach_nuclei import NucleiTab
 from .teach_regions import RegionsTab
 from .teach_texture import TextureTab
 
 
-class TeachPanel(MarkerPanel):
+class TeachPanel(ScoringPanel):
     """Each tab has a `kind`, the `columns` of its table, and `python`, `refresh` and `scored`."""
 
     def __init__(self, napari_viewer: Any) -> None:

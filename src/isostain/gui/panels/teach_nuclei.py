@@ -14,9 +14,9 @@ from ...scoring.nuclei.found import Nuclei
 from ...scoring.taught.lessons import MOST_FIELDS
 from ...scoring.taught.model import NucleusModel, train_nuclei
 from ...study.examples import points_table
-from ..controls.marker_panel import MarkerPanel
-from ..controls.panel import Section
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
+from ..controls.sections import Section
 from ..views.cells import show_nuclei
 from ..views.examples import example_layer
 from .teach_tab import Marking, Trainer
@@ -28,7 +28,7 @@ PREVIEW_UM = 500
 class NucleiTab:
     kind, columns = "cells", ()
 
-    def __init__(self, panel: MarkerPanel, page: Section) -> None:
+    def __init__(self, panel: ScoringPanel, page: Section) -> None:
         self.panel = panel
         page.row(
             panel.button("Draw fields", "Draw small fields in which you will mark every nucleus.", self.draw_fields),
@@ -93,10 +93,16 @@ class NucleiTab:
     def preview(self) -> None:
         panel, model = self.panel, self.trainer.needed()
         job = panel.prepare()
-        view = panel.view_regions(job, PREVIEW_UM)
-        code = call("iso.find_nuclei", Code("job.slide"), panel.view_code(view), model=self.trainer.code())
+        view = panel.view(job, PREVIEW_UM)
+        code = call(
+            "iso.find_nuclei",
+            Code("job.slide"),
+            call("job.scored_in", view),
+            profile=Code("job.profile"),
+            model=self.trainer.code(),
+        )
         panel.run(
-            lambda: find_nuclei(job.slide, view, None, job.profile, model),
+            lambda: find_nuclei(job.slide, job.scored_in(view), None, job.profile, model),
             self._show,
             [panel.lead(), f"nuclei = {code}", "iso.show(nuclei, viewer)"],
         )

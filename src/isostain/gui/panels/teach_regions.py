@@ -12,9 +12,9 @@ from ...classify.region_network import Network
 from ...study.job import SlideJob
 from ...study.records import File
 from ..controls.forms import Form
-from ..controls.marker_panel import MarkerPanel
-from ..controls.panel import Section
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
+from ..controls.sections import Section
 from ..layers import show
 from .teach_tab import Marking, Ticks, Trainer
 
@@ -26,10 +26,10 @@ PREVIEW_UM = 1500
 class RegionsTab:
     kind, columns = "tissue", ("area_mm2", "percent")
 
-    def __init__(self, panel: MarkerPanel, page: Section) -> None:
+    def __init__(self, panel: ScoringPanel, page: Section) -> None:
         self.panel, self.page, self.form = panel, page, Form(RegionSettings)
         self.marking = Marking(panel, page, "tissue", CLASSES)
-        page.add(*self.form.others())
+        page.fold().add(*self.form.others())
         self.trainer = Trainer(
             panel,
             page,
@@ -98,10 +98,10 @@ class RegionsTab:
         panel, network = self.panel, self.trainer.model is None and self._network()
         model, code = (network, Code("job.region_model")) if network else (self.trainer.needed(), self.trainer.code())
         job = panel.prepare()
-        view = panel.view_regions(job, PREVIEW_UM)
-        find = call("iso.find_regions", Code("job.slide"), code, panel.view_code(view))
+        view = panel.view(job, PREVIEW_UM)
+        find = call("iso.find_regions", Code("job.slide"), code, call("job.drawn_in", view))
         script = [panel.lead(), f"result = {find}", "iso.show(result, viewer)"]
-        panel.run(lambda: find_regions(job.slide, model, view), self._show_preview, script)
+        panel.run(lambda: find_regions(job.slide, model, job.drawn_in(view)), self._show_preview, script)
 
     def _show_preview(self, found: RegionMap) -> None:
         show(found, self.panel.viewer)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from napari.layers import Points
@@ -15,9 +16,9 @@ from ...slides.region_sources import as_regions
 from ...study.examples import Lesson, example_of
 from ...study.records import File
 from ..controls.forms import OVERLAY_KEY, is_region_layer
-from ..controls.marker_panel import MarkerPanel
-from ..controls.panel import Section, text_label
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, code
+from ..controls.sections import Section, text_label
 from ..controls.tables import TableView
 from ..views.examples import POINTS, add_examples, choose_class, classes_in, example_layer, find_layer, taught_jobs
 from ..views.overlays import hide_fills
@@ -65,7 +66,7 @@ class Marking:
     """The controls for marking examples of a chosen class, as points or as regions."""
 
     def __init__(
-        self, panel: MarkerPanel, section: Section, lesson: Lesson, classes: Sequence[str], editable: bool = True
+        self, panel: ScoringPanel, section: Section, lesson: Lesson, classes: Sequence[str], editable: bool = True
     ) -> None:
         self.panel, self.lesson, self.points = panel, lesson, lesson in POINTS
         self.what = "points" if self.points else "regions"
@@ -171,7 +172,7 @@ class Trainer:
 
     def __init__(
         self,
-        panel: MarkerPanel,
+        panel: ScoringPanel,
         section: Section,
         field: str,
         kind: type[Model],
@@ -182,6 +183,7 @@ class Trainer:
         self.panel, self.field, self.kind = panel, field, kind
         self.training, self.verdict, self.fields = training, verdict, fields
         self.title, self.shown = kind.kind.replace("-", " ").replace("her2", "HER2"), None
+        self.files: dict[str, Path] = {}  # where models were saved or loaded from, by their tokens
         self.state, self.table = text_label(), TableView("Accuracy on examples that were left out of training.", 6)
         self.actions = {
             "train": panel.button("Train", "Learn from the examples, and check on some left out.", self.train),
@@ -211,8 +213,10 @@ class Trainer:
         return self.model
 
     def code(self) -> Code:
-        """The Python for `model`."""
-        return call(f"iso.{self.kind.__name__}.load", self.panel.session.keep(self.needed()).path)
+        """The Python for `model`. It names the user's own file where there is one, and never a temporary one."""
+        if path := self.files.get(self.needed().token):
+            return call(f"iso.{self.kind.__name__}.load", path)
+        return call("iso.model_of", self.field, self.panel.marker_now.name, Code("viewer"))
 
     def train(self) -> None:
         if training := self.training():
@@ -231,12 +235,14 @@ class Trainer:
         if path := self.panel.ask_save(f"Save the {self.title}", self.title, {"IsoStain model": ".model"}):
             model.save(path, overwrite=True)
             self.panel.did(call(f"{self.code()}.save", path, overwrite=True))
+            self.files = {token: each for token, each in self.files.items() if each != path} | {model.token: path}
             self.panel.say(f"Wrote {path.name}.")
 
     def load(self) -> None:
         if path := self.panel.ask_open(f"Open a {self.title}", "IsoStain model (*.model)"):
-            self._take(self.panel.marker_now.name, self.kind.load(path))
-            self.panel.did(f"model = {call(f'iso.{self.kind.__name__}.load', path)}")
+            self._take(self.panel.marker_now.name, model := self.kind.load(path))
+            self.files[model.token] = path
+            self.panel.did(f"model = {self.code()}")
 
     def use(self) -> None:
         model = self.needed()

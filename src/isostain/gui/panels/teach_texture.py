@@ -10,10 +10,10 @@ from ...classify.texture import TextureModel, Textures, TextureSettings, train_t
 from ...plots.cells import draw_nearest
 from ...study.job import SlideJob
 from ..controls.forms import Form
-from ..controls.marker_panel import MarkerPanel
-from ..controls.panel import Section, text_label
 from ..controls.plot_view import PlotView
+from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
+from ..controls.sections import Section, text_label
 from ..controls.tables import TableView
 from ..layers import show
 from .teach_tab import Trainer
@@ -22,7 +22,7 @@ from .teach_tab import Trainer
 class TextureTab:
     kind, columns = "texture", ("label", "agreement")
 
-    def __init__(self, panel: MarkerPanel, page: Section) -> None:
+    def __init__(self, panel: ScoringPanel, page: Section) -> None:
         self.panel, self.page, self.form = panel, page, Form(TextureSettings, ["mask_nuclei"])
         self.found: tuple[Textures, list[str]] | None = None  # a folder's answers, and their Python
         field = TextureSettings.model_fields["k"]

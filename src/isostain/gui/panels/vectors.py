@@ -34,6 +34,7 @@ class VectorsPanel(Panel):
         self.go = self.button("Measure stains", "Sample the tissue and estimate the vectors.", self.fit)
         self.body.add(self.source, self.regions, self.settings["stains"])
         self.body.fold().add(self.settings["method"])
+        self.source.widget.changed.connect(self._clear)
         self.body.add(self.go)
         self.body.row(*self.swatches)
         self.body.add(self.cloud)
@@ -45,6 +46,13 @@ class VectorsPanel(Panel):
             self.button("Copy for QuPath", "Copy the stain string for setColorDeconvolutionStains.", self.copy),
         )
 
+    def _clear(self) -> None:
+        """A profile must not stand under another slide's name."""
+        self.fitted = None
+        self.cloud.plot(None)
+        for swatch in self.swatches:
+            swatch.setVisible(False)
+
     def fit(self) -> None:
         slide, settings, layer = self.slide_of(self.source), self.settings.value, self.source.value
         regions = self.regions_of(self.regions, slide)
@@ -52,6 +60,8 @@ class VectorsPanel(Panel):
         self.run(lambda: fit_profile(slide, regions, **dict(settings)), partial(self._show, layer, line), [line])
 
     def _show(self, layer: Any, line: str, profile: Profile) -> None:
+        if layer is not self.source.value:
+            return
         self.fitted = profile, layer, line
         colours = [profile.white, *colour_of(0.6 * profile.vectors[:2], profile.white)]
         texts = [" ".join(f"{value:.0f}" for value in profile.white)] + [

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import uuid4
-from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pandas as pd
 from ...base.errors import IsostainError
 from ...classify.region_map import RegionMap
 from ...classify.texture import Textures
+from ...learning.colours import Colour, class_colours
 from ...scoring.area.masks import region_labels
 from ...scoring.clinical.scores import NucleusScores
 from ...scoring.her2.overlay import COLOURS
@@ -22,12 +22,10 @@ from ...slides.level import Level, Window
 from ...slides.slide import TOP_SIDE, Slide
 from ..controls.forms import OVERLAY_KEY
 from ..layers import MADE_KEY, placed
-from .overlays import OVER_KEY, as_placed, put_labels
+from .overlays import FILL_KEY, OVER_KEY, as_placed, put_labels
 
 FINEST_FILLED = 1.3  # µm per pixel; from here on a nucleus is too small to show as a line
 UNCOUNTED = "not counted", (150, 150, 150)
-USUAL = {"tumour": (230, 30, 90), "tumor": (230, 30, 90), "stroma": (0, 170, 90), "benign": (0, 200, 200)}
-SPARE = [(150, 60, 220), (255, 140, 0), (30, 130, 255), (190, 200, 0), (255, 120, 220), (130, 80, 30), (40, 40, 40)]
 
 
 class _NucleusLevel(Level):
@@ -54,24 +52,14 @@ class _NucleusLevel(Level):
         return picture
 
 
-def class_colours(names: Iterable[str]) -> dict[str, tuple[int, ...]]:
-    """An RGB colour for each class. It follows from the name, so that examples and results look alike."""
-    colours: dict[str, tuple[int, ...]] = {}
-    for name in sorted(set(names)):
-        grade, start = grade_named(name), crc32(name.casefold().encode()) % len(SPARE)
-        free = (each for each in SPARE[start:] + SPARE[:start] if each not in colours.values())
-        own = USUAL.get(name.casefold()) if grade is None else GRADE_COLOURS[grade]
-        colours[name] = own or next(free, SPARE[start])
-    return colours
+def nucleus_colours(names: Iterable[str]) -> dict[str, Colour]:
+    """Classes that name a grade have its colour."""
+    pairs = class_colours(names).items()
+    return {name: own if (grade := grade_named(name)) is None else GRADE_COLOURS[grade] for name, own in pairs}
 
 
 def rgba(colour: Sequence[int]) -> tuple[float, ...]:
     return (*np.divide(colour, 255), 1)
-
-
-def _legend(classes: Sequence[str]) -> list[tuple[str, Any]]:
-    colours = class_colours(classes)
-    return [(name, colours[name]) for name in classes]
 
 
 def _put(
@@ -89,7 +77,7 @@ def show_nuclei(nuclei: Nuclei, viewer: Any, by: str = "grade", counted: Sequenc
     values = nuclei.grade
     if by == "class" and nuclei.classes:
         values = nuclei.label
-        legend = _legend(nuclei.classes)
+        legend = [(name, nucleus_colours(nuclei.classes)[name]) for name in nuclei.classes]
     elif counted and nuclei.classes:
         values = np.where(np.isin(nuclei.classes, counted)[nuclei.label], values, np.uint8(len(GRADES)))
     shapes = [nuclei.shape]
@@ -112,11 +100,11 @@ def show_hot_spots(slide: Slide, table: pd.DataFrame, viewer: Any) -> None:
     name = f"{slide.name} hot spots"
     layer = next((each for each in viewer.layers if each.name == name and MADE_KEY in each.metadata), None)
     if layer is None and len(spots):
-        metadata = {OVER_KEY: slide, OVERLAY_KEY: True, MADE_KEY: "shapes"}
+        metadata = {OVER_KEY: slide, OVERLAY_KEY: True, MADE_KEY: "shapes", FILL_KEY: "nuclei"}
         layer = viewer.add_shapes(ndim=2, name=name, opacity=1, metadata=metadata, **placed(as_placed(slide, viewer)))
     if layer is None:
         return
-    layer.data = []
+    layer.data, layer.visible = [], True
     if len(spots):
         corners = spots[:, None, 1:3] - 0.5 + spots[:, None, 3:] * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
         layer.add_ellipses(corners, edge_color="#00c853", face_color="transparent", edge_width=list(spots[:, 3] / 25))
@@ -141,4 +129,5 @@ def show_textures(found: Textures, viewer: Any) -> Any:
 
 
 def show_region_map(found: RegionMap, viewer: Any) -> Any:
-    return _put(viewer, found.slide, found.pyramid, "tissue classes", _legend(found.classes), 0.35)
+    legend = [(name, found.colours[name]) for name in found.classes]
+    return _put(viewer, found.slide, found.pyramid, "tissue classes", legend, 0.35)

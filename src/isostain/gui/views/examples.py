@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from ...base.errors import Refusal
+from ...learning.colours import class_colours
 from ...scoring.nuclei.marks import as_marks
 from ...slides.region_sources import as_regions
 from ...slides.regions import Regions
@@ -16,7 +17,7 @@ from ...study.job import SlideJob
 from ..controls.forms import OVERLAY_KEY
 from ..layers import placed
 from ..session import Session, session_of
-from .cells import class_colours, rgba
+from .cells import nucleus_colours, rgba
 from .overlays import OVER_KEY, ROLE_KEY, add_outlines, as_placed, ring_of
 
 EXAMPLES_KEY = "isostain examples"  # the name of a layer's slide in the study, and the field of `Examples` it edits
@@ -100,10 +101,15 @@ def _add(layer: Any, examples: Any) -> None:
     _name(layer, names)
 
 
+def _colours(layer: Any, names: list[str]) -> dict[str, tuple[float, ...]]:
+    colours = nucleus_colours if layer.metadata[EXAMPLES_KEY][1] in POINTS else class_colours
+    return {name: rgba(colour) for name, colour in colours(names).items()}
+
+
 def _name(layer: Any, names: list[str]) -> None:
     layer.features = {_column(layer): np.array(names, object)}
     if names and layer.metadata[EXAMPLES_KEY][1] != "fields":
-        colours = {name: rgba(colour) for name, colour in class_colours(names).items()}
+        colours = _colours(layer, names)
         setattr(layer, "face_color" if hasattr(layer, "symbol") else "edge_color", [colours[name] for name in names])
 
 
@@ -115,7 +121,7 @@ def choose_class(layer: Any, name: str, selected: bool = False) -> None:
         _name(layer, [name if index in chosen else each for index, each in enumerate(layer.features[column])])
     layer.selected_data = set()
     layer.feature_defaults = {column: name}
-    colour = rgba(class_colours([name, *layer.features[column]])[name])
+    colour = _colours(layer, [name, *layer.features[column]])[name]
     setattr(layer, "current_face_color" if hasattr(layer, "symbol") else "current_edge_color", np.array(colour))
 
 

@@ -14,7 +14,7 @@ from ...slides.raster import rasterise
 from ...slides.slide import Slide
 from ...slides.sources import as_slide
 from ..layers import show
-from .overlays import OVER_KEY, layer_under, put_map
+from .overlays import layer_under, lies_over, put_map
 from .side_by_side import side_by_side
 
 MAP_KEY = "isostain map"  # what a layer shows: "blur", "left out" or "difference"
@@ -26,12 +26,8 @@ MOST_DIFFERENT, MOST_CHANGED = 40, 2  # grey levels and µm, at the ends of the 
 
 def _map_layer(viewer: Any, slide: Slide, what: str) -> Any:
     """The layer with one of a slide's maps, whatever it is named now; None if there is none."""
-    own = layer_under(slide, viewer.layers)
-    for layer in viewer.layers:
-        over = layer.metadata.get(MAP_KEY) == what and layer.metadata[OVER_KEY]
-        if over and (over.token == slide.token or (own is not None and layer_under(over, [own]) is own)):
-            return layer
-    return None
+    maps = (layer for layer in viewer.layers if layer.metadata.get(MAP_KEY) == what)
+    return next((layer for layer in maps if lies_over(viewer, layer, slide)), None)
 
 
 def hide_maps(viewer: Any, *kinds: str) -> None:

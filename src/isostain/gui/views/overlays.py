@@ -38,14 +38,26 @@ def as_placed(slide: Slide, viewer: Any) -> Slide:
     return slide if layer is None else slide.replace(placement=as_slide(layer).placement)
 
 
+def lies_over(viewer: Any, layer: Any, slide: Slide) -> bool:
+    """Whether a mask, map or drawing is of this slide, in whichever colours."""
+    over, under = layer.metadata.get(OVER_KEY) or layer.metadata[SLIDE_KEY], layer_under(slide, viewer.layers)
+    return bool(over.token == slide.token or (under is not None and layer_under(over, [under]) is under))
+
+
 def hide_fills(viewer: Any, slide: Slide, *kept: str) -> None:
-    """Hide the masks and maps over a slide, other than those of the kinds that are `kept`."""
-    under = layer_under(slide, viewer.layers)
+    """Hide the masks, maps and single stains over a slide, other than those of the kinds that are `kept`."""
     for layer in viewer.layers:
-        if layer.visible and FILL_KEY in layer.metadata and layer.metadata[FILL_KEY] not in kept:
-            over = layer.metadata[OVER_KEY]
-            if over.token == slide.token or (under is not None and layer_under(over, [under]) is under):
-                layer.visible = False
+        kind = layer.metadata.get(FILL_KEY) or getattr(layer.metadata.get(SLIDE_KEY), "notes", {}).get("measure")
+        if layer.visible and kind and kind not in kept and lies_over(viewer, layer, slide):
+            layer.visible = False
+
+
+def uncover(viewer: Any, images: Sequence[Any], overlays: Sequence[Any]) -> None:
+    """Lift masks and drawings above the images that would hide them."""
+    layers = viewer.layers
+    for layer in reversed(overlays):
+        if layers.index(layer) < (top := max(map(layers.index, images), default=0)):
+            layers.move(layers.index(layer), top + 1)
 
 
 def _as_fill(viewer: Any, slide: Slide, name: str, alone: bool) -> dict[str, Any]:

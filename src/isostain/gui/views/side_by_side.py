@@ -10,21 +10,21 @@ from ...base.errors import IsostainError
 from ...slides.slide import Slide
 from ...slides.sources import SLIDE_KEY, as_slide, world_matrix
 from ..controls.forms import is_slide_layer
-from ..session import session_of
-from .overlays import OVER_KEY, layer_under
+from ..session import Session, session_of
+from .overlays import OVER_KEY, layer_under, uncover
 
-SPACER_KEY = "isostain spacer"
+GROUPING = "_viewbox_groups"  # the method of napari's grid
 
 
 class SideBySide:
-    """napari's grid puts layer i in panel i // stride, so the layer list is kept in order and padded with spacers.
+    """Each panel has one slide's layer, its anchor, with all that lies over it.
 
-    Each panel has one slide's layer, its anchor. Lining up moves all the layers of a panel alike, and `close` moves
-    them back.
+    napari's grid groups layers by their index alone, so `_groups` stands in for its grouping. Lining up moves all the
+    layers of a panel alike, and `close` moves them back.
     """
 
-    def __init__(self, viewer: Any, anchors: Sequence[Any], moves: Sequence[np.ndarray]) -> None:
-        self.viewer, self.anchors, self.busy = viewer, list(anchors), True
+    def __init__(self, session: Session, anchors: Sequence[Any], moves: Sequence[np.ndarray]) -> None:
+        self.session, self.anchors, viewer = session, list(anchors), session.viewer
         self.panel_of: dict[Any, Any] = {anchor: anchor for anchor in anchors}
         self.moved = {anchor: np.eye(3) for anchor in anchors}
         self.before = {layer: layer.visible for layer in viewer.layers}
@@ -32,24 +32,34 @@ class SideBySide:
         for layer in viewer.layers:
             self._assign(layer, None)
         for layer, anchor in self.panel_of.items():
-            layer.visible = layer is anchor or (anchor is not None and layer.visible and not is_slide_layer(layer))
+            _set_visible(layer, layer is anchor or (anchor is not None and layer.visible and not is_slide_layer(layer)))
         for anchor, move in zip(anchors, moves, strict=True):
             self.move(anchor, move)
-            anchor.name_overlay.visible = anchor.name_overlay.gridded = True
             anchor.name_overlay.font_size = 8
-            anchor.contrast_limits, anchor.gamma, anchor.opacity = anchor.contrast_limits_range, 1, 1
+            if (anchor.contrast_limits, anchor.gamma, anchor.opacity) != (anchor.contrast_limits_range, 1, 1):
+                anchor.contrast_limits, anchor.gamma, anchor.opacity = anchor.contrast_limits_range, 1, 1
         self.active = viewer.layers.selection.active
-        viewer.layers.events.inserted.connect(self._inserted)
+        vars(viewer.canvas.grid)[GROUPING] = self._groups
+        self.arrange()
+        viewer.layers.events.inserted.connect(self._inserted, position="first")
         viewer.layers.events.removed.connect(self._changed)
-        viewer.layers.events.reordered.connect(self._changed)
         viewer.layers.selection.events.active.connect(self._selected)
         viewer.canvas.grid.events.enabled.connect(self._grid_toggled)
-        self.arrange()
         viewer.reset_view()
+
+    @property
+    def viewer(self) -> Any:
+        return self.session.viewer
+
+    def _groups(self, layers: Sequence[Any]) -> tuple[dict[int, int], list[int]]:
+        """The panel of each layer's index, and the panels in use. Layers of other slides share one more."""
+        places = {anchor: place for place, anchor in enumerate(self.anchors)}
+        groups = {index: places.get(self.panel_of.get(layer), len(places)) for index, layer in enumerate(layers)}
+        return groups, sorted({groups[index] for index, layer in enumerate(layers) if layer.visible})
 
     def _assign(self, layer: Any, default: Any) -> None:
         """A mask or drawing goes with its slide, and a scan with its normalised copy."""
-        if layer in self.panel_of or SPACER_KEY in layer.metadata:
+        if layer in self.panel_of:
             return
         slide = layer.metadata.get(OVER_KEY) or layer.metadata.get(SLIDE_KEY)
         if isinstance(slide, Slide):
@@ -67,21 +77,17 @@ class SideBySide:
 
     def _inserted(self, event: Any) -> None:
         layer = event.value
-        if not self.busy:
-            self._assign(layer, self.panel_of.get(self.active) or self.anchors[0])
-            anchor = self.panel_of.get(layer)
-            if anchor is None and is_slide_layer(layer):  # a new slide gets a panel of its own
-                self.anchors.append(layer)
-                self.panel_of[layer], self.moved[layer] = layer, np.eye(3)
-                layer.name_overlay.visible = layer.name_overlay.gridded = True
+        self._assign(layer, self.panel_of.get(self.active) or self.anchors[0])
+        if self.panel_of[layer] is None and is_slide_layer(layer) and layer.visible:  # a new slide gets its own panel
+            self.anchors.append(layer)
+            self.panel_of[layer], self.moved[layer] = layer, np.eye(3)
             self._changed()
 
     def _changed(self, _: Any = None) -> None:
-        if not self.busy:
-            self.timer.start(0)
+        self.timer.start(0)
 
     def _grid_toggled(self, _: Any = None) -> None:
-        if not self.busy and not self.viewer.canvas.grid.enabled:
+        if not self.viewer.canvas.grid.enabled:
             self.close()
 
     def arrange(self) -> None:
@@ -89,47 +95,33 @@ class SideBySide:
         for anchor in [each for each in self.anchors if each not in layers]:
             self.move(anchor, np.eye(3))
             self.anchors.remove(anchor)
+            for layer in (each for each in layers if self.panel_of.get(each) is anchor):
+                layer.visible = False
         if len(self.anchors) < 2:
             self.close()
             return
-        self.busy = True
-        selection = list(layers.selection)
-        spacers = [layer for layer in layers if SPACER_KEY in layer.metadata]
-        groups = [
-            sorted((layer for layer in layers if self.panel_of.get(layer) is anchor), key=_depth)
-            for anchor in self.anchors
-        ]
-        stride, order = max(map(len, groups)), []
-        for group in groups:
-            order += group + [spacers.pop() if spacers else self._spacer() for _ in range(stride - len(group))]
-        for spacer in spacers:
-            layers.remove(spacer)
-        others = [layer for layer in layers if layer not in order]
-        for layer in others:
-            layer.visible = False
-        for index, layer in enumerate(order + others):
-            if layers[index] is not layer:
-                layers.move(layers.index(layer), index)
-        grid.stride, grid.spacing = stride, 4
-        grid.shape = self._best_shape()
+        for anchor in self.anchors:
+            over = [each for each in layers if self.panel_of.get(each) is anchor and not is_slide_layer(each)]
+            uncover(self.viewer, [anchor], over)
+            anchor.name_overlay.gridded = True
+        with grid.events.blocker_all():  # each change would rebuild the scene
+            grid.spacing, grid.shape = 4, (self._best_rows(), -1)
+        if grid.enabled:
+            grid.events.shape(value=grid.shape)
         grid.enabled = True
-        layers.selection = {layer for layer in selection if layer in layers}
-        self.busy = False
+        for anchor in self.anchors:
+            anchor.name_overlay.visible = True
 
     def swap(self, one: Any, other: Any) -> None:
         """Let two panels change places."""
         self.anchors = [{one: other, other: one}.get(each, each) for each in self.anchors]
         self.arrange()
 
-    def _best_shape(self) -> tuple[int, int]:
-        """The rows and columns in which the first slide is drawn largest."""
+    def _best_rows(self) -> int:
+        """The number of rows in which the first slide is drawn largest."""
         count, size = len(self.anchors), np.ptp(self.anchors[0].extent.world[:, -2:], axis=0)
         shapes = [(rows, -(-count // rows)) for rows in range(1, count + 1)]
-        return max(shapes, key=lambda shape: np.min(np.divide(self.viewer.canvas.size, shape) / size))
-
-    def _spacer(self) -> Any:
-        units = self.anchors[0].units[-2:]
-        return self.viewer.add_points(ndim=2, name="spacer", visible=False, units=units, metadata={SPACER_KEY: True})
+        return max(shapes, key=lambda shape: np.min(np.divide(self.viewer.canvas.size, shape) / size))[0]
 
     def move(self, anchor: Any, move: np.ndarray) -> None:
         """Move a panel's layers by an affine of the world, counted from where they lay at first."""
@@ -148,28 +140,37 @@ class SideBySide:
             self.move(anchor, shift @ self.moved[anchor])
 
     def close(self) -> None:
-        layers, self.busy = self.viewer.layers, True
+        layers, grid = self.viewer.layers, self.viewer.canvas.grid
         self.timer.stop()
-        for events in (layers.events, layers.selection.events, self.viewer.canvas.grid.events):
+        for events in (
+            layers.events.inserted,
+            layers.events.removed,
+            layers.selection.events.active,
+            grid.events.enabled,
+        ):
             events.disconnect(self)
-        self.viewer.canvas.grid.enabled, self.viewer.canvas.grid.stride = False, 1
-        self.viewer.canvas.grid.shape = (-1, -1)
+        for layer in filter(is_slide_layer, layers):
+            layer.name_overlay.visible = False
+        grid.enabled = False
+        with grid.events.blocker_all():
+            grid.shape = (-1, -1)
+        del vars(grid)[GROUPING]
         for anchor in self.anchors:
             self.move(anchor, np.eye(3))
-            anchor.name_overlay.visible = False
-        for layer in list(layers):
-            if SPACER_KEY in layer.metadata:
-                layers.remove(layer)
-            elif layer in self.before:
-                layer.visible = self.before[layer]
-        session_of(self.viewer).layout = None
+        for layer in layers:
+            _set_visible(layer, self.before.get(layer, layer.visible))
+        self.session.layout = None
 
 
-def _depth(layer: Any) -> int:
-    """The scan lies lowest, then its normalised copy, then whatever is drawn over them."""
-    if not is_slide_layer(layer):
-        return 2
-    return int(getattr(layer.metadata.get(SLIDE_KEY), "origin", None) is not None)
+def _set_visible(layer: Any, visible: bool) -> None:
+    """Setting it redraws the layer, even to the value that it has."""
+    if layer.visible != visible:
+        layer.visible = visible
+
+
+def _origin(layer: Any) -> Any:
+    """The scan and transform of a normalised layer."""
+    return is_slide_layer(layer) and getattr(layer.metadata.get(SLIDE_KEY), "origin", None)
 
 
 def side_by_side(layers: Sequence[Any] | None, viewer: Any = None, moves: Sequence[np.ndarray] | None = None) -> Any:
@@ -190,7 +191,7 @@ def side_by_side(layers: Sequence[Any] | None, viewer: Any = None, moves: Sequen
         return None
     if len(set(layers)) < 2 or any(layer not in session.viewer.layers for layer in layers):
         raise IsostainError("Side by side needs two or more slides that are open. Open or choose another.")
-    session.layout = SideBySide(session.viewer, layers, moves or line_up([as_slide(layer) for layer in layers]))
+    session.layout = SideBySide(session, layers, moves or line_up([as_slide(layer) for layer in layers]))
     return session.layout
 
 
@@ -198,8 +199,8 @@ def flip(viewer: Any) -> None:
     """Show the scans in place of their normalised layers, or the other way round."""
     layout, pairs = session_of(viewer).layout, []
     for layer in viewer.layers:
-        origin = is_slide_layer(layer) and getattr(layer.metadata.get(SLIDE_KEY), "origin", None)
-        scans = [each for each in viewer.layers if is_slide_layer(each) and not _depth(each)]
+        origin = _origin(layer)
+        scans = [each for each in viewer.layers if is_slide_layer(each) and not _origin(each)]
         if origin and (scan := layer_under(origin[0], scans)) is not None:
             together = not layout or layout.panel_of.get(layer) is layout.panel_of.get(scan) is not None
             pairs += [(scan, layer)] * (together and (scan.visible or layer.visible))

@@ -1,76 +1,109 @@
 """A study's slides as layers, and the layers' state back in the study."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ...base.errors import IsostainError, Refusal
-from ...slides.region_sources import as_regions, combine_regions
+from ...base.errors import Refusal
 from ...slides.sources import as_slide
+from ...study.job import SlideJob
 from ...study.model import Study
+from ...study.records import Kind
 from ..controls.forms import is_slide_layer
-from ..layers import SHOWN_BY, image_options, show
+from ..layers import BATCH_KEY, image_options, show, show_slide
 from ..session import Session, session_of
-from .overlays import OVER_KEY, ROLE_KEY, add_outlines, layer_under
+from .drawings import drawings_of, release, role_layers, show_drawings, store_drawings
+from .front import bring_to_front, in_sight
+from .grid import core_layer
 
 MOST_OPENED = 8
+RESTORED: tuple[Kind, ...] = ("area", "cells")
 
 
 def show_study(study: Study, viewer: Any) -> Any:
     """Make a study the viewer's own. The slides that were open when it was saved open again, or else its controls."""
     session = session_of(viewer)
+    layers = open_study(session, study)
+    work, done = restoring(session, layers)
+    done(work())
+    return layers[-1] if layers else None
+
+
+def open_study(session: Session, study: Study) -> list[Any]:
+    """The same, short of the masks. Returns the top image layer of each slide that it opened."""
+    for entry in session.study.slides:
+        new = drawings_of(study.entry(entry.name)) if entry.name in study.names else None
+        for role, layer in role_layers(session, entry.name).items():
+            if new is None or new[role] != drawings_of(entry)[role]:  # the layer would overwrite the new drawings
+                release(layer)
+                layer.visible = False
     session.study = study
     usual = [each.name for each in study.slides if each.is_control] or [
         group[0].name for group in study.groups.values()
     ]
-    names = [name for name in study.shown or usual[:MOST_OPENED] or study.names[:MOST_OPENED] if name in study.names]
-    layer = None
-    for name in names:
+    layers = []
+    for name in study.shown or usual[:MOST_OPENED] or study.names[:MOST_OPENED]:
         with Refusal():  # the table says which slides are missing
-            layer = open_entry(session, name)
+            layers.append(open_entry(session, name))
     refresh_open(session)
-    return layer
+    bring_to_front(session.viewer, in_sight(session.viewer))
+    return layers
 
 
 def open_entry(session: Session, name: str) -> Any:
-    """Open a slide with its normalised layer, drawings and masks, unless it is open. Returns its top image layer."""
-    viewer, entry = session.viewer, session.study.entry(name)
-    if session.layers_of(name):
-        return refresh_normalised(session, name)
-    data, options = image_options(session.study.open(name))
-    viewer.add_image(data, **options)
+    """Open what is not yet open of a slide, its normalised layer, drawings and cores. Returns its top image layer."""
+    if not session.layers_of(name):
+        data, options = image_options(session.study.open(name))
+        session.viewer.add_image(data, **options)
     layer = refresh_normalised(session, name)
-    slide = as_slide(layer)
-    drawn = entry.regions.items if entry.regions else ()
-    roles = {
-        "regions": [each for each in drawn if not each.excluded],
-        "exclude": [each for each in drawn if each.excluded],
-        "reference": entry.reference.items if entry.reference else (),
-    }
-    for role, regions in roles.items():
-        if regions:
-            add_outlines(viewer, slide, regions, f"{name} {role}", role)
-    with Refusal():
-        job = session.job(layer)
-        for result in filter(None, (job.restored("area"), job.restored("cells"))):
-            if type(result).__name__ in SHOWN_BY:
-                show(result, viewer)
-        session.record(job, [])
-    if entry.grid and "Grid" in SHOWN_BY:
-        viewer.layers.selection.active = layer
-        show(entry.grid, viewer)
+    show_drawings(session, layer)
+    if session.study.entry(name).grid:
+        core_layer(session, layer)
     return layer
+
+
+def restoring(session: Session, layers: Iterable[Any]) -> tuple[Callable[[], Any], Callable[[Any], None]]:
+    """The work that gets back the masks of slides' current scores, and the function that shows what it returns.
+
+    Where scores are limited to some tissue or to sharp areas, those are found again, which takes a while.
+    """
+    jobs: list[SlideJob] = []
+    for layer in layers:
+        with Refusal():
+            jobs.append(session.job(layer))
+
+    def work() -> list[tuple[SlideJob, Any]]:
+        found = []
+        for job, kind in ((job, kind) for job in jobs for kind in RESTORED):
+            with Refusal():
+                found.append((job, job.results.get(kind) or job.restored(kind)))
+        return found
+
+    def done(found: list[tuple[SlideJob, Any]]) -> None:
+        for job, result in found:
+            if result is not None and session.layers_of(job.name):
+                session.record(job, [])
+                show(result, session.viewer)
+        bring_to_front(session.viewer, in_sight(session.viewer))
+
+    return work, done
 
 
 def refresh_normalised(session: Session, name: str) -> Any:
     """Add or update the normalised layer of an open slide. Returns the layer that shows the slide as it is scored."""
-    scan, *others = session.layers_of(name)
+    (scan, *others), layers = session.layers_of(name), session.viewer.layers
     with Refusal():
         transform, slide = session.study.transform(name), as_slide(scan)
         if transform and (others or transform.source != transform.target or any(transform.curves)):
-            current = others[-1] if others else scan if slide.origin else None
-            if current is not None and as_slide(current).origin[1] == transform:  # type: ignore[index]
-                return current
-            normalised = transform.apply(slide.origin[0].replace(placement=slide.placement) if slide.origin else slide)
-            return show(normalised if current is None else normalised.replace(name=current.name), session.viewer)
+            layer: Any = others[-1] if others else scan if slide.origin else None
+            if layer is None or as_slide(layer).origin[1] != transform:  # type: ignore[index]
+                made = transform.apply(slide.origin[0].replace(placement=slide.placement) if slide.origin else slide)
+                old, visible = layer, (layer or scan).visible
+                layer = show_slide(made.replace(name=(old or made).name), session.viewer, True, visible)
+                if layer is not old:  # it must cover neither the slide's drawings nor another slide
+                    layers.move(layers.index(layer), layers.index(scan) + 1)
+            if session.study.entry(name).batch:
+                layer.metadata[BATCH_KEY] = True
+            return layer
     return others[-1] if others else scan
 
 
@@ -79,52 +112,6 @@ def refresh_open(session: Session) -> None:
     entries = filter(None, map(session.find, list(session.viewer.layers)))
     for name in dict.fromkeys(entry.name for entry in entries if entry.batch):
         refresh_normalised(session, name)
-
-
-def role_layers(session: Session, name: str) -> dict[str, Any]:
-    """The Shapes layers that hold a slide's regions, exclusions and reference."""
-    own = session.layers_of(name)
-    tagged = (layer for layer in session.viewer.layers if ROLE_KEY in layer.metadata)
-    return {
-        layer.metadata[ROLE_KEY]: layer for layer in tagged if layer_under(layer.metadata[OVER_KEY], own) is not None
-    }
-
-
-def assign_role(session: Session, slide_layer: Any, role: str, layer: Any) -> None:
-    """Make a layer, or none, the holder of a slide's regions, exclusions or reference."""
-    if hasattr(layer, "cores"):
-        raise IsostainError(f"{layer.name} holds cores, which serve only as their own slide's regions. Choose another.")
-    if (old := role_layers(session, session.entry(slide_layer).name).get(role)) is not None:
-        del old.metadata[ROLE_KEY]
-    if layer is not None:
-        layer.metadata.update({ROLE_KEY: role, OVER_KEY: as_slide(slide_layer)})
-
-
-def store_drawings(session: Session, slide_layer: Any, clear: bool = False) -> None:
-    """Copy a slide's drawings from their layers into the study. With `clear`, those without a layer are dropped."""
-    entry, slide = session.entry(slide_layer), as_slide(slide_layer)
-    held = role_layers(session, entry.name)
-    layers = {role: layer for role, layer in held.items() if len(layer.data) or role == "regions"}
-    kept = entry.regions.items if entry.regions and not clear else ()
-    items = combine_regions(slide, layers.get("regions"), exclude=layers.get("exclude")).items
-    items += tuple(
-        each for each in kept if ("exclude" if each.excluded else "regions") not in held and each not in items
-    )
-    changes = {"regions": as_regions(None, slide).replace(items=items) if items else None}
-    if "reference" in held:
-        changes["reference"] = as_regions(layers["reference"], slide) if "reference" in layers else None
-    if changed := {key: new for key, new in changes.items() if not _alike(new, getattr(entry, key))}:
-        session.study = session.study.edit(entry.name, **changed)
-
-
-def _alike(one: Any, other: Any) -> bool:
-    """napari keeps shapes as float32, which must not make scores stale."""
-    if one is None or other is None:
-        return one is other
-    return len(one.items) == len(other.items) and all(
-        (a.name, a.excluded) == (b.name, b.excluded) and a.geometry.hausdorff_distance(b.geometry) < 0.05
-        for a, b in zip(one.items, other.items, strict=True)
-    )
 
 
 def with_open_layers(session: Session) -> Study:

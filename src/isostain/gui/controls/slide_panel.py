@@ -1,0 +1,156 @@
+"""A dock's slide with its regions, exclusions and pixel size. The controls only show what the study holds."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+from magicgui import widgets
+
+from ...base.errors import IsostainError, Refusal
+from ...slides.sources import as_slide
+from ...study.job import SlideJob
+from ...study.model import NotFitted, Study
+from ...study.records import Entry
+from ..views.drawings import assign_role, role_layers, show_drawings, store_drawings, without_layer
+from ..views.overlays import OVER_KEY, add_outlines, in_view, layer_under
+from ..views.study import refresh_open
+from .panel import Action, Panel
+from .script import Code, call
+
+WHOLE, KEPT = "all the tissue", "as drawn before"
+FIXED: dict[str, list[tuple[str, Any]]] = {
+    "regions": [("the cores, if any", None), (WHOLE, WHOLE)],
+    "exclude": [("nothing", None)],
+}
+
+
+class SlidePanel(Panel):
+    def __init__(self, napari_viewer: Any, purpose: str) -> None:
+        super().__init__(napari_viewer, purpose)
+        self.source = self.front_picker()
+        self.regions = self.region_picker("Regions")
+        self.exclusions = self.region_picker("Leave out", tooltip="A layer of folds, necrosis or ink to leave out.")
+        self.mpp = widgets.FloatSpinBox(
+            label="Pixel size (µm)", max=100, step=0.01, tooltip="µm per pixel of this slide."
+        )
+        self.mpp.native.setDecimals(4)
+        self.mpp.native.setSpecialValueText("unknown")
+        self.mpp.native.setKeyboardTracking(False)
+        self.body.add(self.source, self.regions)
+        self.body.fold("Exclusions and pixel size", "Areas to leave out, and the slide's scale.").add(
+            self.exclusions,
+            self.button("Draw exclusions", "Add a layer to draw them in.", self.draw_exclusions),
+            self.mpp,
+        )
+        self.source.widget.changed.connect(lambda: self.guarded(self.source_changed))
+        self.regions.on_choice(lambda: self.guarded(self._chosen, "regions", self.regions))
+        self.exclusions.on_choice(lambda: self.guarded(self._chosen, "exclude", self.exclusions))
+        self.mpp.changed.connect(lambda: self.guarded(self._set_mpp))
+        self.listen(self.session.changed, self.refresh)
+
+    @property
+    def entry(self) -> Entry | None:
+        """The chosen slide in the study, if it is there."""
+        return None if self.source.value is None else self.session.find(self.source.value)
+
+    @property
+    def name(self) -> str | None:
+        return entry.name if (entry := self.entry) else None
+
+    def source_changed(self) -> None:
+        self.refresh()
+
+    def layers_changed(self, _: Any = None) -> None:
+        super().layers_changed()
+        self._show_choices()
+
+    def refresh(self, _: Any = None) -> None:
+        self._show_choices()
+        mpp = 0.0
+        with Refusal():
+            mpp = (self.source.value is not None and as_slide(self.source.value).mpp) or 0
+        with self.mpp.changed.blocked():
+            self.mpp.value = mpp
+
+    def _show_choices(self) -> None:
+        entry = self.entry
+        held = role_layers(self.session, entry.name) if entry else {}
+        kept = without_layer(self.session, entry.name) if entry else {}
+        for role, picker in (("regions", self.regions), ("exclude", self.exclusions)):
+            value = KEPT if kept.get(role) else held.get(role)
+            if role == "regions" and entry:
+                value = None if entry.grid and entry.use_grid else value or (None if entry.use_grid else WHOLE)
+            picker.offer(FIXED[role] + [(KEPT, KEPT)] * bool(kept.get(role)), value)
+
+    def _chosen(self, role: str, picker: Any) -> None:
+        """The choice is the slide's, so it holds in every dock."""
+        session, layer, value = self.session, self.source.value, picker.value
+        try:
+            self.slide_of(self.source)
+            if role == "regions" and hasattr(value, "cores") and value.cores.entry is session.entry(layer):
+                value = None
+            if value is not KEPT:
+                assign_role(session, layer, role, None if value is WHOLE else value)
+            if role == "regions":
+                session.study = session.study.edit(session.entry(layer).name, use_grid=value is None)
+        finally:
+            session.changed.emit()
+
+    def _set_mpp(self) -> None:
+        """Rescale the slide's layers, and all that lies over them, so that the viewer's µm stay true."""
+        self.slide_of(self.source)
+        if self.mpp.value:
+            own = self.session.layers_of(self.session.entry(self.source.value).name)
+            over = [each for each in self.viewer.layers if OVER_KEY in each.metadata]
+            factor = self.mpp.value / self.source.value.scale[-1]
+            for layer in own + [each for each in over if layer_under(each.metadata[OVER_KEY], own) is not None]:
+                layer.scale, layer.translate = layer.scale * factor, layer.translate * factor
+                layer.units = ("micrometer",) * layer.ndim
+            self.session.study = self.session.study.edit(self.session.entry(own[0]).name, mpp=self.mpp.value)
+
+    def draw_exclusions(self) -> None:
+        slide = self.slide_of(self.source)
+        if self.exclusions.value is KEPT:
+            show_drawings(self.session, self.source.value)
+        elif self.exclusions.value is None:
+            name = self.session.entry(self.source.value).name
+            add_outlines(self.viewer, slide, [], f"{name} exclude", "exclude")
+        layer = self.viewer.layers.selection.active = self.exclusions.value
+        layer.visible, layer.mode = True, "add_polygon_lasso" if hasattr(layer, "shape_type") else "paint"
+        self.say("Draw around what is to be left out, then score again.")
+
+    def prepare(self) -> SlideJob:
+        """Put the slide's drawings into the study, and return its analyses."""
+        self.slide_of(self.source)
+        store_drawings(self.session, self.source.value)
+        return self.session.job(self.source.value)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What limits the scores though no layer shows it."""
+        choices = {"Regions": self.regions.value, "Leave out": self.exclusions.value}
+        return [f"What was drawn before still holds under {key}." for key, value in choices.items() if value is KEPT]
+
+    def view(self, job: SlideJob, most_um: float) -> list[Any]:
+        """What is on screen of the slide, at most `most_um` across, as regions that a script can state."""
+        box = in_view(self.viewer, self.source.value, round(most_um / (job.scanned.mpp or 0.5)))
+        if not box.intersects(job.drawn.area(job.scanned)):
+            raise IsostainError("Nothing in the middle of the view is scored. Move to a core or a region.")
+        return [np.rint(shapely.get_coordinates(box))[:-1, ::-1].astype(int).tolist()]
+
+    def lead(self) -> str:
+        return f"job = {call('iso.prepared', self.source.value, Code('viewer'))}"
+
+    def fail(self, error: Exception, again: Action | None = None) -> None:
+        """A new exclusion or control makes a batch stale. Fit it, and then do what was asked."""
+        if not (isinstance(error, NotFitted) and again) or self.job:
+            super().fail(error)
+            return
+        before = self.session.study
+
+        def done(study: Study) -> None:
+            self.session.adopt(before, study)
+            refresh_open(self.session)
+            self.guarded(again, once=True)
+
+        self.run(before.fitted, done)

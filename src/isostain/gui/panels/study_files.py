@@ -1,0 +1,73 @@
+"""The *Study* dock's files: loading sheets and folders, and opening and saving a study."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtWidgets import QMessageBox
+
+from ...study.model import Study
+from ...study.records import Entry
+from ...study.sheet import read_folders, read_sheet
+from ..controls.panel import Panel
+from ..controls.script import STUDY, Code, call, shown
+from ..views.study import open_study, restoring, with_open_layers
+
+
+class StudyFiles:
+    def __init__(self, panel: Panel) -> None:
+        self.panel, self.session = panel, panel.session
+
+    def _replace(self, study: Study, line: str, path: Path | None = None) -> None:
+        current = self.session.study
+        worked = current.scores or any(each != Entry(name=each.name, file=each.file) for each in current.slides)
+        if worked and current != self.session.saved:
+            question = "The open study has changes that are not saved. Replace it?"
+            if QMessageBox.question(self.panel, "Replace the study", question) != QMessageBox.StandardButton.Yes:
+                return
+        for marker, name in study.groups:
+            if not study.marker(marker).target:
+                study = study.with_target(name, marker)
+        self.session.taught.clear()
+        work, done = restoring(self.session, open_study(self.session, study))
+        self.session.path, self.session.saved = path, self.session.study
+        self.panel.did(shown(Code(line)))
+        opened = f"{len(study.slides)} slides in {len(study.groups)} batches.", "Check the target batch." * (not path)
+
+        def restored(found: Any) -> None:
+            done(found)
+            self.panel.say(*opened)
+
+        self.panel.run(work, restored)
+
+    def load_sheet(self) -> None:
+        if path := self.panel.ask_open("Load a slide sheet", "Sheets (*.csv *.tsv *.txt *.xlsx)"):
+            self.panel.run(lambda: read_sheet(path), lambda study: self._replace(study, call("iso.read_sheet", path)))
+
+    def load_folders(self) -> None:
+        if path := self.panel.ask_folder("Choose the folder that holds one folder a batch"):
+            self.panel.run(
+                lambda: read_folders(path), lambda study: self._replace(study, call("iso.read_folders", path))
+            )
+
+    def open(self) -> None:
+        if path := self.panel.ask_open("Open a study", "Studies (*.json)"):
+            self.panel.run(
+                lambda: Study.load(path), lambda study: self._replace(study, call("iso.Study.load", path), path)
+            )
+
+    def save(self) -> None:
+        study = with_open_layers(self.session)
+        name = self.session.path.stem if self.session.path else "study"
+        if path := self.panel.ask_save("Save the study", name, {"Study": ".json"}):
+            unsaved = [each.name for each in study.slides if not each.file.path]
+            kept = study
+            for each in unsaved:
+                kept = kept.remove(each)
+
+            def done(_: Path) -> None:
+                self.session.path, self.session.saved = path, study
+                self.panel.say(
+                    f"Saved {path.name}.", f"Left out, since they are not files: {', '.join(unsaved)}." * bool(unsaved)
+                )
+
+            self.panel.run(lambda: kept.save(path, overwrite=True), done, [call(f"{STUDY}.save", path, overwrite=True)])

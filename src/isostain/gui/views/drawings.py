@@ -1,0 +1,111 @@
+"""A slide's regions, exclusions and reference piece. They live in the study; their layers are for editing them."""
+
+from typing import Any
+
+from ...base.errors import IsostainError, Refusal
+from ...slides.region_sources import combine_regions
+from ...slides.regions import Region, Regions
+from ...slides.slide import Slide
+from ...slides.sources import as_slide
+from ...study.records import Entry
+from ..session import Session
+from .overlays import OVER_KEY, ROLE_KEY, add_outlines, layer_under
+
+READ_KEY = "isostain read"  # the regions that a layer held when it was last read, and those that the study got for them
+Items = tuple[Region, ...]
+
+
+def drawings_of(entry: Entry) -> dict[str, Items]:
+    drawn = entry.regions.items if entry.regions else ()
+    return {
+        "regions": tuple(each for each in drawn if not each.excluded),
+        "exclude": tuple(each for each in drawn if each.excluded),
+        "reference": entry.reference.items if entry.reference else (),
+    }
+
+
+def role_layers(session: Session, name: str) -> dict[str, Any]:
+    """The layers that hold a slide's regions, exclusions and reference."""
+    tagged = [layer for layer in session.viewer.layers if ROLE_KEY in layer.metadata]
+    own = session.layers_of(name) if tagged else []
+    return {
+        layer.metadata[ROLE_KEY]: layer for layer in tagged if layer_under(layer.metadata[OVER_KEY], own) is not None
+    }
+
+
+def without_layer(session: Session, name: str) -> dict[str, Items]:
+    """The drawings of a slide that no layer shows, as after that layer was deleted."""
+    held = role_layers(session, name)
+    shown = held["regions"].metadata.get(READ_KEY, ((), ()))[1] if "regions" in held else ()  # it may hold exclusions
+    return {
+        role: () if role in held else tuple(each for each in items if each not in shown)
+        for role, items in drawings_of(session.study.entry(name)).items()
+    }
+
+
+def show_drawings(session: Session, slide_layer: Any) -> None:
+    """Add a layer for each of those."""
+    name, slide = session.entry(slide_layer).name, as_slide(slide_layer)
+    for role, items in without_layer(session, name).items():
+        if items:
+            layer = add_outlines(session.viewer, slide, items, f"{name} {role}", role)
+            with Refusal():
+                layer.metadata[READ_KEY] = _read(layer, role, slide), items
+            session.changed.emit()
+
+
+def release(layer: Any) -> None:
+    for key in (ROLE_KEY, READ_KEY):
+        layer.metadata.pop(key, None)
+
+
+def assign_role(session: Session, slide_layer: Any, role: str, layer: Any) -> None:
+    """Make a layer the holder of a slide's regions, exclusions or reference. With None, the slide has none."""
+    if hasattr(layer, "cores"):
+        raise IsostainError(f"{layer.name} holds cores, which serve only as their own slide's regions. Choose another.")
+    entry = session.entry(slide_layer)
+    if (old := role_layers(session, entry.name).get(role)) is layer is not None:
+        return
+    gone = (*drawings_of(entry)[role], *(() if old is None else old.metadata.get(READ_KEY, ((), ()))[1]))
+    for each in (old, layer):
+        if each is not None:
+            release(each)
+    if layer is not None:
+        layer.metadata.update({ROLE_KEY: role, OVER_KEY: as_slide(slide_layer)})
+    _put(session, entry, {key: tuple(e for e in items if e not in gone) for key, items in drawings_of(entry).items()})
+
+
+def store_drawings(session: Session, slide_layer: Any) -> None:
+    """Copy a slide's drawings from their layers into the study."""
+    entry, slide = session.entry(slide_layer), as_slide(slide_layer)
+    found, held = without_layer(session, entry.name), role_layers(session, entry.name)
+    for (role, layer), items in zip(held.items(), [_read(held[role], role, slide) for role in held], strict=True):
+        read, found[role] = layer.metadata.get(READ_KEY, ((), ()))
+        if not _alike(items, read):
+            layer.metadata[READ_KEY] = _, found[role] = items, items
+    _put(session, entry, found)
+
+
+def _put(session: Session, entry: Entry, found: dict[str, Items]) -> None:
+    old, drawn, changes = drawings_of(entry), found["regions"] + found["exclude"], {}
+    if tuple(sorted(drawn, key=lambda each: each.excluded)) != old["regions"] + old["exclude"]:
+        changes["regions"] = Regions(items=drawn) if drawn else None
+    if found["reference"] != old["reference"]:
+        changes["reference"] = Regions(items=found["reference"]) if found["reference"] else None
+    if changes:
+        session.study = session.study.edit(entry.name, **changes)
+
+
+def _read(layer: Any, role: str, slide: Slide) -> Items:
+    """An empty layer of regions is refused, for it would mean the whole slide."""
+    if role != "regions" and not len(layer.data):
+        return ()
+    return (combine_regions(slide, exclude=layer) if role == "exclude" else combine_regions(slide, layer)).items
+
+
+def _alike(one: Items, other: Items) -> bool:
+    """napari keeps shapes as float32, which must not make scores stale."""
+    return len(one) == len(other) and all(
+        (a.name, a.excluded) == (b.name, b.excluded) and a.geometry.hausdorff_distance(b.geometry) < 0.05
+        for a, b in zip(one, other, strict=True)
+    )
