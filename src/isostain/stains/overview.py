@@ -33,9 +33,9 @@ class Overview:
 
     @cached_property
     def glass(self) -> Glass:
-        blocks = self.pixels.astype(np.float32)
-        step = 1 + blocks[..., 0].size // 100_000
-        return find_glass(blocks.reshape(-1, 3)[::step], flat_blocks(blocks).ravel()[::step], self.name)
+        step = 1 + self.pixels[..., 0].size // 100_000
+        colours = self.pixels.reshape(-1, 3)[::step].astype(np.float32)
+        return find_glass(colours, flat_blocks(self.pixels).ravel()[::step], self.name)
 
     @cached_property
     def unscanned(self) -> np.ndarray:

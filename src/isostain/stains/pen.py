@@ -16,6 +16,7 @@ from .overview import Overview
 
 SIDE, HALO = 384, 32  # blocks of about 4 px
 SHORTEST = 1000  # level-0 pixels, or half of a small image
+PALEST = 0.27  # the norm of SDA
 ROUGHEST = 0.05  # the fine texture of ink, as a share of its darkness; tissue has several times more
 
 
@@ -25,11 +26,11 @@ def pen_strokes(slide: Slide, overview: Overview, bounds: Window) -> shapely.Geo
     Losing strongly stained tissue would be worse than counting ink, so a dark patch with texture or a brown rim stays.
     """
     least = max(3, round(3 * len(STROKE) / max(overview.downsample)) | 1)
-    green, solid = _ink_coloured(darkness(overview.pixels, overview.white))
-    maybe = cv2.erode((green | solid) & ~overview.unscanned, np.ones((least, least), np.uint8), borderValue=0)
-    _, patches, sizes, _ = cv2.connectedComponentsWithStats(maybe)
-    long = sizes[:, 2:4].max(axis=1) * max(overview.downsample) >= min(SHORTEST, min(slide.shape) / 2)
-    maybe &= long[patches]
+    shortest = min(SHORTEST, min(slide.shape) / 2) / max(overview.downsample)
+    maybe = _long_patches((overview.strength > PALEST).view(np.uint8), least, shortest)
+    if maybe.any():  # on most slides nothing is dark for long enough, whatever its colour
+        green, solid = _ink_coloured(darkness(overview.pixels, overview.white))
+        maybe = _long_patches((green | solid) & ~overview.unscanned, least, shortest)
     if not maybe.any():
         return shapely.Polygon()
     level = slide.level_for(4)
@@ -45,12 +46,20 @@ def pen_strokes(slide: Slide, overview: Overview, bounds: Window) -> shapely.Geo
     return shapely.union_all(list(found))
 
 
+def _long_patches(mask: np.ndarray, width: int, length: float) -> np.ndarray:
+    """The middles of those patches of a mask that are at least so wide and so long."""
+    middles = cv2.erode(mask, np.ones((width, width), np.uint8), borderValue=0)
+    outlines, _ = cv2.findContours(middles, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    long = [each for each in outlines if max(cv2.boundingRect(each)[2:]) >= length]
+    return np.asarray(middles & cv2.drawContours(np.zeros_like(middles), long, -1, 1, cv2.FILLED))
+
+
 def _ink_coloured(dark: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Masks of green, and of dark blue or black: the angles of `hue` as inequalities, which cost a tenth as much."""
     first, _, normal = TEXTBOOK["H-DAB"]
     along, across, out = cv2.split(cv2.transform(dark, np.array([first, np.cross(normal, first), normal])))
     flat, slope = cv2.magnitude(along, across), np.tan(np.radians([GREENEST["H-DAB"], 22, -4])).tolist()
-    green = (flat > 0.27) & (out > slope[0] * flat)
+    green = (flat > PALEST) & (out > slope[0] * flat)
     return green.view(np.uint8), ((flat > 0.45) & (across < slope[1] * along) & (out > slope[2] * flat)).view(np.uint8)
 
 
