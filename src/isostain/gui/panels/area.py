@@ -21,6 +21,7 @@ from ..controls.forms import Form, choice_box
 from ..controls.plot_view import PlotView
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, code, shown
+from ..controls.warm_up import label_colours, warm_up
 from ..layers import show
 from ..views.area import TOP, show_mask, show_region_scores
 
@@ -50,6 +51,7 @@ class AreaPanel(ScoringPanel):
         self.form.on_change(self._typed)
         self.colouring.changed.connect(lambda: self.guarded(self._colour))
         self.add_results(self.colouring, self.array)
+        warm_up(label_colours)
 
     def settings(self) -> dict[str, Any]:
         return {"thresholds": self.form.value}

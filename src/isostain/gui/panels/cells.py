@@ -26,6 +26,7 @@ from ..controls.plot_view import PlotView
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
+from ..controls.warm_up import label_colours, nucleus_kernels, warm_up
 from ..layers import show
 from ..views.cells import show_hot_spots, show_nuclei
 from ..views.overlays import look_at
@@ -85,6 +86,7 @@ class CellsPanel(ScoringPanel):
         self.marker_box.changed.connect(self.edited)
         self.cutoff.changed.connect(self.edited)
         self.colouring.changed.connect(self._adjusted)
+        warm_up(label_colours, nucleus_kernels)
 
     def _add_grader(self) -> None:
         section = self.body.fold("Grade by examples", "Fit the CMYK rule or Fauzi's, in place of the DAB thresholds.")

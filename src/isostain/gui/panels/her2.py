@@ -15,6 +15,7 @@ from ..controls.forms import Form
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
+from ..controls.warm_up import label_colours, membrane_kernels, warm_up
 from ..layers import show
 from .cell_agreement import AgreementSection
 from .teach_tab import Marking, Trainer
@@ -58,6 +59,7 @@ class Her2Panel(ScoringPanel):
         self.agreement = AgreementSection(self, ("grade", "category"))
         self.form.on_change(self._changed)
         self.table.picked.connect(self._explain)
+        warm_up(label_colours, membrane_kernels)
 
     def _changed(self) -> None:
         if self.form["variant"].value == "breast":

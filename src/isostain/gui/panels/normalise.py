@@ -1,7 +1,5 @@
 """*Normalise*: match one slide to a target, and export it."""
 
-import threading
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +17,7 @@ from ..controls.forms import Form
 from ..controls.pair import Pair
 from ..controls.panel import Panel
 from ..controls.script import Code, call, changed, shown
+from ..controls.warm_up import colour_kernel, warm_up
 from ..layers import show
 
 FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME-Zarr": ".ome.zarr"}
@@ -43,8 +42,7 @@ class NormalisePanel(Panel):
             self.button("Save transform…", "Save as JSON, to apply to other slides of this batch.", self.save),
             self.button("Copy for QuPath", "Copy the stain vectors that suit the normalised slide.", self.copy),
         )
-        # The kernel compiles on its first use ever; start that while the user is still choosing.
-        threading.Thread(target=import_module, args=["isostain.stains.kernel"]).start()
+        warm_up(colour_kernel)
 
     def layers_changed(self, _: Any = None) -> None:
         super().layers_changed()

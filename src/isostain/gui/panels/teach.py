@@ -11,6 +11,7 @@ from ...study.records import Kind, Marker
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.sections import Tabs
+from ..controls.warm_up import label_colours, warm_up
 from .teach_nuclei import NucleiTab
 from .teach_regions import RegionsTab
 from .teach_texture import TextureTab
@@ -28,6 +29,7 @@ class TeachPanel(ScoringPanel):
         self.body.add(self.tabs)
         self.add_results()
         self.tabs.bar.currentChanged.connect(self.refresh)
+        warm_up(label_colours)
         self.table.picked.connect(lambda row: self.tab is self.texture and self.texture.explain(self.result, row))
 
     @property
