@@ -119,13 +119,11 @@ def test_a_map_is_previewed_then_scored_by_case(viewer, dock, click, replay, ans
 
     click(panel, "Score…")
     area = dock("Area scores")
-    area.regions.value = layer
+    assert not area.regions.layers and not area.exclusions.layers  # the cores are the default, and serve no other slide
     click(area, "Score")
     entry, expected = iso.study_of(viewer).entry("block"), iso.score_area(array, grid_of(viewer))
     assert entry.use_grid and entry.regions is None
     np.testing.assert_allclose(area.tables()["case"].li, iso.by_case(expected).li)
-    area.exclusions.value = layer
-    assert "holds cores" in area.message.text() and area.exclusions.value is None
 
     answer(tmp_path / "cores.geojson")
     click(panel, "For QuPath…")

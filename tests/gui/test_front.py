@@ -52,7 +52,9 @@ def test_a_mask_lies_alone_over_its_own_slide(viewer, slides, dock, click, repla
 
     click(area, "Draw exclusions")  # they are the slide's, whichever dock scores it
     drawn = cells.exclusions.value
+    assert area.tables()
     drawn.add_rectangles([[0, 0], [200, 700]])
+    assert "stale" in area.state.text()
     click(area, "Score")
     viewer.layers.remove(drawn)
     assert "drawn before still holds" in click(cells, "Score") and area.tables()

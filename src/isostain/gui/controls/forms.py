@@ -11,6 +11,7 @@ from ...base.values import Value
 from ...slides.sources import SLIDE_KEY
 
 OVERLAY_KEY = "isostain overlay"  # marks a layer that is for looking at, and no choice of slide or regions
+CORES_KEY = "isostain cores"  # marks the layer of a slide's cores
 Settings = TypeVar("Settings", bound=Value)
 
 
@@ -93,6 +94,11 @@ def is_slide_layer(layer: Any) -> bool:
 
 def is_region_layer(layer: Any) -> bool:
     return isinstance(layer, Shapes | Labels) and OVERLAY_KEY not in layer.metadata
+
+
+def is_drawing_layer(layer: Any) -> bool:
+    """One that can become a slide's regions, exclusions or reference piece."""
+    return is_region_layer(layer) and CORES_KEY not in layer.metadata
 
 
 class LayerPicker:

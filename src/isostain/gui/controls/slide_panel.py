@@ -14,6 +14,7 @@ from ...study.records import Entry
 from ..views.drawings import assign_role, role_layers, show_drawings, store_drawings, without_layer
 from ..views.overlays import OVER_KEY, add_outlines, in_view, layer_under
 from ..views.study import refresh_open
+from .forms import is_drawing_layer
 from .panel import Action, Panel
 from .script import Code, call
 
@@ -28,8 +29,8 @@ class SlidePanel(Panel):
     def __init__(self, napari_viewer: Any, purpose: str) -> None:
         super().__init__(napari_viewer, purpose)
         self.source = self.front_picker()
-        self.regions = self.region_picker("Regions")
-        self.exclusions = self.region_picker("Leave out", tooltip="A layer of folds, necrosis or ink to leave out.")
+        self.regions = self.picker("Regions", "What is scored. Shapes named exclude are left out.", is_drawing_layer)
+        self.exclusions = self.picker("Leave out", "A layer of folds, necrosis or ink to leave out.", is_drawing_layer)
         self.mpp = widgets.FloatSpinBox(
             label="Pixel size (µm)", max=100, step=0.01, tooltip="µm per pixel of this slide."
         )
@@ -87,8 +88,6 @@ class SlidePanel(Panel):
         session, layer, value = self.session, self.source.value, picker.value
         try:
             self.slide_of(self.source)
-            if role == "regions" and hasattr(value, "cores") and value.cores.entry is session.entry(layer):
-                value = None
             if value is not KEPT:
                 assign_role(session, layer, role, None if value is WHOLE else value)
             if role == "regions":
@@ -114,7 +113,8 @@ class SlidePanel(Panel):
             show_drawings(self.session, self.source.value)
         elif self.exclusions.value is None:
             name = self.session.entry(self.source.value).name
-            add_outlines(self.viewer, slide, [], f"{name} exclude", "exclude")
+            drawn = add_outlines(self.viewer, slide, [], f"{name} exclude", "exclude")
+            assign_role(self.session, self.source.value, "exclude", drawn)
         layer = self.viewer.layers.selection.active = self.exclusions.value
         layer.visible, layer.mode = True, "add_polygon_lasso" if hasattr(layer, "shape_type") else "paint"
         self.say("Draw around what is to be left out, then score again.")

@@ -24,6 +24,7 @@ from ..controls.script import Code, call, code, shown
 from ..controls.warm_up import label_colours, warm_up
 from ..layers import show
 from ..views.area import TOP, show_mask, show_region_scores
+from ..views.overlays import hide_fills
 
 
 class AreaPanel(ScoringPanel):
@@ -136,4 +137,5 @@ class AreaPanel(ScoringPanel):
         if result is not None and (measure or len(result.rows) > 1):
             show_region_scores(result, self.viewer, measure or "li", bool(measure))
             if measure:
+                hide_fills(self.viewer, result.slide, "mask", "scores")
                 self.say(f"Dark violet is {measure.upper()} 0, and yellow {TOP[measure]:g} or more. Grey has no score.")

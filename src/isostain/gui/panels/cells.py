@@ -192,6 +192,7 @@ class CellsPanel(ScoringPanel):
         self.session.record(job, [])
         self.refresh()
         self._follow(reveal=True)
+        show_hot_spots(job.slide, pd.DataFrame(), self.viewer)  # they are those of the nuclei that showed before
         self.say("Blue is negative; yellow, orange and red are weak, moderate and strong.", *job.remarks)
 
     def scored(self, job: SlideJob, result: NucleusScores) -> None:

@@ -16,7 +16,7 @@ from ...stains.matching import MatchSettings
 from ...study.model import Study
 from ...study.records import Entry, Marker
 from ...study.run import Run, run_study
-from ..controls.forms import Form, choice_box, is_slide_layer
+from ..controls.forms import Form, choice_box, is_drawing_layer, is_slide_layer
 from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, code, shown
 from ..controls.sections import text_label
@@ -48,8 +48,11 @@ class StudyPanel(Panel):
         self.control = widgets.CheckBox(
             text="Section of the reference block", tooltip=MatchSettings.model_fields["controls"].description
         )
-        self.reference = self.region_picker(
-            "Reference piece", "none", "Shapes around a piece of the reference block on the selected slide."
+        self.reference = self.picker(
+            "Reference piece",
+            "Shapes around a piece of the reference block on the selected slide.",
+            is_drawing_layer,
+            [("none", None)],
         )
         self.target = choice_box("Target batch", "The batch whose colours all others get.", self._batches)
         self.profiling, self.matching = Form(ProfileSettings), Form(MatchSettings, ["fit"])
@@ -293,7 +296,7 @@ class StudyPanel(Panel):
             )
 
     def export(self) -> None:
-        study = self.session.study
+        study = with_open_layers(self.session)
         if not study.scores:
             raise IsostainError("Nothing is scored yet. Click Run all, or score slides in the other docks.")
         if path := self.ask_save("Export the scores", "scores", {"Table": ".csv", "Workbook": ".xlsx"}):

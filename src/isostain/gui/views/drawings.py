@@ -1,8 +1,9 @@
 """A slide's regions, exclusions and reference piece. They live in the study; their layers are for editing them."""
 
+import weakref
 from typing import Any
 
-from ...base.errors import IsostainError, Refusal
+from ...base.errors import Refusal
 from ...slides.region_sources import combine_regions
 from ...slides.regions import Region, Regions
 from ...slides.slide import Slide
@@ -13,6 +14,7 @@ from .overlays import OVER_KEY, ROLE_KEY, add_outlines, layer_under
 
 READ_KEY = "isostain read"  # the regions that a layer held when it was last read, and those that the study got for them
 Items = tuple[Region, ...]
+_watched: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def drawings_of(entry: Entry) -> dict[str, Items]:
@@ -51,7 +53,23 @@ def show_drawings(session: Session, slide_layer: Any) -> None:
             layer = add_outlines(session.viewer, slide, items, f"{name} {role}", role)
             with Refusal():
                 layer.metadata[READ_KEY] = _read(layer, role, slide), items
+            _watch(session, layer)
             session.changed.emit()
+
+
+def _watch(session: Session, layer: Any) -> None:
+    """An edit reaches the study at once, so that the scores show as stale."""
+
+    def edited(event: Any) -> None:
+        if ROLE_KEY in layer.metadata and str(getattr(event, "action", "")) in ("added", "changed", "removed"):
+            under = layer_under(layer.metadata[OVER_KEY], session.viewer.layers)
+            with Refusal():  # scoring will say what is wrong with it
+                if under is not None:
+                    store_drawings(session, under)
+
+    if layer not in _watched:
+        _watched.add(layer)
+        layer.events.data.connect(edited)
 
 
 def release(layer: Any) -> None:
@@ -61,9 +79,9 @@ def release(layer: Any) -> None:
 
 def assign_role(session: Session, slide_layer: Any, role: str, layer: Any) -> None:
     """Make a layer the holder of a slide's regions, exclusions or reference. With None, the slide has none."""
-    if hasattr(layer, "cores"):
-        raise IsostainError(f"{layer.name} holds cores, which serve only as their own slide's regions. Choose another.")
     entry = session.entry(slide_layer)
+    if layer is not None:
+        _watch(session, layer)
     if (old := role_layers(session, entry.name).get(role)) is layer is not None:
         return
     gone = (*drawings_of(entry)[role], *(() if old is None else old.metadata.get(READ_KEY, ((), ()))[1]))
@@ -79,10 +97,10 @@ def store_drawings(session: Session, slide_layer: Any) -> None:
     """Copy a slide's drawings from their layers into the study."""
     entry, slide = session.entry(slide_layer), as_slide(slide_layer)
     found, held = without_layer(session, entry.name), role_layers(session, entry.name)
-    for (role, layer), items in zip(held.items(), [_read(held[role], role, slide) for role in held], strict=True):
-        read, found[role] = layer.metadata.get(READ_KEY, ((), ()))
+    for role, items in {role: _read(layer, role, slide) for role, layer in held.items()}.items():
+        read, found[role] = held[role].metadata.get(READ_KEY, ((), ()))
         if not _alike(items, read):
-            layer.metadata[READ_KEY] = _, found[role] = items, items
+            held[role].metadata[READ_KEY], found[role] = (items, items), items
     _put(session, entry, found)
 
 

@@ -16,7 +16,7 @@ from ...study.records import Entry
 from ...tma.grid import STILL, Circle, Core, Grid
 from ...tma.maps import MapFit
 from ...tma.sections import match_grids
-from ..controls.forms import is_slide_layer
+from ..controls.forms import CORES_KEY, is_slide_layer
 from ..layers import placed
 from ..session import Session, session_of
 from .overlays import OVER_KEY, layer_under, look_at
@@ -53,7 +53,7 @@ class CoreLayer:
             text={"string": "{shown}", "color": "black", "size": 8},
             face_color="transparent",
             opacity=1,
-            metadata={OVER_KEY: slide} if slide else {},
+            metadata={CORES_KEY: True} | ({OVER_KEY: slide} if slide else {}),
             **placed(slide) if slide else {},
         )
         layer.cores, self.timer = self, QTimer(singleShot=True, timeout=self.draw)
