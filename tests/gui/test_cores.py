@@ -124,6 +124,10 @@ def test_a_map_is_previewed_then_scored_by_case(viewer, dock, click, replay, ans
     entry, expected = iso.study_of(viewer).entry("block"), iso.score_area(array, grid_of(viewer))
     assert entry.use_grid and entry.regions is None
     np.testing.assert_allclose(area.tables()["case"].li, iso.by_case(expected).li)
+    workbook = answer(tmp_path / "scores.xlsx")
+    click(area, "Export…")
+    replay(area)
+    assert list(pd.read_excel(workbook, None)) == ["by region", "by case"]
 
     answer(tmp_path / "cores.geojson")
     click(panel, "For QuPath…")
@@ -141,6 +145,7 @@ def test_sections_show_one_core_side_by_side(viewer, dock, click, replay, array,
     panel.source.value = first
     assert "No other open slide" in click(panel, "Compare sections")
     iso.show(iso.find_cores(second), viewer)
+    iso.side_by_side([first, second], viewer, [np.eye(3)] * 2)  # not the button's own, so the click does not end it
     click(panel, "Compare sections")
     panel.go_to(5)
     replay(panel)

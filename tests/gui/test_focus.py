@@ -23,6 +23,8 @@ def test_blur_is_mapped_flagged_and_left_out(viewer, dock, click, replay, folder
     iso.show(study, viewer)
     panel = dock("Focus")
     panel.source.value = panel.session.layers_of("soft")[-1]
+    click(dock("TMA cores"), "Find cores")  # with the normalised layer chosen
+    assert iso.study_of(viewer).table.state.tolist() == ["fitted"] * 2
     click(panel, "Measure")
     table = panel.tables()["region"]
     assert table.region[table.blurred].tolist() == ["A2"] and "A2 flagged" in panel.verdict.text()

@@ -106,6 +106,10 @@ def test_vectors_and_darkness(viewer, layers, dock, click, answer, replay, tmp_p
     click(darkness, "Add darkness layer")
     assert [layer.name for layer in viewer.layers[3:]] == ["it's b haematoxylin", "it's b DAB", "it's b SDA"]
     assert np.array_equal(viewer.layers[-1].data[0], iso.sda(np.asarray(layers[1].data[0])))
+    iso.show(iso.score_area(layers[1], shapes), viewer)
+    assert [layer.name for layer in viewer.layers[3:] if layer.visible] == ["it's b mask"]
+    panel.work_on(layers[0])
+    assert "Measure stains first" in click(panel, "Copy for QuPath")
 
 
 def test_errors_and_cancel_appear_in_the_dock(viewer, dock, click):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.backend_bases import MouseEvent
 from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QMessageBox
 from synthetic import amounts, other_batch, tissue, write_pyramid
 
 import isostain as iso
@@ -63,7 +64,9 @@ def drag(view, start, end):
         view.callbacks.process(name, MouseEvent(name, view, *to_screen(point), 1))
 
 
-def test_a_study_from_layers_to_scores_and_back_from_its_file(viewer, dock, click, answer, replay, tmp_path, qtbot):
+def test_a_study_from_layers_to_scores_and_back_from_its_file(
+    viewer, dock, click, answer, replay, tmp_path, qtbot, monkeypatch
+):
     folder = tmp_path / "here"
     folder.mkdir()
     images = {"a": tissue(700), "b": other_batch(amounts(700)[::-1], (0.7, 1.4))}
@@ -111,13 +114,17 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(viewer, dock, clic
     answer(tmp_path / "run")
     assert "2 of 2 slides are done" in click(study, "Run all…")
     assert iso.Study.load(tmp_path / "run/study.json").score_table().li.equals(scores.li)
+    asked = []
+    monkeypatch.setattr(QMessageBox, "question", lambda *given: asked.append(given[2]))
+    study.window().close(quit_app=True)  # as File > Exit does
+    assert study.window().isVisible() and "not saved" in asked.pop()
     answer(folder / "study.json")
     click(study, "Save study…")
     names = {layer.name for layer in viewer.layers}
     viewer.layers.clear()
     answer(shutil.move(folder, tmp_path / "there") / "study.json")
     click(study, "Open study…")
-    assert {layer.name for layer in viewer.layers} == names
+    assert {layer.name for layer in viewer.layers} == names and not asked
     qtbot.waitUntil(lambda: area.name == "b")
     assert not viewer.layers["a mask"].visible
     area.source.value = viewer.layers["b normalised"]

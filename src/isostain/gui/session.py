@@ -65,6 +65,12 @@ class Session:
             self._study = study
             self.changed.emit()
 
+    @property
+    def unsaved(self) -> bool:
+        """Whether the study holds work that its file does not."""
+        worked = self.study.scores or any(each != Entry(name=each.name, file=each.file) for each in self.study.slides)
+        return bool(worked) and self.study.replace(shown=()) != self.saved.replace(shown=())
+
     def keep(self, model: Any, suffix: str = ".model") -> File:
         """A file of a model, for a `Marker` to refer to."""
         path = self.folder / f"{model.token}{suffix}"  # written once, for an archive holds the time of writing

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
 from magicgui import widgets
-from napari.layers import Image, Labels, Shapes
+from napari.layers import Image, Labels, Points, Shapes
 from qtpy.QtWidgets import QComboBox, QSizePolicy
 
 from ...base.values import Value
@@ -94,6 +94,10 @@ def is_slide_layer(layer: Any) -> bool:
 
 def is_region_layer(layer: Any) -> bool:
     return isinstance(layer, Shapes | Labels) and OVERLAY_KEY not in layer.metadata
+
+
+def is_points_layer(layer: Any) -> bool:
+    return isinstance(layer, Points) and OVERLAY_KEY not in layer.metadata
 
 
 def is_drawing_layer(layer: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from magicgui import widgets
 from napari.utils.history import get_save_history, update_save_history
 from qtpy import QtWidgets as qt
-from qtpy.QtCore import QEvent, Qt, QTimer
+from qtpy.QtCore import QEvent, QTimer
 
 from ...base.errors import Cancelled, IsostainError
 from ...base.files import check_output
@@ -17,6 +17,7 @@ from ...slides.region_sources import as_regions
 from ...slides.regions import Regions
 from ...slides.slide import Slide
 from ...slides.sources import as_slide
+from ...study.records import Entry
 from ..layers import FLIP_KEY, guard_removals, offer_console, open_files, unwrapped
 from ..session import session_of
 from ..views.front import bring_to_front, in_sight
@@ -24,18 +25,10 @@ from .forms import LayerPicker, is_region_layer, is_slide_layer
 from .jobs import Job
 from .script import Code, call
 from .sections import ALERT, Section, text_label
+from .window import CloseGuard, become_tab
 
 LAYER_EVENTS = ("inserted", "removed", "reordered", "renamed")
 NESTING = 6  # layouts within layouts, in the deepest dock
-# Short, so that a row of tabs fits one dock.
-TAB_TITLES = {
-    "Batch QC": "QC",
-    "TMA cores": "TMA",
-    "Area scores": "Area",
-    "Stain vectors": "Vectors",
-    "Staining darkness": "SDA",
-}
-
 Action = Callable[[], Any]
 
 
@@ -73,28 +66,14 @@ class Panel(qt.QWidget):
             self.listen(getattr(self.viewer.layers.events, name), self.layers_changed)
         offer_console(self.viewer)
         guard_removals(self.viewer)
-        QTimer(self, singleShot=True, timeout=self._become_tab).start(0)
+        QTimer(self, singleShot=True, timeout=self._settle_in).start(0)
 
-    def _become_tab(self) -> None:
-        """napari stacks docks, and two would not fit a laptop's screen; ours share one place as tabs."""
+    def _settle_in(self) -> None:
         dock, window = self.parentWidget(), self.window()
         if isinstance(dock, qt.QDockWidget) and isinstance(window, qt.QMainWindow):
-            name = dock.windowTitle().removesuffix(" (napari-isostain)")
-            dock.setWindowTitle(TAB_TITLES.get(name, name))
-            for other in (panel.parentWidget() for panel in window.findChildren(Panel) if panel is not self):
-                if (
-                    other.isVisible()
-                    and not other.isFloating()
-                    and window.dockWidgetArea(other) == window.dockWidgetArea(dock)
-                ):
-                    window.tabifyDockWidget(other, dock)
-                    dock.show()
-                    dock.raise_()
-                    for bar in window.findChildren(qt.QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
-                        bar.setElideMode(Qt.TextElideMode.ElideNone)
-                        bar.setUsesScrollButtons(True)
-                        bar.setStyleSheet("QTabBar::tab {padding: 3px 3px; margin: 0}")
-                    return
+            become_tab(dock, window, (each.parentWidget() for each in window.findChildren(Panel) if each is not self))
+            if not window.findChild(CloseGuard):
+                CloseGuard(window, self.session)
 
     def changeEvent(self, event: Any) -> None:
         if event.type() == QEvent.Type.ParentChange and self.parentWidget() is None:
@@ -141,6 +120,16 @@ class Panel(qt.QWidget):
         self.listen(self.viewer.canvas.grid.events.enabled, self._sight_changed)
         self._follow_sight()
         return front
+
+    @property
+    def entry(self) -> Entry | None:
+        """The chosen slide in the study, if it is there."""
+        layer = self.front and self.front.value
+        return None if layer is None else self.session.find(layer)
+
+    @property
+    def name(self) -> str | None:
+        return entry.name if (entry := self.entry) else None
 
     def _sight_changed(self, event: Any) -> None:
         if event.type in (*LAYER_EVENTS, "visible", "enabled"):

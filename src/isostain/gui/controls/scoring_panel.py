@@ -64,8 +64,8 @@ class ScoringPanel(SlidePanel):
     def load_settings(self, marker: Marker) -> None:
         raise NotImplementedError
 
-    def python(self) -> list[str]:
-        """The lines that make `result` from `job.slide`, `job.regions` and `job.profile`."""
+    def python(self, regions: str = "job.regions") -> list[str]:
+        """The lines that make `result` from `job.slide`, the regions and `job.profile`."""
         raise NotImplementedError
 
     def scored(self, job: SlideJob, result: Any) -> None:
@@ -139,6 +139,18 @@ class ScoringPanel(SlidePanel):
                 then()
 
         self.run(work, done, [self.lead(), *self.python(), shown(Code("result"))])
+
+    def run_preview(self, most_um: float, done: Callable[[SlideJob, Any], Any]) -> None:
+        """Analyse what would be scored of the middle of the view."""
+        job, kind = self.prepare(), self.kind
+        view = self.view(job, most_um)
+
+        def found(result: Any) -> None:
+            self.session.record(job, [])  # the map of blur may have been needed
+            done(job, result)
+
+        script = [self.lead(), *self.python(call("job.scored_in", view)), shown(Code("result"))]
+        self.run(lambda: job.analyse(kind, job.scored_in(view)), found, script)
 
     @property
     def result(self) -> Any:
@@ -214,10 +226,11 @@ class ScoringPanel(SlidePanel):
                 [*lines, code],
             )
         else:
-            chosen = (
-                tables[per] if path.suffix.lower() == ".csv" else {f"by {key}": each for key, each in tables.items()}
-            )
-            code = call("iso.write_table", Code(self.table_code(per)), path, overwrite=True)
+            chosen, written = tables[per], self.table_code(per)
+            if path.suffix.lower() != ".csv":
+                chosen = {f"by {key}": each for key, each in tables.items()}
+                written = str({f"by {key}": Code(self.table_code(key)) for key in tables})
+            code = call("iso.write_table", Code(written), path, overwrite=True)
             self.run(lambda: write_table(chosen, path, True), self._exported, [*lines, code])
 
     def _exported(self, path: Path) -> None:

@@ -10,7 +10,6 @@ from ...base.errors import IsostainError, Refusal
 from ...slides.sources import as_slide
 from ...study.job import SlideJob
 from ...study.model import NotFitted, Study
-from ...study.records import Entry
 from ..views.drawings import assign_role, role_layers, show_drawings, store_drawings, without_layer
 from ..views.overlays import OVER_KEY, add_outlines, in_view, layer_under
 from ..views.study import refresh_open
@@ -48,15 +47,6 @@ class SlidePanel(Panel):
         self.exclusions.on_choice(lambda: self.guarded(self._chosen, "exclude", self.exclusions))
         self.mpp.changed.connect(lambda: self.guarded(self._set_mpp))
         self.listen(self.session.changed, self.refresh)
-
-    @property
-    def entry(self) -> Entry | None:
-        """The chosen slide in the study, if it is there."""
-        return None if self.source.value is None else self.session.find(self.source.value)
-
-    @property
-    def name(self) -> str | None:
-        return entry.name if (entry := self.entry) else None
 
     def source_changed(self) -> None:
         self.refresh()

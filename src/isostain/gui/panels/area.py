@@ -62,8 +62,8 @@ class AreaPanel(ScoringPanel):
             self.form.value = marker.thresholds
             self.timer.start(0)
 
-    def python(self) -> list[str]:
-        return [f"result = iso.score_area(job.slide, job.regions, job.profile, {code(self.form.value)})"]
+    def python(self, regions: str = "job.regions") -> list[str]:
+        return [f"result = iso.score_area(job.slide, {regions}, job.profile, {code(self.form.value)})"]
 
     def refresh(self, _: Any = None) -> None:
         super().refresh()

@@ -8,11 +8,10 @@ from ...scoring.clinical.agreement import Agreement, point_agreement, score_agre
 from ...scoring.nuclei.marks import as_marks
 from ...slides.region_sources import as_regions
 from ...study.examples import points_table
-from ..controls.forms import choice_box
+from ..controls.forms import choice_box, is_points_layer
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.tables import TableView
-from .teach_tab import is_points_layer
 
 
 class AgreementSection:

@@ -14,7 +14,7 @@ from ..controls.forms import Form, is_region_layer
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
-from .teach_tab import model_in
+from ..controls.trainer import model_in
 
 
 class Finding:

@@ -22,17 +22,18 @@ from ...study.staleness import found_from
 from ...study.tables import pooled_cases
 from ..controls.dragging import Dragger
 from ..controls.forms import Form, choice_box
+from ..controls.marking import Marking
 from ..controls.plot_view import PlotView
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
+from ..controls.trainer import Ticks, Trainer
 from ..controls.warm_up import label_colours, nucleus_kernels, warm_up
 from ..layers import show
 from ..views.cells import show_hot_spots, show_nuclei
 from ..views.overlays import look_at
 from .cell_agreement import AgreementSection
 from .cell_finding import Finding
-from .teach_tab import Marking, Ticks, Trainer
 
 PREVIEW_UM = 700
 OTHER = "other"
@@ -130,12 +131,10 @@ class CellsPanel(ScoringPanel):
             self.cutoff.value = cells.ki67_cutoff or 0
         self.timer.start(0)
 
-    def python(self, regions: Any = None) -> list[str]:
+    def python(self, regions: str = "job.regions") -> list[str]:
         marker, grading = self.marker_now, self.grading.value
         options = self.finding.options() | {"grading": grading if changed(grading) else None}
-        find = call(
-            "iso.find_nuclei", Code("job.slide"), regions or Code("job.regions"), profile=Code("job.profile"), **options
-        )
+        find = call("iso.find_nuclei", Code("job.slide"), Code(regions), profile=Code("job.profile"), **options)
         grader = ["nuclei = nuclei.regrade(iso.Grader.load(job.marker.grader.path))"] * bool(marker.grader)
         score = call("iso.score_nuclei", Code("nuclei"), **changed(self.settings()["cells"]))
         return [f"nuclei = {find}", *grader, f"result = {score}"]
@@ -182,14 +181,10 @@ class CellsPanel(ScoringPanel):
             self.run(lambda: job.graded(nuclei), partial(self._show_preview, job))
 
     def preview(self) -> None:
-        job = self.prepare()
-        view = self.view(job, PREVIEW_UM)
-        script = [self.lead(), *self.python(call("job.scored_in", view)), "iso.show(result, viewer)"]
-        self.run(lambda: job.analyse("cells", job.scored_in(view)), partial(self._show_preview, job), script)
+        self.run_preview(PREVIEW_UM, self._show_preview)
 
     def _show_preview(self, job: SlideJob, scores: NucleusScores) -> None:
         self.previewed, self.graded_with = (found_from(job.study, job.entry), scores.nuclei), job.marker.grader
-        self.session.record(job, [])
         self.refresh()
         self._follow(reveal=True)
         show_hot_spots(job.slide, pd.DataFrame(), self.viewer)  # they are those of the nuclei that showed before

@@ -9,13 +9,12 @@ from qtpy.QtCore import QTimer
 from ...base.errors import IsostainError
 from ...slides.geojson import write_geojson
 from ...slides.sources import as_slide
-from ...study.records import Entry
 from ...tma.dearray import Search, find_cores
 from ...tma.grid import Grid
 from ...tma.naming import Naming
 from ..controls.forms import Form, choice_box
 from ..controls.panel import Panel
-from ..controls.script import Code, call, code
+from ..controls.script import STUDY, Code, call, code
 from ..controls.sections import text_label
 from ..controls.tables import TableView
 from ..views.grid import CoreLayer, core_layer, show_core, show_cores, state_of
@@ -95,10 +94,6 @@ class CoresPanel(Panel):
     # The slide and its grid
 
     @property
-    def entry(self) -> Entry | None:
-        return None if self.source.value is None else self.session.find(self.source.value)
-
-    @property
     def grid(self) -> Grid | None:
         return entry.grid if (entry := self.entry) else None
 
@@ -121,7 +116,7 @@ class CoresPanel(Panel):
             self.listen(tie.selected, self._select_rows)
 
     def lead(self) -> str:
-        return f"grid = iso.study_of(viewer).entry({self.session.entry(self.source.value).name!r}).grid"
+        return f"grid = {STUDY}.entry({self.session.entry(self.source.value).name!r}).grid"
 
     def put(self, grid: Grid, *lines: str, layer: Any = None) -> None:
         """Give the slide a grid. `lines` are the Python that makes it."""

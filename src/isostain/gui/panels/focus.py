@@ -11,7 +11,7 @@ from ...study.staleness import is_current
 from ...tma.naming import listed
 from ..controls.forms import Form
 from ..controls.scoring_panel import ScoringPanel
-from ..controls.script import Code, call, changed, shown
+from ..controls.script import STUDY, Code, call, changed, shown
 from ..controls.sections import text_label
 from ..controls.tables import TableView
 from ..views.focus import hide_maps, show_focus, show_left_out
@@ -55,8 +55,8 @@ class FocusPanel(ScoringPanel):
     def load_settings(self, marker: Marker) -> None:
         self.form.value = marker.focus or FocusSettings()
 
-    def python(self) -> list[str]:
-        given = Code("job.scanned"), Code("job.drawn")
+    def python(self, regions: str = "job.drawn") -> list[str]:
+        given = Code("job.scanned"), Code(regions)
         line = call("iso.measure_focus", *given, reference=Code("job.sharpness()"), **changed(self.form.value))
         return [f"result = {line}"]
 
@@ -125,7 +125,7 @@ class FocusPanel(ScoringPanel):
                 "The grey areas are left out." if on else "Nothing is left out for blur.", "Score the slides again."
             )
 
-        edit = call("iso.study_of(viewer).with_marker", marker, exclude_blurred=on)
+        edit = call(f"{STUDY}.with_marker", marker, exclude_blurred=on)
         self.run(work, done, [f"study = {edit}{'.fitted()' * fit}", shown(Code("study"))])
 
     def check_all(self) -> None:
@@ -139,7 +139,7 @@ class FocusPanel(ScoringPanel):
             self.session.study = now.with_scores(each for each in scores if each.slide in now.names)
             self.say(*[f"{each.slide}: {each.problem}" for each in scores if each.problem][:3])
 
-        script = ["study = iso.check_focus(iso.study_of(viewer))", "result = iso.slides_to_rescan(study)"]
+        script = [f"study = iso.check_focus({STUDY})", "result = iso.slides_to_rescan(study)"]
         self.run(lambda: [each for each in check_focus(study).scores if each.kind == "focus"], done, script)
 
     def open_slide(self, row: int) -> None:

@@ -12,13 +12,14 @@ from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import inputs_of
 from ..controls.forms import Form
+from ..controls.marking import Marking
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
+from ..controls.trainer import Trainer
 from ..controls.warm_up import label_colours, membrane_kernels, warm_up
 from ..layers import show
 from .cell_agreement import AgreementSection
-from .teach_tab import Marking, Trainer
 
 PREVIEW_UM = 500
 LEGEND = "Yellow membranes are faint, orange weak to moderate, and red intense."
@@ -76,11 +77,11 @@ class Her2Panel(ScoringPanel):
         for widget in self.form.others("least_cells"):  # a model keeps the settings that it was taught with
             widget.enabled = not marker.her2_model
 
-    def python(self, regions: Any = None) -> list[str]:
+    def python(self, regions: str = "job.regions") -> list[str]:
         score = call(
             "iso.score_her2",
             Code("job.slide"),
-            regions or Code("job.regions"),
+            Code(regions),
             profile=Code("job.profile"),
             settings=self.form.value if changed(self.form.value) else None,
             model=self.marker_now.her2_model and Code("job.marker.her2_model.path"),
@@ -91,14 +92,10 @@ class Her2Panel(ScoringPanel):
         return "result.overall" if per == "slide" else super().table_code(per)
 
     def preview(self) -> None:
-        job = self.prepare()
-        view = self.view(job, PREVIEW_UM)
-        script = [self.lead(), *self.python(call("job.scored_in", view)), "iso.show(result, viewer)"]
-        self.run(lambda: job.analyse("her2", job.scored_in(view)), partial(self._show_preview, job), script)
+        self.run_preview(PREVIEW_UM, self._show_preview)
 
     def _show_preview(self, job: SlideJob, scores: Her2Scores) -> None:
         self.previewed = inputs_of(job.study, job.entry, "her2"), scores
-        self.session.record(job, [])
         show(scores, self.viewer)
         self.refresh()
         self.say(LEGEND, *job.remarks)

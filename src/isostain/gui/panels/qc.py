@@ -16,7 +16,7 @@ from ...study.scoring import control_scores, score_controls
 from ..controls.forms import choice_box
 from ..controls.pair import Pair, Side
 from ..controls.panel import Panel
-from ..controls.script import Code, call, changed, code, shown
+from ..controls.script import STUDY, Code, call, changed, code, shown
 from ..controls.sections import Section, text_label
 from ..layers import FLIP_KEY, show
 from ..views.study import open_entry, refresh_open
@@ -156,7 +156,7 @@ class QCPanel(Panel):
                 raise IsostainError(qc)
             self._show(qc, key, everyone, self._inputs(study, key))
 
-        self.lead = f"qc = {call('iso.study_of(viewer).fitted().qc', name, marker)}"
+        self.lead = f"qc = {call(STUDY + '.fitted().qc', name, marker)}"
         self.run(reusing(self.samples)(work), done, [self.lead, *SENTENCE])
 
     def _show(self, qc: BatchQC, subject: Any, everyone: dict[str, Any], inputs: str) -> None:
@@ -212,9 +212,9 @@ class QCPanel(Panel):
                 before.profiled_slides(before.batch(each, subject[0]))[0].name
                 for each in (before.marker(subject[0]).target, subject[1])
             ]
-            slides = [str(call("iso.study_of(viewer).open", name)) for name in names]
-            grids = [f"{call('iso.study_of(viewer).entry', name)}.grid" for name in names]
-            transform = call("iso.study_of(viewer).transform", names[1])
+            slides = [str(call(f"{STUDY}.open", name)) for name in names]
+            grids = [f"{call(STUDY + '.entry', name)}.grid" for name in names]
+            transform = call(f"{STUDY}.transform", names[1])
         else:
             slides = [code(each) for each in subject[:1:-1]]
             grids, transform = [f"iso.find_cores({each})" for each in slides], Code("qc.comparison.transform")
@@ -240,7 +240,7 @@ class QCPanel(Panel):
             refresh_open(self.session)
             self.say(f"{ACTIONS[advice]}: this now holds for every slide of {name}.")
 
-        line = call("iso.study_of(viewer).with_correction", name, advice, marker)
+        line = call(f"{STUDY}.with_correction", name, advice, marker)
         self.run(before.fitted, done, [shown(Code(f"{line}.fitted()"))])
 
     def side_by_side(self) -> None:
@@ -263,7 +263,7 @@ class QCPanel(Panel):
     def report(self) -> None:
         subject = self.session.study if self.what.value != TWO_LAYERS else self._qc()
         if path := self.ask_save("Write the report", "report", {"Web page": ".html"}):
-            written = "iso.study_of(viewer).fitted()" if isinstance(subject, Study) else "qc"
+            written = f"{STUDY}.fitted()" if isinstance(subject, Study) else "qc"
             script = [
                 *[self.lead] * (written == "qc"),
                 call("iso.write_report", Code(written), path, overwrite=True),

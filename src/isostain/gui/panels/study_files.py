@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QMessageBox
-
 from ...study.model import Study
-from ...study.records import Entry
 from ...study.sheet import read_folders, read_sheet
 from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, shown
+from ..controls.window import may_drop
 from ..views.study import open_study, restoring, with_open_layers
 
 
@@ -18,12 +16,8 @@ class StudyFiles:
         self.panel, self.session = panel, panel.session
 
     def _replace(self, study: Study, line: str, path: Path | None = None) -> None:
-        current = self.session.study
-        worked = current.scores or any(each != Entry(name=each.name, file=each.file) for each in current.slides)
-        if worked and current != self.session.saved:
-            question = "The open study has changes that are not saved. Replace it?"
-            if QMessageBox.question(self.panel, "Replace the study", question) != QMessageBox.StandardButton.Yes:
-                return
+        if not may_drop(self.session, self.panel, "Replace the study", "Replace it?"):
+            return
         for marker, name in study.groups:
             if not study.marker(marker).target:
                 study = study.with_target(name, marker)

@@ -58,7 +58,7 @@ class TeachPanel(ScoringPanel):
         fields = {trainer.field: trainer.code(), **trainer.fields(trainer.used)}
         return f"{call('iso.edit_marker', self.marker_now.name, Code('viewer'), **fields)}\n{super().lead()}"
 
-    def python(self) -> list[str]:
+    def python(self, regions: str = "") -> list[str]:
         return list(self.tab.python())
 
     def record(self) -> Any:

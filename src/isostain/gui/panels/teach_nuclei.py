@@ -14,12 +14,13 @@ from ...scoring.nuclei.found import Nuclei
 from ...scoring.taught.lessons import MOST_FIELDS
 from ...scoring.taught.model import NucleusModel, train_nuclei
 from ...study.examples import points_table
+from ..controls.marking import Marking
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import Section
+from ..controls.trainer import Trainer
 from ..views.cells import show_nuclei
 from ..views.examples import example_layer
-from .teach_tab import Marking, Trainer
 
 CLASSES = ("positive", "negative", "tumour", "benign", "lymphocyte")
 PREVIEW_UM = 500

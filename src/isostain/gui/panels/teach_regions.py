@@ -12,11 +12,12 @@ from ...classify.region_network import Network
 from ...study.job import SlideJob
 from ...study.records import File
 from ..controls.forms import Form
+from ..controls.marking import Marking
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.sections import Section
+from ..controls.trainer import Ticks, Trainer
 from ..layers import show
-from .teach_tab import Marking, Ticks, Trainer
 
 CLASSES = ("tumour", "stroma", "normal ducts", "artefact")
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}

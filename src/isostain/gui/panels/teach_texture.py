@@ -15,8 +15,8 @@ from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.sections import Section, text_label
 from ..controls.tables import TableView
+from ..controls.trainer import Trainer
 from ..layers import show
-from .teach_tab import Trainer
 
 
 class TextureTab:

@@ -1,27 +1,19 @@
-"""What every kind of teaching shares: marking examples, and training, judging, saving and using a model."""
+"""The controls for training, judging, saving and using a model, and for choosing among its classes."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from napari.layers import Points
-from qtpy.QtWidgets import QCheckBox, QComboBox, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QSizePolicy, QVBoxLayout, QWidget
 
 from ...base.errors import IsostainError, Refusal
 from ...learning.model_file import Model
-from ...scoring.nuclei.marks import as_marks
-from ...slides.region_sources import as_regions
-from ...study.examples import Lesson, example_of
 from ...study.records import File
-from ..controls.forms import OVERLAY_KEY, is_region_layer
-from ..controls.scoring_panel import ScoringPanel
-from ..controls.script import Code, call, code
-from ..controls.sections import Section, text_label
-from ..controls.tables import TableView
-from ..views.examples import POINTS, add_examples, choose_class, classes_in, example_layer, find_layer, taught_jobs
-from ..views.overlays import hide_fills
+from .scoring_panel import ScoringPanel
+from .script import Code, call, code
+from .sections import Section, text_label
+from .tables import TableView
 
 
 @lru_cache(maxsize=8)
@@ -30,10 +22,6 @@ def model_in(file: File | None, kind: Any) -> Any:
     with Refusal():
         return file and kind.load(file.path)
     return None
-
-
-def is_points_layer(layer: Any) -> bool:
-    return isinstance(layer, Points) and OVERLAY_KEY not in layer.metadata
 
 
 class Ticks(QWidget):
@@ -60,107 +48,6 @@ class Ticks(QWidget):
                 self.column.addWidget(box)
         for name, box in self.boxes.items():
             box.setChecked(name in ticked)
-
-
-class Marking:
-    """The controls for marking examples of a chosen class, as points or as regions."""
-
-    def __init__(
-        self, panel: ScoringPanel, section: Section, lesson: Lesson, classes: Sequence[str], editable: bool = True
-    ) -> None:
-        self.panel, self.lesson, self.points = panel, lesson, lesson in POINTS
-        self.what = "points" if self.points else "regions"
-        tooltip = f"The class of the {self.what} that you mark next." + " Type a name for a new one." * editable
-        self.box = QComboBox(editable=editable, toolTip=tooltip)
-        self.box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.box.addItems(classes)
-        self.box.currentTextChanged.connect(lambda _: panel.guarded(self._chosen))
-        self.counts = text_label()
-        self.other = panel.picker(
-            "Import from",
-            f"Your own {self.what}, with their classes: a layer, or a {'CSV' if self.points else 'GeoJSON'} file.",
-            is_points_layer if self.points else is_region_layer,
-            [("a file…", None)],
-        )
-        section.rows.addRow("Class", self.box)
-        section.row(
-            panel.button(
-                "Mark nuclei" if self.points else "Draw regions", f"Add {self.what} of this class.", self.start
-            ),
-            panel.button("Relabel", f"Give this class to the {self.what} that are selected.", self.relabel),
-        )
-        section.add(self.counts)
-        self.more = section.fold("Import examples", f"Add {self.what} that you have already.")
-        self.more.add(self.other, panel.button(f"Import {self.what}", "Add them to this slide's.", self.bring_in))
-        panel.follow(self.refresh)
-
-    @property
-    def chosen(self) -> str:
-        if not (name := str(self.box.currentText()).strip()):
-            raise IsostainError("There is no class. Choose one, or type its name.")
-        return name
-
-    def _open_layer(self) -> Any:
-        return find_layer(self.panel.session, self.panel.name or "", self.lesson)
-
-    def _chosen(self) -> None:
-        if (layer := self._open_layer()) is not None and self.box.currentText().strip():
-            choose_class(layer, self.chosen)
-
-    def start(self) -> None:
-        panel = self.panel
-        hide_fills(panel.viewer, panel.slide_of(panel.source), "nuclei" if self.points else "tissue classes")
-        layer = example_layer(panel.session, panel.source.value, self.lesson)
-        choose_class(layer, self.chosen)
-        panel.viewer.layers.selection.active, layer.visible = layer, True
-        layer.mode = "add" if self.points else "add_polygon_lasso"
-        how = "Click the middle of each nucleus." if self.points else "Drag the mouse around each area."
-        panel.say(how, "Change the class here as you go. Hold Space to move the view.")
-
-    def relabel(self) -> None:
-        if (layer := self._open_layer()) is None or not layer.selected_data:
-            raise IsostainError(f"No {self.what} are selected. Choose the class, then select some in their layer.")
-        choose_class(layer, self.chosen, selected=True)
-
-    def add(self, examples: Any) -> None:
-        add_examples(self.panel.session, self.panel.source.value, self.lesson, examples)
-        self._chosen()
-
-    def bring_in(self) -> None:
-        slide, given = self.panel.slide_of(self.panel.source), self.other.value
-        formats = "Points (*.csv)" if self.points else "Regions (*.geojson *.json)"
-        if given is None and not (given := self.panel.ask_open(f"Import {self.what}", formats)):
-            return
-        if self.points:
-            marks = as_marks(given, slide, slide.shape)
-            self.add(tuple(zip(*marks.points.T.tolist(), marks.labels, strict=True)))
-        else:
-            self.add(as_regions(given, slide))
-        self.panel.say(f"Imported the {self.what}.")
-
-    def refresh(self, _: Any = None) -> None:
-        marker = self.panel.marker_now.name
-        slides = [
-            getattr(each.examples, self.lesson) for each in self.panel.session.study.slides if each.marker == marker
-        ]
-        counts, used = Counter(name for each in slides for name in classes_in(each)), sum(map(bool, slides))
-        listed = ", ".join(f"{count:,} {name or 'with no class'}" for name, count in counts.most_common(12))
-        self.counts.setText(f"On {used} slide{'s' * (used > 1)}: {listed}." if used else f"No {self.what} yet.")
-        for name in counts if self.box.isEditable() else ():
-            if name and self.box.findText(name) < 0 and self.box.count() < 40:
-                self.box.addItem(name)
-
-    def training(self, train: Callable[..., Any], **options: Any) -> tuple[Callable[[], Any], list[str]]:
-        """The work and the Python that train on the examples of all the marker's slides."""
-        self.panel.prepare()
-        marker = self.panel.marker_now.name
-        if not (jobs := taught_jobs(self.panel.session, marker, self.lesson)):
-            raise IsostainError(f"There are no examples. Mark some {self.what} of each class first.")
-        examples = call("iso.examples_of", self.lesson, marker, Code("viewer"))
-        return (
-            lambda: train([example_of(job, self.lesson) for job in jobs], **options),
-            [f"model = {call(f'iso.{train.__name__}', examples, **options)}"],
-        )
 
 
 class Trainer:
