@@ -90,7 +90,7 @@ def test_cases_graders_and_agreement(viewer, dock, click, replay, answer, drawn,
         Region(
             name=name,
             geometry=iso.combine_regions(layer, [box(y, x, y + 400, x + 400)]).items[0].geometry,
-            details={"case": case},
+            details={"case": case, "row": y // 400, "column": x // 400},
         )
         for name, (case, y, x) in squares.items()
     ]
@@ -101,6 +101,9 @@ def test_cases_graders_and_agreement(viewer, dock, click, replay, answer, drawn,
     assert panel.tables()["region"].percent_positive.isna().all()
     assert by_case.category.tolist() == study.score_table("case").category.tolist() == ["high", ""]
     assert panel.tables()["slide"].cells.item() == by_case.cells.sum() == 3 * 144
+
+    click(panel, "Score")
+    assert "nuclei positive" in panel.headline.text() and "Ki67" not in panel.headline.text()  # of several cases
 
     panel.regions.value = None
     click(panel, "Score")

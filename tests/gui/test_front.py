@@ -10,6 +10,7 @@ from isostain.gui.session import session_of
 from isostain.gui.views.side_by_side import flip
 from isostain.gui.views.study import with_open_layers
 from isostain.slides.regions import Region, Regions
+from isostain.study.model import NotFitted
 
 
 def in_sight(viewer):
@@ -70,6 +71,16 @@ def test_a_mask_lies_alone_over_its_own_slide(viewer, slides, dock, click, repla
     click(area, "Score")
     area.session.adopt(before, before.replace(shown=("a",)))
     assert area.tables()
+
+    tried = []  # after fitting, the action that needed it is tried again, and only once
+
+    def unfitted():
+        tried.append(True)
+        raise NotFitted("Still not fitted.")
+
+    area.guarded(unfitted)
+    area.wait()
+    assert len(tried) == 2 and area.message.text() == "Still not fitted."
 
     area.form["dab"].value = 0.33
     iso.edit_marker("", viewer, thresholds=iso.Thresholds())

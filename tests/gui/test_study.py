@@ -138,6 +138,7 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(
 
     click(study, "Side by side")
     assert [each[0] for each in panels_of(viewer)] == ["a", "b normalised"]
+    assert not viewer.layers["b mask"].visible
     flip(viewer)
     assert [each[0] for each in panels_of(viewer)] == ["a", "b"]
 

@@ -21,6 +21,7 @@ from ...study.records import Entry
 from ..layers import FLIP_KEY, guard_removals, offer_console, open_files, unwrapped
 from ..session import session_of
 from ..views.front import bring_to_front, in_sight
+from ..views.overlays import hide_fills
 from .forms import LayerPicker, is_region_layer, is_slide_layer
 from .jobs import Job
 from .script import Code, call
@@ -155,6 +156,8 @@ class Panel(qt.QWidget):
 
         def done(moves: Any) -> None:
             side_by_side(layers, self.viewer, moves)
+            for slide in slides:  # the colours are what is to be compared
+                hide_fills(self.viewer, slide)
             self.laid_out(f"Press {FLIP_KEY} to flip before and after. Click the button again for one view.")
 
         self.run(lambda: line_up(slides), done, [call("iso.side_by_side", layers, Code("viewer"))])

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -14,7 +15,14 @@ from ...base.errors import Refusal
 @cache
 def warm_up(*steps: Callable[[], Any]) -> None:
     """Run the steps in the background, once in a process."""
-    threading.Thread(target=lambda: [step() for step in steps], name="isostain warm-up").start()
+
+    def run() -> None:
+        with suppress(RuntimeError):  # Python is ending, and starts no more threads
+            for step in steps:
+                if threading.main_thread().is_alive():
+                    step()
+
+    threading.Thread(target=run, name="isostain warm-up").start()
 
 
 def colour_kernel() -> None:

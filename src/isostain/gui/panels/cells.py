@@ -16,6 +16,7 @@ from ...scoring.clinical.scores import MARKERS, NucleusScores, Scoring, score_co
 from ...scoring.nuclei.found import BY_DAB, Nuclei
 from ...scoring.nuclei.grading import GRADES, Grading
 from ...scoring.taught.graders import TITLES, Grader, train_grader
+from ...slides.regions import spans_cases
 from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import found_from
@@ -287,6 +288,7 @@ def _headline(nuclei: Nuclei, counted: Any, cells: Scoring) -> str:
     if row.note:
         return f"{row.positive:,} of {row.cells:,} nuclei are positive; too few for a score."
     parts = [f"{row.percent_positive:.1f} % of {row.cells:,} nuclei positive", f"H-score {row.h_score:.0f}"]
-    parts += [f"Allred {row.allred:.0f}"] * (cells.marker in ("ER", "PR"))
-    parts += [f"{cells.marker} {row.category}"] * bool(row.category)
+    if not spans_cases(nuclei.rows):
+        parts += [f"Allred {row.allred:.0f}"] * (cells.marker in ("ER", "PR"))
+        parts += [f"{cells.marker} {row.category}"] * bool(row.category)
     return f"{', '.join(parts)}." + f" Graded by {nuclei.graded_by}." * (nuclei.graded_by != BY_DAB)

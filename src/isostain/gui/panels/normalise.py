@@ -19,6 +19,7 @@ from ..controls.panel import Panel
 from ..controls.script import Code, call, changed, shown
 from ..controls.warm_up import colour_kernel, warm_up
 from ..layers import show
+from ..views.overlays import hide_fills
 
 FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME-Zarr": ".ome.zarr"}
 
@@ -69,6 +70,7 @@ class NormalisePanel(Panel):
         transform, slide = result
         self.result = transform, show(slide, self.viewer)
         self.work_on(self.result[1])
+        hide_fills(self.viewer, slide)
         notes = [f"{side}: {note}" for side in ("Source", "Target") for note in getattr(transform, side.lower()).notes]
         self.say(transform.summary, *transform.notes, *notes)
 

@@ -296,6 +296,8 @@ def show_core(name: str, layers: Sequence[Any], viewer: Any = None) -> None:
     if len(layers) > 1:
         if not session.layout or not set(layers) <= set(session.layout.anchors):
             side_by_side(layers, session.viewer, [np.eye(3)] * len(layers))
+        for tie in filter(None, (core_layer(session, layer, make=False) for layer in layers)):
+            tie.layer.visible = True
         session.layout.centre_on({layer: (core.y, core.x) for layer, core in cores.items()})
     core = cores[layers[0]]
     look_at(session.viewer, layers[0], shapely.Point(core.x, core.y).buffer(core.radius))
