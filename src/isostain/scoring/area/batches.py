@@ -1,5 +1,6 @@
 """Whether two sections of one TMA score alike, before and after normalisation."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,7 +44,8 @@ def compare_scores(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         wanted = tables["target"][measure].dropna().astype(float)
         for stage in STAGES[1:]:
             found = tables[stage][measure].dropna().astype(float)
-            test = ks_2samp(found, wanted, method="asymp" if len(found) * len(wanted) > 10_000 else "exact")
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of its own switch to "asymp"
+                test = ks_2samp(found, wanted, method="asymp" if len(found) * len(wanted) > 10_000 else "exact")
             rows.append(
                 (measure.upper(), stage, len(found), found.median(), wanted.median(), test.statistic, test.pvalue)
             )
