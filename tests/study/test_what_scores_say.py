@@ -33,6 +33,9 @@ def test_the_table_names_each_slide_s_correction_and_what_li_is_of(study):
     assert table.correction.tolist() == ["target"] * 2 + ["colour and strength"] * 2
     assert set(table.share_of) == {"tissue"}
     assert study.edit("b control", control=False).fitted().correction("Müller-2") == "colour only"
+    batch = study.fitted().batch("lot B")
+    blue = batch.replace(transform=batch.transform.replace(curves=(batch.transform.curves[0], None)))
+    assert study.fitted().with_batch(blue).correction("Müller-2") == "colour and haematoxylin"
     assert study.with_correction("lot B", "none").fitted().correction("Müller-2") == "none"
 
 

@@ -37,7 +37,7 @@ def command(
         typer.echo(f"Skipped {name}: {problem}", err=True)
     for (marker, batch), entries in run.study.groups.items():
         correction = run.study.correction(entries[0].name)
-        alone = correction == "colour only" and run.study.marker(marker).stains == "H-DAB"
+        alone = correction in ("colour only", "colour and haematoxylin") and run.study.marker(marker).stains == "H-DAB"
         caution = "; its strength of DAB was left as it is, so its scores may not compare with the target's" * alone
         print(f"{f'{marker} {batch}'.strip()}: {correction or 'not fitted'}{caution}")
     total = len(run.study.slides)

@@ -261,11 +261,12 @@ class Study(Saved):
             return "target"
         with Refusal() as refusal:
             transform = self.transform(name)
-        if transform and any(transform.curves):
-            return "colour and strength"
-        return (
-            "" if refusal.message else "colour only" if transform and transform.source != transform.target else "none"
-        )
+        if transform is None:
+            return "" if refusal.message else "none"
+        fitted = [stain for stain, curve in zip(transform.source.names, transform.curves, strict=True) if curve]
+        if fitted:
+            return f"colour and {'strength' if fitted[1:] else fitted[0]}"
+        return "none" if transform.source == transform.target else "colour only"
 
     def fitted(self) -> Self:
         """Profile and match the batches that are new or stale. The others keep their results exactly."""
