@@ -50,6 +50,7 @@ def test_a_mask_lies_alone_over_its_own_slide(viewer, slides, dock, click, repla
     assert in_sight(viewer) == {"b", "b mask"} and area.source.value is b
     b.visible, a.visible = False, True
     qtbot.waitUntil(lambda: area.source.value is cells.source.value is a)
+    assert in_sight(viewer) == {"a", "a mask"}  # the masks follow the eye in the layer list too
 
     click(area, "Draw exclusions")  # they are the slide's, whichever dock scores it
     drawn = cells.exclusions.value

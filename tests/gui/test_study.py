@@ -142,6 +142,15 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(
     flip(viewer)
     assert [each[0] for each in panels_of(viewer)] == ["a", "b"]
 
+    click(study, "Side by side")  # the masks of a study that was replaced do not come back with their slides
+    click(area, "Score")
+    study.work_on(viewer.layers["a"])
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+    answer(iso.study_of(viewer).with_marker(thresholds=iso.Thresholds(dab=0.5)).save(tmp_path / "other.json"))
+    click(study, "Open study…")
+    study.work_on(viewer.layers["b normalised"])
+    assert not viewer.layers["b mask"].visible
+
 
 def test_the_demo_and_the_sample(viewer, demo_folder, monkeypatch, tmp_path):
     from isostain.gui.demo import demo_viewer

@@ -140,6 +140,7 @@ class Panel(qt.QWidget):
         layer = in_sight(self.viewer)
         if self.front and layer is not None and not self.job and self.front.value not in self.session.alike(layer):
             self.front.value = layer
+            bring_to_front(self.viewer, layer, slides=False)  # the last slide's masks would lie over this one
 
     def work_on(self, layer: Any) -> None:
         bring_to_front(self.viewer, layer)

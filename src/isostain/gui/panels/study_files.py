@@ -8,6 +8,7 @@ from ...study.sheet import read_folders, read_sheet
 from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, shown
 from ..controls.window import may_drop
+from ..views.front import drop_fills
 from ..views.study import open_study, restoring, with_open_layers
 
 
@@ -22,6 +23,7 @@ class StudyFiles:
             if not study.marker(marker).target:
                 study = study.with_target(name, marker)
         self.session.taught.clear()
+        drop_fills(self.session.viewer)
         work, done = restoring(self.session, open_study(self.session, study))
         self.session.path, self.session.saved = path, self.session.study
         self.panel.did(shown(Code(line)))

@@ -1,15 +1,12 @@
 """Slides lie in one place in the viewer, so the one that a dock works on must be the one in sight."""
 
-import weakref
 from typing import Any
 
 from ...slides.sources import SLIDE_KEY
 from ..controls.forms import is_slide_layer
 from ..layers import BATCH_KEY
 from ..session import session_of
-from .overlays import OVER_KEY, layer_under, uncover
-
-_covered: weakref.WeakSet[Any] = weakref.WeakSet()  # hidden here, and not by the user
+from .overlays import FILL_KEY, OVER_KEY, covered, layer_under, uncover
 
 
 def in_sight(viewer: Any) -> Any:
@@ -18,10 +15,10 @@ def in_sight(viewer: Any) -> Any:
     return next((layer for layer in layers if layer.visible and is_slide_layer(layer)), None)
 
 
-def bring_to_front(viewer: Any, layer: Any) -> None:
+def bring_to_front(viewer: Any, layer: Any, slides: bool = True) -> None:
     """Show a slide's layer as it is scored, with its masks and drawings, and hide those of all other slides.
 
-    A side-by-side layout that holds the slide stays as it is.
+    A side-by-side layout that holds the slide stays as it is. Without `slides`, so do the slides' own layers.
     """
     session, layers = session_of(viewer), viewer.layers
     if layer is None or layer not in layers:
@@ -36,16 +33,26 @@ def bring_to_front(viewer: Any, layer: Any) -> None:
     for each in layers:
         slide = each.metadata.get(OVER_KEY) or each.metadata.get(SLIDE_KEY)
         if is_slide_layer(each):
+            if not slides:
+                continue
             wanted = each in own and (layers.index(each) <= layers.index(layer) or BATCH_KEY in each.metadata)
         elif not slide:
             continue
         elif wanted := layer_under(slide, own) is not None:
             over.append(each)
         if wanted:
-            if not each.visible and (each is layer or each in _covered or BATCH_KEY in each.metadata):
+            if not each.visible and (each is layer or each in covered or BATCH_KEY in each.metadata):
                 each.visible = True
-            _covered.discard(each)
+            covered.discard(each)
         elif each.visible:
             each.visible = False
-            _covered.add(each)
+            covered.add(each)
     uncover(viewer, [each for each in own if each.visible], over)
+
+
+def drop_fills(viewer: Any) -> None:
+    """Hide all masks and maps, so that they do not come back with their slides either."""
+    for layer in viewer.layers:
+        if FILL_KEY in layer.metadata:
+            layer.visible = False
+            covered.discard(layer)

@@ -1,5 +1,6 @@
 """Layers that lie over a slide: lazy labels, maps and outlines."""
 
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..layers import placed, put_layer, pyramid_options
 OVER_KEY = "isostain over"  # the Slide that a layer lies over
 ROLE_KEY = "isostain role"  # "regions", "exclude" or "reference": what a Shapes layer holds for its slide
 FILL_KEY = "isostain fill"  # marks a mask or map that colours the tissue, of which a slide shows one at a time
+covered: weakref.WeakSet[Any] = weakref.WeakSet()  # hidden only until their slide is in sight again
 
 
 def layer_under(slide: Slide, among: Sequence[Any]) -> Any:
@@ -48,8 +50,9 @@ def hide_fills(viewer: Any, slide: Slide, *kept: str) -> None:
     """Hide the masks, maps and single stains over a slide, other than those of the kinds that are `kept`."""
     for layer in viewer.layers:
         kind = layer.metadata.get(FILL_KEY) or getattr(layer.metadata.get(SLIDE_KEY), "notes", {}).get("measure")
-        if layer.visible and kind and kind not in kept and lies_over(viewer, layer, slide):
+        if (layer.visible or layer in covered) and kind and kind not in kept and lies_over(viewer, layer, slide):
             layer.visible = False
+            covered.discard(layer)
 
 
 def uncover(viewer: Any, images: Sequence[Any], overlays: Sequence[Any]) -> None:
