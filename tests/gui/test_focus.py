@@ -17,7 +17,7 @@ def folder(tmp_path_factory):
     return folder
 
 
-def test_blur_is_mapped_flagged_and_left_out(viewer, dock, click, replay, folder):
+def test_blur_is_mapped_flagged_and_left_out(viewer, dock, click, replay, answer, folder, tmp_path):
     study = iso.Study().add(folder / "sharp.tif", "A", control=True).add(folder / "soft.tif", "B", control=True)
     study = study.with_target("A").fitted()
     iso.show(study, viewer)
@@ -48,15 +48,27 @@ def test_blur_is_mapped_flagged_and_left_out(viewer, dock, click, replay, folder
     assert "Blurred areas were left out" in click(area, "Score")
     scores = area.tables()["region"].set_index("region")
     assert pd.isna(scores.li["A2"]) and scores.blurred["A2"] and scores.li["A3"] > 0
+    path = answer(tmp_path / "scores.csv")
+    click(area, "Export…")
+    exported = pd.read_csv(path)
+    replay(area)
+    pd.testing.assert_frame_equal(pd.read_csv(path), exported)
+    assert not area.state.text() and not panel.state.text()
 
     panel.session.results.clear()  # as on reopening
     viewer.layers["soft mask"].name = "scored"
     iso.show(iso.study_of(viewer), viewer)
     assert viewer.layers["soft mask"].data[0].name == viewer.layers["scored"].data[0].name
+    panel.session.results.clear()
+    panel.refresh()
+    assert "Click Measure to see it again" in panel.state.text()
 
     click(panel, "Include them again")
     assert iso.study_of(viewer).transform("soft") == study.transform("soft")
     assert not viewer.layers["soft left out as blurred"].visible
+    panel.form["quick"].value = True
+    click(area, "Score")
+    assert "blur flags are stale" in area.state.text() and "Measure again" in panel.state.text()
 
 
 def test_rescans_are_lined_up_and_pairs_are_tested(viewer, dock, click, replay, answer, folder, tmp_path):

@@ -51,6 +51,9 @@ def test_grading_regrading_and_teaching(viewer, dock, click, replay, answer, tmp
     assert not panel.form["variant"].enabled
 
     saved = with_open_layers(panel.session).save(tmp_path / "study.json")
+    panel.session.results.clear()  # as on reopening
+    panel.refresh()
+    assert "not the membranes" in panel.state.text()
     study = iso.Study.load(saved).edit("her2", case="case 1").replace(scores=()).scored()
     assert study.score_table().her2_score.tolist() == ["1+", "3+", "2+"] * 2
     case = study.score_table("case").iloc[0]

@@ -36,6 +36,8 @@ class ScoringPanel(SlidePanel):
 
     kind: Kind
     columns: tuple[str, ...]
+    again = "Score again."
+    unsaved_layer = ""  # how to get back a layer that a saved study does not hold
 
     def __init__(self, napari_viewer: Any, purpose: str) -> None:
         super().__init__(napari_viewer, purpose)
@@ -76,7 +78,9 @@ class ScoringPanel(SlidePanel):
 
     def table_code(self, per: str) -> str:
         """The Python for one of `tables`."""
-        return "result" if per == "region" else "iso.by_case(result)"
+        flagged = self.kind != "focus" and "blurred" in self.tables()["region"]
+        table = "job.result('focus').flag(result)" if flagged else "result"
+        return table if per == "region" else f"iso.by_case({table})"
 
     def catch_up(self) -> None:
         """Bring the results up to the marker, where that needs no new look at the slide."""
@@ -158,8 +162,22 @@ class ScoringPanel(SlidePanel):
         return self.session.result(name, self.kind) if (name := self.name) else None
 
     def record(self) -> Scores | None:
+        return self._record_of(self.kind)
+
+    def _record_of(self, kind: Kind) -> Scores | None:
         name = self.name
-        return next((each for each in self.session.study.scores if (each.slide, each.kind) == (name, self.kind)), None)
+        return next((each for each in self.session.study.scores if (each.slide, each.kind) == (name, kind)), None)
+
+    def _state(self, scored: bool) -> str:
+        """What the table or the viewer lacks, and how to get it."""
+        study, record, focus = self.session.study, self.record(), self.marker_now.focus and self._record_of("focus")
+        if record and not is_current(study, record):
+            return f"The scores are stale: something that they depend on has changed. {self.again}"
+        notes = {
+            "The blur flags are stale, and left out. Click Measure in Focus.": focus and not is_current(study, focus),
+            self.unsaved_layer: self.result is None,
+        }
+        return " ".join(text for text, holds in notes.items() if scored and text and holds)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The current scores for each region, with blur flags, and for each case."""
@@ -182,12 +200,9 @@ class ScoringPanel(SlidePanel):
         if (marker := self.marker_now) != self.loaded:
             self.loaded = marker
             self.load_settings(marker)
-        record, tables = self.record(), self.tables()
-        stale = record and not is_current(self.session.study, record)
-        self.state.setText(
-            "The scores are stale: something that they depend on has changed. Score again." if stale else ""
-        )
-        self.state.setVisible(bool(stale))
+        tables = self.tables()
+        self.state.setText(self._state(bool(tables)))
+        self.state.setVisible(bool(self.state.text()))
         self.body.rows.setRowVisible(self.per.native, len(tables) > 1)
         if tables and tuple(tables) != self.per.choices:
             with self.per.changed.blocked():

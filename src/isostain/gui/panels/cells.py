@@ -141,7 +141,7 @@ class CellsPanel(ScoringPanel):
         return [f"nuclei = {find}", *grader, f"result = {score}"]
 
     def table_code(self, per: str) -> str:
-        return "result" if per == "region" else f"result.by_{per}"
+        return super().table_code(per) if per == "region" else f"result.by_{per}"
 
     def objects(self, result: Any) -> tuple[Any, str]:
         return result and [result, result.nuclei], "[result, result.nuclei]"

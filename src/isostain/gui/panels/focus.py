@@ -24,6 +24,8 @@ EXCLUDE, INCLUDE = "Exclude blurred areas", "Include them again"
 class FocusPanel(ScoringPanel):
     kind = "focus"
     columns = ("blur", "blurred_percent")
+    again = "Measure again."
+    unsaved_layer = "A study keeps these figures, but not the map. Click Measure to see it again."
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Finds blur before it changes a score. Blur is the width of edges, in µm.")

@@ -28,6 +28,7 @@ LEGEND = "Yellow membranes are faint, orange weak to moderate, and red intense."
 class Her2Panel(ScoringPanel):
     kind = "her2"
     columns = ("score", "category", "grade_min", "grade_max", "cells", *PERCENTS[::-1], "reason")
+    unsaved_layer = "A study keeps these scores, but not the membranes. Click Score to see them again."
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Grades HER2 membranes from 0 to 3+. Limit the regions to tumour.")
