@@ -117,3 +117,10 @@ def test_refusals():
     ]:
         with pytest.raises(iso.IsostainError, match=message):
             iso.score_her2(sheet(), **options)
+
+
+def test_a_zoomed_out_overlay_has_the_classes_of_a_close_one():
+    for dab, classes in (0, [0]), (0.9, [0, 3]):
+        close, *_, far = score(np.tile(sheet(dab), (1, 5, 1))).pyramid
+        assert far.mpp >= 1.5
+        assert np.unique(far.read(far.whole)).tolist() == np.unique(close.read(close.whole)).tolist() == classes

@@ -29,7 +29,7 @@ class _MembraneLevel(Level):
 
     def read(self, window: Window) -> np.ndarray:
         if self.mpp >= FINEST_FILLED:
-            return self.outlines.paint(window, self.downsample, self.classes)
+            return np.maximum(self.outlines.paint(window, self.downsample, self.classes), 1) - 1  # unstained is clear
         reach = int(self.outlines.reach / min(self.downsample)) + 3
         near = self.outlines.inside(*np.multiply(window.grown(reach), self.downsample * 2))
         outer = window.grown(2 * reach)  # a line that is clipped would be drawn differently
