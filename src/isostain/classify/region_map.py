@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,7 @@ class RegionMap:
     map: np.ndarray
     origin: tuple[float, float]
     scale: tuple[float, float]
+    _outlined: dict[str, Region] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -62,10 +63,14 @@ class RegionMap:
 
     @cached_property
     def regions(self) -> Regions:
-        whole = shapely.box(0, 0, *self.slide.shape[::-1])
-        outlines = (outline_of(self.map == label, self.origin, self.scale) for label in range(1, len(self.classes) + 1))
-        pairs = zip(self.classes, outlines, strict=True)
-        return Regions(items=tuple(Region(name=name, geometry=area & whole) for name, area in pairs))
+        return self.select(*self.classes)
+
+    def _region(self, name: str) -> Region:
+        if name not in self._outlined:
+            area = outline_of(self.map == self.classes.index(name) + 1, self.origin, self.scale)
+            area = shapely.transform(area, lambda xy: np.minimum(xy, self.slide.shape[::-1]))  # the last cells overhang
+            self._outlined[name] = Region(name=name, geometry=area)
+        return self._outlined[name]
 
     def check_fits(self, slide: Slide) -> None:
         if slide.shape != self.slide.shape:
@@ -76,7 +81,7 @@ class RegionMap:
         wanted = {name.casefold() for name in classes}
         if not wanted or wanted - {name.casefold() for name in self.classes}:
             raise IsostainError(f"Choose one or more of the model's classes: {', '.join(self.classes)}.")
-        return Regions(items=tuple(each for each in self.regions.items if each.name.casefold() in wanted))
+        return Regions(items=tuple(self._region(name) for name in self.classes if name.casefold() in wanted))
 
     @cached_property
     def pyramid(self) -> tuple[Level, ...]:

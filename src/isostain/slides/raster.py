@@ -22,7 +22,21 @@ def reach_of(geometry: shapely.Geometry, downsample: tuple[float, float]) -> Win
 
 def union_of(geometries: Iterable[shapely.Geometry]) -> shapely.Geometry:
     """Most regions, such as cores, do not touch, and this union is many times quicker for those."""
-    return shapely.disjoint_subset_union_all(list(geometries))
+    geometries = list(geometries)
+    return geometries[0] if len(geometries) == 1 else shapely.disjoint_subset_union_all(geometries)
+
+
+class Pieces:
+    """An area of many pieces, so that a core or a tile need only be cut with those near it."""
+
+    def __init__(self, area: shapely.Geometry) -> None:
+        self.area, self.tree = area, shapely.STRtree(shapely.get_parts(area))
+
+    def near(self, other: shapely.Geometry) -> shapely.Geometry:
+        found = np.sort(self.tree.query(other))
+        if len(found) == len(self.tree):
+            return self.area
+        return shapely.MultiPolygon(list(self.tree.geometries[found]))
 
 
 def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[float, float] = (1, 1)) -> np.ndarray:
@@ -49,9 +63,21 @@ def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[floa
 
 def outline_of(mask: np.ndarray, origin: Any = (0, 0), scale: Any = (1, 1)) -> shapely.Geometry:
     """The area that a mask covers, along its pixels' edges. `origin` and `scale` place it, both as (y, x)."""
-    rows, columns = np.nonzero(np.diff(mask.astype(np.int8), axis=1, prepend=0, append=0))
-    area = shapely.union_all(shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)).simplify(0)
+    mask = np.asarray(mask, bool)
+    edges = np.concatenate([_level_edges(mask), _level_edges(mask.T)[..., ::-1]])
+    faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(edges)))  # holes are faces too
+    x, y = shapely.get_coordinates(shapely.point_on_surface(faces)).astype(int).T
+    faces = faces[mask[y, x]]
+    area = faces[0] if len(faces) == 1 else shapely.MultiPolygon(list(faces))
     return shapely.transform(area, lambda xy: xy * np.flip(scale) + np.flip(origin))
+
+
+def _level_edges(mask: np.ndarray) -> np.ndarray:
+    """The horizontal edges of a mask from corner to corner, as (edge, end, (x, y))."""
+    side = np.diff(np.pad(mask, 1).view(np.int8), axis=0)
+    y, x = np.nonzero(side[:, 1:] != side[:, :-1])
+    starts = np.flatnonzero(side[y, x + 1])
+    return np.stack([x, y], axis=1)[np.stack([starts, starts + 1], axis=1)]
 
 
 def box_of(window: Window, downsample: tuple[float, float] = (1, 1)) -> shapely.Polygon:

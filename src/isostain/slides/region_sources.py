@@ -11,7 +11,7 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..base.values import read_json
-from .raster import outline_of
+from .raster import outline_of, union_of
 from .regions import Region, Regions
 from .slide import Slide
 from .sources import as_slide, is_layer, layer_mpp, world_matrix
@@ -35,7 +35,7 @@ def combine_regions(source: Any, regions: Any = None, *, exclude: Any = None, wi
     limit, name = regions.within, regions.within_name
     if within is not None:
         rows = as_regions(within, slide).rows(slide)
-        inside, names = shapely.union_all([row.geometry for row in rows]), dict.fromkeys(row.name for row in rows)
+        inside, names = union_of(row.geometry for row in rows), dict.fromkeys(row.name for row in rows)
         named = len(names) < 4 and not any(re.fullmatch(r"region \d+", each) for each in names)
         limit = inside if limit is None else limit & inside
         name = " in ".join(filter(None, [name, " or ".join(names) if named else "the chosen areas"]))

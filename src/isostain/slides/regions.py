@@ -10,7 +10,7 @@ from shapely.geometry import mapping, shape
 
 from ..base.errors import IsostainError
 from ..base.values import Value
-from .raster import union_of
+from .raster import Pieces, union_of
 from .slide import Slide
 
 ALL = "all tissue"
@@ -73,10 +73,19 @@ class Regions(Value):
         rows = [each for each in self.items if not each.excluded] or [Region(name=ALL, geometry=whole)]
         if self.within_name:
             rows = [row.replace(details=row.details | {"within": self.within_name}) for row in rows]
-        excluded = shapely.union_all([each.geometry for each in self.items if each.excluded])
-        allowed = (whole if self.within is None else whole & self.within) - excluded
-        shapely.prepare(allowed)
-        return [row if allowed.covers(row.geometry) else row.replace(geometry=row.geometry & allowed) for row in rows]
+        excluded = Pieces(union_of(each.geometry for each in self.items if each.excluded))
+        limits = [Pieces(each) for each in (whole, self.within) if each is not None]
+
+        def cut(row: Region) -> Region:
+            area = row.geometry
+            for near in (limit.near(row.geometry) for limit in limits):
+                if not near.covers(area):
+                    area = near if area.covers(near) else _area(area & near)
+            if (near := excluded.near(area)).intersects(area):
+                area -= near
+            return row if area is row.geometry else row.replace(geometry=area)
+
+        return [cut(row) for row in rows]
 
     def limited_like(self, other: "Regions") -> "Regions":
         return self.replace(within=other.within, within_name=other.within_name)

@@ -11,7 +11,7 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..slides.level import Level, Window, grid_edges, in_blocks
-from ..slides.raster import bounds_of, box_of, outline_of, rasterise, reach_of
+from ..slides.raster import Pieces, bounds_of, box_of, outline_of, rasterise, reach_of
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
 from .glass import NEIGHBOURS, Glass
@@ -91,13 +91,14 @@ class Survey:
             if region.problem or region.geometry.is_empty:
                 continue
             shapely.prepare(region.geometry)
+            pieces = Pieces(region.geometry) if shapely.get_num_coordinates(region.geometry) > MOST_POINTS else None
             for row, column, square in reach_of(region.geometry, downsample).overlap(level.whole).tiles(side, side):
                 window = square.overlap(level.whole)
                 if wanted[row, column] and region.geometry.intersects(box := box_of(window, downsample)):
                     whole = region.geometry.covers(box)
                     near = None if whole else region.geometry
-                    if near and shapely.get_num_coordinates(near) > MOST_POINTS:
-                        near = shapely.clip_by_rect(near, *box.buffer(2).bounds)
+                    if near and pieces:
+                        near = shapely.clip_by_rect(pieces.near(around := box.buffer(2)), *around.bounds)
                     found.setdefault((row, column), Tile(window, downsample, [])).parts.append(Part(index, near))
         return [found[place] for place in sorted(found)]
 
