@@ -116,8 +116,9 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(
     assert iso.Study.load(tmp_path / "run/study.json").score_table().li.equals(scores.li)
     asked = []
     monkeypatch.setattr(QMessageBox, "question", lambda *given: asked.append(given[2]))
-    study.window().close(quit_app=True)  # as File > Exit does
-    assert study.window().isVisible() and "not saved" in asked.pop()
+    for quit_app in (True, False):  # as File > Exit and File > Close Window do
+        study.window().close(quit_app=quit_app)
+        assert study.window().isVisible() and "not saved" in asked.pop()
     answer(folder / "study.json")
     click(study, "Save study…")
     names = {layer.name for layer in viewer.layers}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from napari.qt import QtViewer
 from qtpy import QtWidgets as qt
 from qtpy.QtCore import QEvent, QObject, Qt
 
@@ -43,7 +44,10 @@ def may_drop(session: Session, parent: qt.QWidget, title: str, question: str) ->
 
 
 class CloseGuard(QObject):
-    """Asks when the user closes the window or quits napari. A script's `viewer.close()` is never held up."""
+    """Asks when the user closes the window or quits napari.
+
+    A script's `viewer.close()` is never held up: it hides the viewer before it closes the window.
+    """
 
     def __init__(self, window: qt.QMainWindow, session: Session) -> None:
         super().__init__(window)
@@ -51,7 +55,7 @@ class CloseGuard(QObject):
         window.installEventFilter(self)
 
     def eventFilter(self, window: Any, event: Any) -> bool:
-        if event.type() != QEvent.Type.Close or not (event.spontaneous() or getattr(window, "_quit_app", False)):
+        if event.type() != QEvent.Type.Close or not any(each.isVisible() for each in window.findChildren(QtViewer)):
             return False
         if may_drop(self.session, window, "Close napari", "Close without saving? Save study… is in the Study dock."):
             return False

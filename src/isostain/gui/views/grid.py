@@ -161,6 +161,7 @@ class CoreLayer:
         if layer not in self.session.viewer.layers or layer._is_creating:
             return
         self.drawing, selection = True, self.selection if "id" in layer.features else []
+        named, layer.text.visible = layer.text.visible, False  # napari would place all names anew after each step
         try:
             boxes = [(core.y - 0.5, core.x - 0.5) + core.radius * CORNERS for core in grid.cores]
             alike = layer.shape_type == ["ellipse"] * len(boxes) and np.allclose(layer.data, boxes, 0, 0.1)
@@ -177,9 +178,9 @@ class CoreLayer:
             layer.current_edge_color = COLOURS[""]
             layer.feature_defaults = {"id": -1, "name": "", "case": "", "tissue": "", "state": "", "shown": ""}
             self.select(selection)
+            self._size_text()
         finally:
-            self.drawing = False
-        self._size_text()
+            self.drawing, layer.text.visible = False, named
         self._selected()
 
     def _selected(self, _: Any = None) -> None:
