@@ -122,6 +122,24 @@ def test_flipping_uncovers_no_other_slide_and_swaps_panels(viewer, slides, dock,
     assert in_sight(viewer) == {"a"}
 
 
+def test_normalise_exports_the_correction_of_a_batch(viewer, slides, dock, click, answer, tmp_path):
+    study = iso.Study().add(tmp_path / "a.tif", "A", control=True).add(tmp_path / "b.tif", "B", control=True)
+    iso.show(study := study.with_target("A").fitted(), viewer)
+    panel = dock("Normalise")
+    assert [panel.pair.target.value, panel.pair.source.value] == slides
+
+    def exported(name):
+        answer(tmp_path / name)
+        assert "Wrote" in click(panel, "Export…")
+        return iso.transform_of(tmp_path / name)
+
+    assert exported("batch.tif") == study.transform("b")
+    assert "batch's own correction" in click(panel, "Normalise")
+    assert exported("alone.tif") == iso.transform_of(viewer.layers["b normalised separately"]) != study.transform("b")
+    del viewer.layers["b normalised separately"]
+    assert exported("again.tif") == study.transform("b")
+
+
 def test_showing_a_study_normalises_every_open_slide(viewer, slides, tmp_path):
     a, b = slides
     patient = write_pyramid(tmp_path / "patient.tif", other_batch(amounts(600), (0.7, 1.4)))

@@ -7,10 +7,10 @@ from typing import Any
 from ...base.errors import IsostainError
 from ...slides.regions import Regions
 from ...slides.slide import Slide
+from ...slides.sources import SLIDE_KEY
 from ...stains.fitting import ProfileSettings, fit_profile, load_profile
 from ...stains.matching import MatchSettings
 from ...stains.profile import Profile
-from ..layers import MADE_KEY
 from .forms import Form
 from .panel import Panel
 from .script import call, changed
@@ -59,7 +59,8 @@ class Pair:
 
     def suggest(self) -> None:
         """Until the user chooses, the first slide is the target and the last unprocessed one the source."""
-        plain = [layer for layer in self.source.layers if MADE_KEY not in layer.metadata] or self.source.layers
+        layers = self.source.layers
+        plain = [layer for layer in layers if not getattr(layer.metadata.get(SLIDE_KEY), "origin", None)] or layers
         if not self.chosen and len(plain) > 1:
             self.target.value, self.source.value = plain[0], plain[-1]
 

@@ -1,6 +1,5 @@
 """*Normalise*: match one slide to a target, and export it."""
 
-from pathlib import Path
 from typing import Any
 
 from magicgui import widgets
@@ -18,7 +17,7 @@ from ..controls.pair import Pair
 from ..controls.panel import Panel
 from ..controls.script import Code, call, changed, shown
 from ..controls.warm_up import colour_kernel, warm_up
-from ..layers import show
+from ..layers import BATCH_KEY, show
 from ..views.overlays import hide_fills
 
 FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME-Zarr": ".ome.zarr"}
@@ -37,7 +36,7 @@ class NormalisePanel(Panel):
         self.background.changed.connect(lambda on: setattr(get_settings().experimental, "async_", on))
         self.pair.advanced.add(*self.export_settings.others(), self.background)
         self.go = self.button("Normalise", "Measure both slides and add the normalised layer.", self.normalise)
-        self.export_button = self.button("Export…", "Write the normalised slide as a pyramid.", self.export)
+        self.export_button = self.button("Export…", "Write the source's normalised layer as a pyramid.", self.export)
         self.body.add(self.go, self.export_button)
         self.body.row(
             self.button("Save transform…", "Save as JSON, to apply to other slides of this batch.", self.save),
@@ -72,9 +71,18 @@ class NormalisePanel(Panel):
         self.work_on(self.result[1])
         hide_fills(self.viewer, slide)
         notes = [f"{side}: {note}" for side in ("Source", "Target") for note in getattr(transform, side.lower()).notes]
+        if any(
+            BATCH_KEY in each.metadata and each is not self.result[1] for each in self.session.alike(self.result[1])
+        ):
+            notes.append("The study's scores keep the batch's own correction. Delete this layer to export that one.")
         self.say(transform.summary, *transform.notes, *notes)
 
     def _result(self) -> tuple[Transform, Any]:
+        """What this dock made of the source, or else the source's layer from the study or the console."""
+        own = self.session.alike(self.pair.source.value) if self.pair.source.value is not None else []
+        made = [layer for layer in own if as_slide(layer).origin]
+        if made and not (self.result and self.result[1] in made):
+            return transform_of(made[-1]), made[-1]
         if not self.result:
             raise IsostainError("Nothing is normalised yet. Click Normalise first.")
         if transform_of(self.result[1]) != self.result[0]:
@@ -86,10 +94,10 @@ class NormalisePanel(Panel):
         slide, settings = as_slide(layer), self.export_settings.value
         if path := self.ask_save("Export the normalised slide", layer.name, FORMATS):
             script = [call("iso.write_slide", layer, path, overwrite=True, **changed(settings))]
-            self.run(lambda: write_slide(slide, path, overwrite=True, **dict(settings)), self._exported, script)
-
-    def _exported(self, path: Path) -> None:
-        self.say(f"Wrote {path.name}. In QuPath, set its stains from Copy for QuPath.")
+            wrote = f"Wrote {path.name} from {layer.name}. In QuPath, set its stains from Copy for QuPath."
+            self.run(
+                lambda: write_slide(slide, path, overwrite=True, **dict(settings)), lambda _: self.say(wrote), script
+            )
 
     def save(self) -> None:
         transform, layer = self._result()
