@@ -38,7 +38,7 @@ def test_thresholds_move_the_overlay_and_the_study(viewer, dock, click, replay, 
     click(panel, "Score")
     assert panel.tables()["region"].positive.item() == (truth.label != "negative").sum()
     assert len(viewer.layers["field hot spots"].data) == 1
-    assert "green circle" in click(panel, "Go to the hot spot")
+    assert "green outline" in click(panel, "Go to the hot spot")
     weak = tuple(truth[truth.label == "weak"][["y", "x"]].iloc[0].astype(int))
 
     def outline():

@@ -6,6 +6,7 @@ from PIL import Image
 from synthetic import paint, write_pyramid
 
 import isostain as iso
+from isostain.gui.panels.teach_regions import _verdict
 from isostain.gui.views.study import with_open_layers
 
 
@@ -78,7 +79,8 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
         click(panel, "Draw regions")
         viewer.layers.selection.active.add_polygons([square(100, x), square(400, x + 100)])
     press(panel, tab.trainer, "train")
-    assert "Mean IoU" in tab.trainer.state.text()
+    assert "Mean IoU" in tab.trainer.state.text() and "mistakes" not in tab.trainer.state.text()
+    assert "often mistakes tumour:" in _verdict(tab.trainer.model.replace(iou=(0.3, 0.9)))
     assert replay(panel)["model"].table.equals(tab.trainer.model.table)
     assert "tumour" in click(panel, "Preview regions")
     found, shown = replay(panel)["result"], viewer.layers["section tissue classes"]

@@ -165,6 +165,16 @@ def test_the_hot_spot_is_found_and_exported():
     assert np.isnan(iso.score_nuclei(grid_of(grade[:20, :24])).table.hot_spot.item())
 
 
+def test_a_hot_spot_on_the_rim_is_drawn_around_its_own_nuclei_only():
+    grade, core = np.ones((40, 80), int), shapely.box(0, 0, 400, 400)
+    grade[:, :35] = 0
+    nuclei = grid_of(grade, [Region(name="A1", geometry=core)])
+    ((name, percent, outline),) = iso.score_nuclei(nuclei).hot_spots()
+    inside = shapely.contains_xy(outline, *nuclei.outlines.centres.T[::-1])
+    assert name == "A1" and core.covers(outline)
+    assert (inside.sum(), 100 * grade.ravel()[inside].mean()) == pytest.approx((500, percent), rel=0.03)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_ranking_by_squares_loses_no_hot_spot(seed):
     rng = np.random.default_rng(seed)

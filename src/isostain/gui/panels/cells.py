@@ -188,7 +188,7 @@ class CellsPanel(ScoringPanel):
         self.previewed, self.graded_with = (found_from(job.study, job.entry), scores.nuclei), job.marker.grader
         self.refresh()
         self._follow(reveal=True)
-        show_hot_spots(job.slide, pd.DataFrame(), self.viewer)  # they are those of the nuclei that showed before
+        show_hot_spots(job.slide, None, self.viewer)  # they are those of the nuclei that showed before
         self.say("Blue is negative; yellow, orange and red are weak, moderate and strong.", *job.remarks)
 
     def scored(self, job: SlideJob, result: NucleusScores) -> None:
@@ -197,7 +197,7 @@ class CellsPanel(ScoringPanel):
             show(result, self.viewer)
             return
         self._follow(reveal=True)
-        show_hot_spots(job.slide, result.table, self.viewer)
+        show_hot_spots(job.slide, result, self.viewer)
 
     def refresh(self, _: Any = None) -> None:
         super().refresh()
@@ -271,7 +271,7 @@ class CellsPanel(ScoringPanel):
             raise IsostainError("This row has no hot spot: it has too few cells. Choose another.")
         percent, y, x, radius = spots.loc[spots.hot_spot.idxmax()]
         look_at(self.viewer, self.source.value, shapely.Point(x, y).buffer(radius))
-        self.say(f"{percent:.1f} % of the nuclei in the green circle are positive.")
+        self.say(f"{percent:.1f} % of the nuclei in the green outline are positive.")
 
     def export_nuclei(self) -> None:
         self.needed_tables()

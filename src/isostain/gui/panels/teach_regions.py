@@ -22,6 +22,7 @@ from ..layers import show
 CLASSES = ("tumour", "stroma", "normal ducts", "artefact")
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 PREVIEW_UM = 1500
+WEAK_IOU = 0.5  # below it, more of a class is wrong than right
 
 
 class RegionsTab:
@@ -121,6 +122,8 @@ class RegionsTab:
 
 
 def _verdict(model: RegionModel) -> str:
-    iou = pd.Series(model.iou, dtype=float)
-    text = f"Mean IoU {iou.mean():.2f} on regions left out." if iou.notna().any() else ""
+    iou = pd.Series(model.iou, model.classes, float)
+    text = f"Mean IoU {iou.mean():.2f} on regions left out (1 is full overlap)." if iou.notna().any() else ""
+    if weak := ", ".join(iou.index[iou < WEAK_IOU]):
+        text += f" It often mistakes {weak}: draw more."
     return f"{text} {'A class needs two regions to be checked.' * bool(iou.isna().any())}".strip()

@@ -22,7 +22,7 @@ from ...slides.level import Level, Window
 from ...slides.slide import TOP_SIDE, Slide
 from ..controls.forms import OVERLAY_KEY
 from ..layers import MADE_KEY, placed
-from .overlays import FILL_KEY, OVER_KEY, as_placed, put_labels
+from .overlays import FILL_KEY, OVER_KEY, as_placed, put_labels, ring_of
 
 FINEST_FILLED = 1.3  # µm per pixel; from here on a nucleus is too small to show as a line
 UNCOUNTED = "not counted", (150, 150, 150)
@@ -90,26 +90,27 @@ def show_nuclei(nuclei: Nuclei, viewer: Any, by: str = "grade", counted: Sequenc
 
 def show_nucleus_scores(scores: NucleusScores, viewer: Any, by: str = "grade") -> Any:
     layer = show_nuclei(scores.nuclei, viewer, by, scores.settings.classes)
-    show_hot_spots(scores.nuclei.pixels(), scores.table, viewer)
+    show_hot_spots(scores.nuclei.pixels(), scores, viewer)
     return layer
 
 
-def show_hot_spots(slide: Slide, table: pd.DataFrame, viewer: Any) -> None:
-    """A circle for each region's hot spot. The layer is emptied where the table has none."""
-    spots = table.reindex(columns=["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]).dropna().to_numpy()
+def show_hot_spots(slide: Slide, scores: NucleusScores | None, viewer: Any) -> None:
+    """The outline of each region's hot spot. The layer is emptied where there are none."""
+    spots = list(scores.hot_spots()) if scores else []
     name = f"{slide.name} hot spots"
     layer = next((each for each in viewer.layers if each.name == name and MADE_KEY in each.metadata), None)
-    if layer is None and len(spots):
+    if layer is None and spots:
         metadata = {OVER_KEY: slide, OVERLAY_KEY: True, MADE_KEY: "shapes", FILL_KEY: "nuclei"}
         layer = viewer.add_shapes(ndim=2, name=name, opacity=1, metadata=metadata, **placed(as_placed(slide, viewer)))
     if layer is None:
         return
     layer.data, layer.visible = [], True
-    if len(spots):
-        corners = spots[:, None, 1:3] - 0.5 + spots[:, None, 3:] * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
-        layer.add_ellipses(corners, edge_color="#00c853", face_color="transparent", edge_width=list(spots[:, 3] / 25))
-        layer.features = {"hot spot": [f"{percent:.1f} %" for percent in spots[:, 0]]}
-        layer.text = {"string": "{hot spot}", "color": "#007a33", "size": 9, "anchor": "upper_left"}
+    if spots:
+        regions, percents, outlines = zip(*spots, strict=True)
+        rings, widths = [ring_of(each) for each in outlines], [each.length / 200 for each in outlines]
+        layer.add_polygons(rings, edge_color="#00c853", face_color="transparent", edge_width=widths)
+        layer.features = {"region": list(regions), "hot spot": [f"{percent:.1f} %" for percent in percents]}
+        layer.text = {"string": "{hot spot}", "color": "black", "size": 9}
     layer.editable = False
 
 

@@ -193,7 +193,7 @@ class CoreLayer:
             self.session.viewer.status = "To move all the cores, select them all and drag them."
 
     def _size_text(self, _: Any = None) -> None:
-        """Names sit on their cores' rims, off the tissue, and fit at every zoom."""
+        """Names sit in the gap to their cores' upper left, off the tissue and its masks, and fit at every zoom."""
         if not self.grid.cores:
             return
         radius, text = self.grid.cores[0].radius, self.layer.text
@@ -201,7 +201,7 @@ class CoreLayer:
         look = int(np.clip(on_screen / 4, 5, 11)), bool(self.preview) or on_screen > ROOMY, radius * (not self.preview)
         if look != self.look:
             self.look = text.size, roomy, lift = look
-            text.string, text.translation = "{shown}" if roomy else "{name}", (-0.88 * lift, 0)
+            text.string, text.translation = "{shown}" if roomy else "{name}", (-0.8 * lift, -0.8 * lift)
 
 
 def _file_of(entry: Entry) -> str:

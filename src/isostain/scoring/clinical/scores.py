@@ -94,10 +94,18 @@ class NucleusScores:
     def features(self) -> Iterator[dict[str, Any]]:
         """The regions with their scores, then the hot spots, as QuPath annotations."""
         yield from scored_features(self.rows, self.table)
+        for name, percent, outline in self.hot_spots():
+            yield feature(outline, f"{name} hot spot", values={"percent_positive": percent})
+
+    def hot_spots(self) -> Iterator[tuple[str, float, shapely.Polygon]]:
+        """Each hot spot's region, percent and outline. Its circle ends at the region's hull, short of other cores."""
         for row, spot, note in zip(self.rows, self._spots, self.table.note, strict=True):
             if spot is not NO_SPOT and not note:
-                circle = shapely.Point(spot.x, spot.y).buffer(spot.radius)
-                yield feature(circle, f"{row.name} hot spot", values={"percent_positive": spot.percent})
+                yield (
+                    row.name,
+                    spot.percent,
+                    shapely.Point(spot.x, spot.y).buffer(spot.radius) & row.geometry.convex_hull,
+                )
 
     @cached_property
     def _members(self) -> list[np.ndarray]:
