@@ -9,6 +9,8 @@ from qtpy.QtWidgets import QAbstractItemView, QTableView
 
 from ...base.tables import shown_heading, shown_value
 
+LAPTOP = 720  # px; in a taller window, tables show more rows than they were given
+
 
 class _Model(QAbstractTableModel):
     def __init__(self, parent: Any) -> None:
@@ -103,6 +105,7 @@ class TableView(QTableView):
             ]
             self.setColumnWidth(column, 14 + max(map(metrics.horizontalAdvance, texts)))
         bar = self.horizontalScrollBar().sizeHint().height()
-        rows = min(len(table), self.most_rows) * self.verticalHeader().defaultSectionSize()
+        most = self.most_rows * max(self.window().height(), LAPTOP) // LAPTOP
+        rows = min(len(table), most) * self.verticalHeader().defaultSectionSize()
         self.setFixedHeight(rows + self.horizontalHeader().sizeHint().height() + bar + 4)
         self.setVisible(len(table) > 0)
