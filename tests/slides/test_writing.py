@@ -1,6 +1,6 @@
 import errno
 import json
-from importlib.resources import files
+from importlib.metadata import files
 
 import numpy as np
 import openslide
@@ -9,11 +9,14 @@ import pyvips
 import tifffile
 import xmlschema
 import zarr
+from hypothesis import given
+from hypothesis import strategies as st
 from ome_zarr_models.v04.image import Image as ZarrImage
 from synthetic import amounts, other_batch, tissue, write_pyramid
 
 import isostain as iso
 from isostain.slides.level import block_means
+from isostain.slides.writers.halving import halve_into
 
 NAMES = ["a.ome.tif", "a.tif", "a.ome.zarr"]
 
@@ -51,8 +54,18 @@ def test_other_readers_open_the_tiffs(tmp_path, normalised, lossless):
     assert pyvips.Image.tiffload(str(ome), subifd=2).numpy().shape == (289, 167, 3)
     with tifffile.TiffFile(ome) as tiff:
         assert tiff.is_bigtiff and len(tiff.pages) == 1
-        (schema,) = [each for each in files("ome_types").iterdir() if each.name.endswith(".xsd")]
+        (schema,) = [each.locate() for each in files("ome-types") if each.suffix == ".xsd"]
         xmlschema.XMLSchema(str(schema), allow="local").validate(tiff.ome_metadata)
+
+
+@given(st.integers(1, 9), st.integers(1, 140), st.sampled_from([0, 250]))
+def test_halving_gives_the_means_and_touches_nothing_else(height, width, darkest):
+    pixels = np.random.default_rng(width).integers(darkest, 256, (height, width, 3), np.uint8)
+    means, (found, expected) = block_means(pixels, 2), np.zeros((2, 8, 90, 3), np.uint8)
+    place = np.s_[1 : 1 + len(means), 3 : 3 + means.shape[1]]
+    expected[place] = means
+    halve_into(pixels, found[place])
+    assert np.array_equal(found, expected)
 
 
 def test_zarr_passes_the_validator(tmp_path, normalised):

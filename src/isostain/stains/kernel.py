@@ -65,26 +65,26 @@ def _map_rows(
     white: np.ndarray,
     memo: np.ndarray,
 ) -> None:
-    """The bytes of each row must be contiguous."""
+    """The bytes of each row must be contiguous. Rows go by offset, since each view would be reference-counted."""
     for row in range(len(rows)):
-        source, out, i, size = rows[row], outs[row], 0, rows.shape[1]
+        source, out, i, size = row * rows.strides[0], row * outs.strides[0], 0, rows.shape[1]
         while i < size:
             # Known colours go four at a time. Each word spills a byte into the next pixel, which is written after it.
             while i + 12 < size:
-                p, q = memo[_slot(load_word(source, i))], memo[_slot(load_word(source, i + 3))]
-                r, s = memo[_slot(load_word(source, i + 6))], memo[_slot(load_word(source, i + 9))]
+                p, q = memo[_slot(load_word(rows, source + i))], memo[_slot(load_word(rows, source + i + 3))]
+                r, s = memo[_slot(load_word(rows, source + i + 6))], memo[_slot(load_word(rows, source + i + 9))]
                 if not p & q & r & s & KNOWN:
                     break
-                store_word(out, i, p)
-                store_word(out, i + 3, q)
-                store_word(out, i + 6, r)
-                store_word(out, i + 9, s)
+                store_word(outs, out + i, p)
+                store_word(outs, out + i + 3, q)
+                store_word(outs, out + i + 6, r)
+                store_word(outs, out + i + 9, s)
                 i += 12
-            key = np.int64(source[i]) | np.int64(source[i + 1]) << 8 | np.int64(source[i + 2]) << 16
+            key = np.int64(rows[row, i]) | np.int64(rows[row, i + 1]) << 8 | np.int64(rows[row, i + 2]) << 16
             if not memo[_slot(key)]:
                 memo[_slot(key)] = _work_out(key, amounts, gains, vectors, white)
             word = memo[_slot(key)]
-            out[i], out[i + 1], out[i + 2] = word & 255, word >> 8 & 255, word >> 16 & 255
+            outs[row, i], outs[row, i + 1], outs[row, i + 2] = word & 255, word >> 8 & 255, word >> 16 & 255
             i += 3
 
 
