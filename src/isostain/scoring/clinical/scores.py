@@ -101,11 +101,8 @@ class NucleusScores:
         """Each hot spot's region, percent and outline. Its circle ends at the region's hull, short of other cores."""
         for row, spot, note in zip(self.rows, self._spots, self.table.note, strict=True):
             if spot is not NO_SPOT and not note:
-                yield (
-                    row.name,
-                    spot.percent,
-                    shapely.Point(spot.x, spot.y).buffer(spot.radius) & row.geometry.convex_hull,
-                )
+                circle = shapely.Point(spot.x, spot.y).buffer(spot.radius)
+                yield row.name, spot.percent, circle & row.geometry.convex_hull
 
     @cached_property
     def _members(self) -> list[np.ndarray]:
