@@ -30,6 +30,7 @@ class Pieces:
     """An area of many pieces, so that a core or a tile need only be cut with those near it."""
 
     def __init__(self, area: shapely.Geometry) -> None:
+        shapely.prepare(area)
         self.area, self.tree = area, shapely.STRtree(shapely.get_parts(area))
 
     def near(self, other: shapely.Geometry) -> shapely.Geometry:
@@ -37,6 +38,10 @@ class Pieces:
         if len(found) == len(self.tree):
             return self.area
         return shapely.MultiPolygon(list(self.tree.geometries[found]))
+
+    def clipped(self, box: shapely.Polygon) -> shapely.Geometry:
+        """What lies in an upright box. It is fit to rasterise, but need not be valid."""
+        return shapely.clip_by_rect(self.near(box), *box.bounds)
 
 
 def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[float, float] = (1, 1)) -> np.ndarray:

@@ -78,11 +78,12 @@ class Regions(Value):
 
         def cut(row: Region) -> Region:
             area = row.geometry
-            for near in (limit.near(row.geometry) for limit in limits):
-                if not near.covers(area):
+            for limit in limits:
+                if not limit.area.covers(area):
+                    near = limit.near(area)
                     area = near if area.covers(near) else _area(area & near)
-            if (near := excluded.near(area)).intersects(area):
-                area -= near
+            if excluded.area.intersects(area):
+                area -= excluded.near(area)
             return row if area is row.geometry else row.replace(geometry=area)
 
         return [cut(row) for row in rows]

@@ -13,7 +13,7 @@ import shapely
 
 from ..base.errors import IsostainError, Refusal
 from ..slides.level import Level, Window, block_means
-from ..slides.raster import box_of, rasterise
+from ..slides.raster import Pieces, box_of, rasterise
 from ..slides.regions import Region, Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
@@ -170,13 +170,13 @@ def _read_slide(slide: Slide, regions: Regions, count: int) -> list[_Read]:
     cells = Cells(slide, area)
     cores = [row for row in regions.rows(slide) if row.is_core and not row.problem and row.geometry.area]
     places = core_places(slide, cores, count) if cores else cells.of_tissue(count)
-    read = partial(_read, slide.pyramid[0], shapely.STRtree(shapely.get_parts(area)))
+    read = partial(_read, slide.pyramid[0], Pieces(area))
     reads = list(run_tiles(read, places, len(places), f"Sampling {slide.name}", local=True))
     inside = sum(np.count_nonzero(each.inside) for each in reads)
     if inside < FEWEST_BLOCKS:
         raise _too_little(slide.name)
     if _bare_blocks(reads, slide.name) < 0.05 * inside:  # the crops are all tissue, so look further for the glass
-        reads += [_read(slide.pyramid[0], shapely.STRtree([]), place) for place in cells.of_glass()]
+        reads += [_read(slide.pyramid[0], Pieces(shapely.Polygon()), place) for place in cells.of_glass()]
     return reads
 
 
@@ -188,12 +188,11 @@ def _bare_blocks(reads: Sequence[_Read], name: str) -> int:
     return int(sum(np.count_nonzero(cv2.inRange(each.blocks, white - 4, white + 4) & each.flat) for each in reads))
 
 
-def _read(level: Level, area: shapely.STRtree, place: Place) -> _Read:
+def _read(level: Level, area: Pieces, place: Place) -> _Read:
     window = place.window
     pixels = np.ascontiguousarray(level.read(window))
     blocks = block_means(pixels.astype(np.float32), BLOCK)
-    box = box_of(window)
-    near = shapely.clip_by_rect(shapely.GeometryCollection(list(area.geometries[area.query(box)])), *box.bounds)
+    near = area.clipped(box_of(window))
     inside = np.ones(blocks.shape[:2], bool)
     if near.area < window.shape[0] * window.shape[1]:
         moved = shapely.transform(near, lambda xy: xy - (window.left, window.top))

@@ -98,7 +98,7 @@ class Survey:
                     whole = region.geometry.covers(box)
                     near = None if whole else region.geometry
                     if near and pieces:
-                        near = shapely.clip_by_rect(pieces.near(around := box.buffer(2)), *around.bounds)
+                        near = pieces.clipped(box.buffer(2).envelope)
                     found.setdefault((row, column), Tile(window, downsample, [])).parts.append(Part(index, near))
         return [found[place] for place in sorted(found)]
 

@@ -92,6 +92,11 @@ def is_slide_layer(layer: Any) -> bool:
     )
 
 
+def origin_of(layer: Any) -> Any:
+    """The scan and transform of a normalised layer."""
+    return is_slide_layer(layer) and getattr(layer.metadata.get(SLIDE_KEY), "origin", None)
+
+
 def is_region_layer(layer: Any) -> bool:
     return isinstance(layer, Shapes | Labels) and OVERLAY_KEY not in layer.metadata
 

@@ -7,11 +7,10 @@ from typing import Any
 from ...base.errors import IsostainError
 from ...slides.regions import Regions
 from ...slides.slide import Slide
-from ...slides.sources import SLIDE_KEY
 from ...stains.fitting import ProfileSettings, fit_profile, load_profile
 from ...stains.matching import MatchSettings
 from ...stains.profile import Profile
-from .forms import Form
+from .forms import Form, origin_of
 from .panel import Panel
 from .script import call, changed
 from .sections import Section
@@ -59,8 +58,7 @@ class Pair:
 
     def suggest(self) -> None:
         """Until the user chooses, the first slide is the target and the last unprocessed one the source."""
-        layers = self.source.layers
-        plain = [layer for layer in layers if not getattr(layer.metadata.get(SLIDE_KEY), "origin", None)] or layers
+        plain = [layer for layer in self.source.layers if not origin_of(layer)] or self.source.layers
         if not self.chosen and len(plain) > 1:
             self.target.value, self.source.value = plain[0], plain[-1]
 

@@ -12,7 +12,7 @@ from ...slides.sources import as_slide
 from ...slides.writers import ExportSettings, write_slide
 from ...stains.matching import match
 from ...stains.transform import Transform, transform_of
-from ..controls.forms import Form
+from ..controls.forms import Form, origin_of
 from ..controls.pair import Pair
 from ..controls.panel import Panel
 from ..controls.script import Code, call, changed, shown
@@ -80,7 +80,7 @@ class NormalisePanel(Panel):
     def _result(self) -> tuple[Transform, Any]:
         """What this dock made of the source, or else the source's layer from the study or the console."""
         own = self.session.alike(self.pair.source.value) if self.pair.source.value is not None else []
-        made = [layer for layer in own if as_slide(layer).origin]
+        made = list(filter(origin_of, own))
         if made and not (self.result and self.result[1] in made):
             return transform_of(made[-1]), made[-1]
         if not self.result:

@@ -9,7 +9,7 @@ from qtpy.QtCore import QTimer
 from ...base.errors import IsostainError
 from ...slides.slide import Slide
 from ...slides.sources import SLIDE_KEY, as_slide, world_matrix
-from ..controls.forms import is_slide_layer
+from ..controls.forms import is_slide_layer, origin_of
 from ..session import Session, session_of
 from .overlays import OVER_KEY, layer_under, uncover
 
@@ -168,11 +168,6 @@ def _set_visible(layer: Any, visible: bool) -> None:
         layer.visible = visible
 
 
-def _origin(layer: Any) -> Any:
-    """The scan and transform of a normalised layer."""
-    return is_slide_layer(layer) and getattr(layer.metadata.get(SLIDE_KEY), "origin", None)
-
-
 def side_by_side(layers: Sequence[Any] | None, viewer: Any = None, moves: Sequence[np.ndarray] | None = None) -> Any:
     """Show slide layers in titled panels with one camera, lined up on their tissue. None ends the layout.
 
@@ -199,8 +194,8 @@ def flip(viewer: Any) -> None:
     """Show the scans in place of their normalised layers, or the other way round."""
     layout, pairs = session_of(viewer).layout, []
     for layer in viewer.layers:
-        origin = _origin(layer)
-        scans = [each for each in viewer.layers if is_slide_layer(each) and not _origin(each)]
+        origin = origin_of(layer)
+        scans = [each for each in viewer.layers if is_slide_layer(each) and not origin_of(each)]
         if origin and (scan := layer_under(origin[0], scans)) is not None:
             together = not layout or layout.panel_of.get(layer) is layout.panel_of.get(scan) is not None
             pairs += [(scan, layer)] * (together and (scan.visible or layer.visible))
