@@ -17,7 +17,7 @@ from ..stains.dyes import TEXTBOOK, Stains, darkness, hue, norm
 from ..stains.glass import ASSUMED
 from ..stains.overview import FAINTEST
 from ..stains.profile import Profile
-from ..stains.tissue import Part, Survey, Tile
+from ..stains.tissue import Part, Tile, UsableTissue
 
 CELL = 8  # pixels
 CONTEXT = (0.7, 1.8, 5, 12)  # σ in cells
@@ -43,14 +43,14 @@ def model_level(slide: Slide, mpp: float, job: str, tolerance: float) -> Level:
     return at_resolution(slide, mpp, tolerance)
 
 
-def white_of(survey: Survey) -> np.ndarray:
+def white_of(survey: UsableTissue) -> np.ndarray:
     """The glass of the profile that a slide was normalised to, or else its own."""
     if "profile" in survey.slide.notes:
         return Profile.from_dict(survey.slide.notes["profile"]).white
     return survey.overview.white if survey.overview else np.full(3, float(ASSUMED))
 
 
-def stains_of(survey: Survey) -> Stains | None:
+def stains_of(survey: UsableTissue) -> Stains | None:
     """Which stains a slide was normalised as, or else which its colour shows. None if that cannot be told."""
     if "profile" in survey.slide.notes:
         return Profile.from_dict(survey.slide.notes["profile"]).stains
@@ -61,7 +61,7 @@ def stains_of(survey: Survey) -> Stains | None:
     return None if abs(green - EOSIN_HUE) < 1.5 else "H&E" if green < EOSIN_HUE else "H-DAB"
 
 
-def check_stains(taught: Stains | None, survey: Survey) -> None:
+def check_stains(taught: Stains | None, survey: UsableTissue) -> None:
     if taught and (seen := stains_of(survey)) not in (None, taught):
         raise IsostainError(
             f"This model was taught on {taught} slides, and {survey.slide.name} looks like {seen}. "
@@ -69,7 +69,7 @@ def check_stains(taught: Stains | None, survey: Survey) -> None:
         )
 
 
-def shared_stains(surveys: Iterable[Survey]) -> Stains | None:
+def shared_stains(surveys: Iterable[UsableTissue]) -> Stains | None:
     """The stains of the slides that a model is taught on."""
     kinds = {stains for each in surveys if (stains := stains_of(each))}
     if len(kinds) > 1:

@@ -22,7 +22,7 @@ from ..slides.regions import Region, Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
-from ..stains.tissue import Survey, Tile
+from ..stains.tissue import Tile, UsableTissue
 from .region_features import CELL, cells_reached, check_stains, model_level, part_cells, white_of
 from .region_model import TOLERANCE, RegionModel
 from .region_network import Network
@@ -138,7 +138,7 @@ def find_regions(source: Source, model: Any, regions: Any = None, mpp: float | N
     """
     slide, model = as_slide(source, mpp), as_region_model(model)
     level = model_level(slide, model.mpp, "Finding regions", TOLERANCE)
-    survey = Survey(slide, as_regions(regions, slide))
+    survey = UsableTissue(slide, as_regions(regions, slide))
     check_stains(model.stains, survey)
     tiles = [tile for tile in survey.tiles(level, model.side) if 0 not in cells_reached(tile).shape]
     places = [cells_reached(tile) for tile in tiles]

@@ -26,7 +26,7 @@ from ..slides.slide import Slide
 from ..slides.sources import as_slide
 from ..stains.dyes import Stains
 from ..stains.places import thinned
-from ..stains.tissue import Survey, Tile
+from ..stains.tissue import Tile, UsableTissue
 from .region_features import (
     CELL,
     FEATURES,
@@ -141,7 +141,7 @@ def train_regions(
         raise IsostainError("Give the examples as a list of (slide, regions) pairs, at least one.")
     slides = [as_slide(source, mpp) for source, _ in examples]
     working = max(MPP, *(known_mpp(slide, "Teaching regions") for slide in slides))
-    surveys = [Survey(slide, _outlines(slide, each[1])) for slide, each in zip(slides, examples, strict=True)]
+    surveys = [UsableTissue(slide, _outlines(slide, each[1])) for slide, each in zip(slides, examples, strict=True)]
     stains = shared_stains(surveys) or "H-DAB"
     drawn, undrawn = [], []
     for survey in surveys:
@@ -150,7 +150,7 @@ def train_regions(
         drawn += _cells_by_row(survey, detail, max(1, TILES // sum(len(each.rows) for each in surveys)))
         if settings.self_training:
             rest = Regions(items=tuple(each.replace(excluded=True) for each in survey.regions.items))
-            undrawn += _cells_by_row(Survey(survey.slide, rest), detail, max(1, UNDRAWN_TILES // len(surveys)))
+            undrawn += _cells_by_row(UsableTissue(survey.slide, rest), detail, max(1, UNDRAWN_TILES // len(surveys)))
     classes, by_class, notes = _classes(drawn)
     features = np.concatenate([part for parts in by_class for part in parts])
     labels = np.concatenate([np.full(sum(map(len, parts)), label) for label, parts in enumerate(by_class)])
@@ -196,7 +196,7 @@ def _outlines(slide: Slide, given: Any) -> Regions:
     return regions.replace(items=(*parts, *(each for each in regions.items if each.excluded)))
 
 
-def _cells_by_row(survey: Survey, detail: DetailLevel, most: int) -> list[_Drawn]:
+def _cells_by_row(survey: UsableTissue, detail: DetailLevel, most: int) -> list[_Drawn]:
     """The features of each region's tissue, from the tiles that up to `most` picks for each region come to."""
     tiles = survey.tiles(detail.source, TILE)
     having: dict[int, list[int]] = {}

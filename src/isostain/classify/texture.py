@@ -23,7 +23,7 @@ from ..slides.region_sources import as_regions
 from ..slides.regions import ALL, Region, Regions
 from ..slides.slide import Slide
 from ..slides.sources import as_slide
-from ..stains.tissue import Survey
+from ..stains.tissue import UsableTissue
 from .region_features import check_stains, stains_of
 from .texture_samples import THUMBNAIL, Sample, samples_of
 
@@ -123,7 +123,7 @@ class TextureModel(Model):
         if _is_folder(sources):
             sources = _images(Path(sources).expanduser())
         for each in (inputs := _inputs(sources, regions, mpp)):
-            survey = Survey(*each)
+            survey = UsableTissue(*each)
             check_stains(self.stains, survey)
             samples += samples_of(survey, self.mpp, self.settings.mask_nuclei)
         rows, nearest = [], np.full((len(samples), min(SHOWN, len(self.names))), -1)
@@ -193,7 +193,7 @@ def train_texture(
     working = max(sizes) if sizes else None  # a source that states none is then refused
     samples, names, kinds = [], [], set()
     for index, each in enumerate(inputs):
-        survey = Survey(*each)
+        survey = UsableTissue(*each)
         kinds.add(stains_of(survey))
         for sample in samples_of(survey, working, settings.mask_nuclei):
             if sample.problem:

@@ -14,7 +14,7 @@ from ..slides.raster import bounds_of, box_of, rasterise
 from ..slides.regions import Region
 from ..slides.runner import run_tiles
 from ..stains.places import thinned
-from ..stains.tissue import Survey
+from ..stains.tissue import UsableTissue
 from .region_features import model_level
 
 SIDE, MOST_TILES = 512, 64
@@ -35,7 +35,7 @@ class Sample:
     problem: str = ""
 
 
-def samples_of(survey: Survey, mpp: float | None, mask_nuclei: bool) -> list[Sample]:
+def samples_of(survey: UsableTissue, mpp: float | None, mask_nuclei: bool) -> list[Sample]:
     """A sample for each region, at `mpp` µm per pixel, or as the pixels are. Large regions are read in part."""
     slide = survey.slide
     level = model_level(slide, mpp, "This texture model", 0.05) if mpp else slide.pyramid[0]
@@ -71,7 +71,7 @@ def nucleus_mask(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.dilate(dark.view(np.uint8), NUCLEUS) > 0)
 
 
-def _windows(survey: Survey, level: Level, area: shapely.Geometry) -> list[Window]:
+def _windows(survey: UsableTissue, level: Level, area: shapely.Geometry) -> list[Window]:
     """A smear's pale background can pass for glass, so glass is skipped only where there is too much to read."""
     reach = bounds_of(area).overlap(level.whole)
     windows = [each.overlap(reach) for *_, each in reach.tiles(SIDE, SIDE) if area.intersects(box_of(each))]

@@ -23,7 +23,7 @@ from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from ..stains.glass import NEIGHBOURS
-from ..stains.tissue import Survey, region_table
+from ..stains.tissue import UsableTissue, region_table
 from .edges import CELL
 from .maps import MPP, CellMap, full_maps, sampled_maps
 
@@ -235,14 +235,14 @@ def measure_focus(
     """
     settings = FocusSettings(method=method, quick=quick, tolerance=tolerance, most_blurred=most_blurred)
     slide, baseline = as_slide(source, mpp), min(SOFTEST_SHARP, _reference_width(reference))
-    survey, wavelet = Survey(slide, as_regions(regions, slide)), method == "wavelet"
+    survey, wavelet = UsableTissue(slide, as_regions(regions, slide)), method == "wavelet"
     maps = sampled_maps(survey, wavelet, SAMPLES) if quick else full_maps(survey, wavelet)
     focus = Focus(slide, survey.rows, settings, maps[0], maps[-1], baseline)
     if math.isnan(focus.blur):
         raise IsostainError(f"No tissue with edges was found in {slide.name}. Choose a slide or regions with tissue.")
     seen = [maps[0]]
     if any(not each.excluded for each in survey.regions.items):  # the rest of the slide has not been seen
-        seen += sampled_maps(Survey(slide, Regions()), False, BASELINE_SAMPLES)
+        seen += sampled_maps(UsableTissue(slide, Regions()), False, BASELINE_SAMPLES)
     sharp = [float(np.nanquantile(each.values, 0.25)) for each in seen if not np.isnan(each.values).all()]
     return focus.against(min(sharp))
 

@@ -16,7 +16,7 @@ from ..slides.scaled import at_resolution, known_mpp
 from ..slides.slide import Slide
 from ..stains.glass import ASSUMED, BLACK
 from ..stains.overview import FAINTEST
-from ..stains.tissue import Survey, Tile
+from ..stains.tissue import Tile, UsableTissue
 from .edges import CELL, edge_widths, wavelet_indices
 
 MPP, COARSEST = 0.5, 0.55
@@ -78,7 +78,7 @@ def focus_level(slide: Slide) -> Level:
     return at_resolution(slide, MPP, 0.12)
 
 
-def full_maps(survey: Survey, wavelet: bool) -> list[CellMap]:
+def full_maps(survey: UsableTissue, wavelet: bool) -> list[CellMap]:
     """The edge width in µm of every cell of tissue, and the wavelet index if that is wanted."""
     level = focus_level(survey.slide)
     side = math.lcm(level.aligned(512), CELL)
@@ -87,7 +87,7 @@ def full_maps(survey: Survey, wavelet: bool) -> list[CellMap]:
     return _measure(survey, level, tiles, windows, CELL, wavelet)
 
 
-def sampled_maps(survey: Survey, wavelet: bool, count: int) -> list[CellMap]:
+def sampled_maps(survey: UsableTissue, wavelet: bool, count: int) -> list[CellMap]:
     """The same from about `count` small squares, each of which stands for a larger cell."""
     level, overview = focus_level(survey.slide), survey.overview
     area = survey.regions.area(survey.slide).area
@@ -101,7 +101,7 @@ def sampled_maps(survey: Survey, wavelet: bool, count: int) -> list[CellMap]:
     return _measure(survey, level, tiles, [_sample_of(survey, tile, tissue) for tile in tiles], side, wavelet)
 
 
-def _sample_of(survey: Survey, tile: Tile, tissue: np.ndarray | None) -> Window:
+def _sample_of(survey: UsableTissue, tile: Tile, tissue: np.ndarray | None) -> Window:
     """The square of a tile that lies in a region, has the most tissue, and is nearest the middle."""
     squares = cells_of(tile.window, SAMPLE)
     y, x = (np.linspace(-1, 1, size) for size in squares.shape)
@@ -115,7 +115,7 @@ def _sample_of(survey: Survey, tile: Tile, tissue: np.ndarray | None) -> Window:
 
 
 def _measure(
-    survey: Survey, level: Level, tiles: list[Tile], windows: list[Window], cell: int, wavelet: bool
+    survey: UsableTissue, level: Level, tiles: list[Tile], windows: list[Window], cell: int, wavelet: bool
 ) -> list[CellMap]:
     slide, (down, across) = survey.slide, survey.slide.downsample(level)
     places = [cells_of(tile.window, cell) for tile in tiles]

@@ -19,7 +19,7 @@ from ..slides.sources import Source, as_slide
 from ..stains.dyes import darkness, norm
 from ..stains.overview import FAINTEST, Overview, overview_of
 from ..stains.places import thinned
-from ..stains.tissue import Survey
+from ..stains.tissue import UsableTissue
 from .alignment import align, placing, warped
 from .blur import DEFAULT, Focus, measure_focus
 from .maps import COARSEST
@@ -129,7 +129,7 @@ def _histograms(
     first: Slide, second: Slide, affine: np.ndarray, shared: shapely.Geometry, white: np.ndarray
 ) -> np.ndarray:
     """Both come from the same spots of tissue, or the choice of spots would outweigh a rescan's change of colour."""
-    tiles = Survey(first, Regions(within=shared)).tiles(first.pyramid[0], CROP)
+    tiles = UsableTissue(first, Regions(within=shared)).tiles(first.pyramid[0], CROP)
     windows = [tiles[index].window for index in thinned(np.arange(len(tiles)), CROPS)]
     count = partial(_count, first, second, np.linalg.inv(affine), white)
     counts = np.sum([np.zeros((2, 3, 256)), *run_tiles(count, windows, len(windows), "Comparing colours")], axis=0)

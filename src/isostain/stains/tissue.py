@@ -47,7 +47,7 @@ class Tile(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class UsableTissue:
     """A slide's regions, less unscanned areas and pen strokes, with a map of where tissue may be."""
 
     slide: Slide

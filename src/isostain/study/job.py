@@ -25,7 +25,7 @@ from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
 from ..stains.fitting import profile_for, with_own_counterstain
 from ..stains.profile import Profile
-from ..stains.tissue import Survey
+from ..stains.tissue import UsableTissue
 from .model import Study
 from .records import File, Kind, Scores, plain_columns
 from .staleness import found_from, inputs_of, is_current, sets_focus
@@ -143,7 +143,7 @@ class SlideJob:
         scores = next((each for each in self.study.scores if (each.slide, each.kind) == (self.name, kind)), None)
         if scores and not scores.problem and is_current(self.study, scores):
             if kind == "area":
-                survey = Survey(self.slide, self.regions)
+                survey = UsableTissue(self.slide, self.regions)
                 rule = pixel_rule(survey, self.profile, self.marker.thresholds)
                 self.results[kind] = AreaScores(
                     scores.table.astype({"li": float, "qs": float}), self.slide, survey.rows, rule

@@ -12,7 +12,7 @@ from ...plots.scores import draw_array
 from ...scoring.area.scores import PixelRule, Thresholds, pixel_rule
 from ...slides.regions import Region
 from ...stains.fitting import sample_of
-from ...stains.tissue import Survey
+from ...stains.tissue import UsableTissue
 from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import inputs_of
@@ -84,7 +84,7 @@ class AreaPanel(ScoringPanel):
         job = self.prepare()
 
         def work() -> tuple[np.ndarray, list[Region], PixelRule]:
-            survey = Survey(job.slide, job.regions)
+            survey = UsableTissue(job.slide, job.regions)
             pixels = sample_of(job.slide, job.regions, "H-DAB").held_out_pixels
             return pixels, survey.rows, pixel_rule(survey, job.profile, job.marker.thresholds)
 

@@ -22,7 +22,7 @@ from ...stains.dyes import darkness, norm
 from ...stains.fitting import profile_for
 from ...stains.overview import FAINTEST
 from ...stains.profile import Profile
-from ...stains.tissue import Survey, Tile, region_table
+from ...stains.tissue import Tile, UsableTissue, region_table
 from .kernel import BLOCK, UNIT, classify, packed_table
 
 FEWEST_PIXELS = 1000
@@ -135,7 +135,7 @@ def score_area(
     >>> iso.score_area(normalised, grid, thresholds={"mode": "nuclear", "dab": 0.25}).table
     """
     slide = as_slide(source, mpp)
-    survey = Survey(slide, as_regions(regions, slide))
+    survey = UsableTissue(slide, as_regions(regions, slide))
     rule = pixel_rule(survey, profile, thresholds)
     if rule.thresholds.mode == "nuclear" and "haematoxylin" in rule.profile.absent:
         raise IsostainError(
@@ -149,7 +149,9 @@ def score_area(
     return AreaScores(_table(survey.rows, counts, rule.thresholds, slide.mpp), slide, survey.rows, rule)
 
 
-def pixel_rule(survey: Survey, profile: Profile | None, thresholds: Thresholds | Mapping[str, Any] | None) -> PixelRule:
+def pixel_rule(
+    survey: UsableTissue, profile: Profile | None, thresholds: Thresholds | Mapping[str, Any] | None
+) -> PixelRule:
     thresholds = thresholds if isinstance(thresholds, Thresholds) else Thresholds(**thresholds or {})
     profile = dab_profile(survey.slide, profile)
     # A slide whose glass is greyer than its batch's must not count that glass as tissue.

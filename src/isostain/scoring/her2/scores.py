@@ -19,7 +19,7 @@ from ...slides.scaled import known_mpp
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
 from ...stains.profile import Profile
-from ...stains.tissue import Survey, region_table
+from ...stains.tissue import UsableTissue, region_table
 from ..area.scores import dab_profile
 from ..nuclei.detectors import Detection
 from ..nuclei.finding import TILE, Reader
@@ -168,7 +168,7 @@ def score_her2(
             f"{slide.name} has {size:.3g} µm per pixel, too coarse to show membranes. "
             "Use a scan at 20× or more, or correct mpp."
         )
-    survey = Survey(slide, as_regions(regions, slide))
+    survey = UsableTissue(slide, as_regions(regions, slide))
     detection = Detection(nuclear_dab=False, sensitivity=settings.sensitivity)
     reader = Reader.of(slide, dab_profile(slide, profile), detection)
     windows = [tile.window for tile in survey.tiles(reader.level, TILE)]

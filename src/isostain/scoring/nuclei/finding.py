@@ -18,7 +18,7 @@ from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
 from ...stains.overview import Overview, overview_cost
 from ...stains.profile import Profile
-from ...stains.tissue import Survey, Tile
+from ...stains.tissue import Tile, UsableTissue
 from ..area.scores import dab_profile
 from .detectors import HALO, TYPICAL_DIAMETER, WORKING_MPP, Detection, Patch, detect, working_level
 from .found import MEASURES, Nuclei, members_of
@@ -134,7 +134,7 @@ def find_nuclei(
     slide = as_slide(source, mpp)
     mpp = known_mpp(slide, "Finding nuclei")
     grading = grading if hasattr(grading, "grades") else as_grading(grading)
-    settings, survey = as_detection(settings), _QuickSurvey(slide, as_regions(regions, slide))
+    settings, survey = as_detection(settings), _QuickTissue(slide, as_regions(regions, slide))
     profile = dab_profile(slide, profile)
     if model is not None:
         from ..taught.model import NucleusModel
@@ -183,14 +183,14 @@ def occupied(outlines: Outlines, reader: Reader, tile: int = TILE) -> list[Windo
     return [each for each in windows if len(outlines.inside(*np.multiply(each, reader.downsample * 2)))]
 
 
-class _QuickSurvey(Survey):
+class _QuickTissue(UsableTissue):
     """Spares a small region the overview of a slide that has no small levels."""
 
     @cached_property
     def overview(self) -> Overview | None:
         area = sum(row.geometry.area for row in self.regions.rows(self.slide))
         costly = overview_cost(self.slide) > max(QUICK_OVERVIEW, 4 * area)
-        return None if costly else Survey(self.slide, self.regions).overview
+        return None if costly else UsableTissue(self.slide, self.regions).overview
 
 
 def _needed(tile: Tile, reader: Reader) -> Window:
