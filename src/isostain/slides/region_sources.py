@@ -4,24 +4,43 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from ..base.errors import IsostainError
+from ..base.files import PathLike
 from ..base.values import read_json
 from .raster import outline_of, union_of
 from .regions import Region, Regions
 from .slide import Slide
-from .sources import as_slide, is_layer, layer_mpp, world_matrix
+from .sources import NapariLayer, Source, as_slide, is_layer, layer_mpp, world_matrix
 
 EXCLUDE = "exclude"
 MOST_REGIONS = 100_000
 LABEL_PIXELS = 1 << 25  # a larger Labels layer is outlined at a coarser level
 
 
-def combine_regions(source: Any, regions: Any = None, *, exclude: Any = None, within: Any = None) -> Regions:
+class HasRegions(Protocol):
+    """A result that outlines areas, such as a Grid."""
+
+    @property
+    def regions(self) -> Regions: ...
+
+
+RegionsLike: TypeAlias = Regions | HasRegions | NapariLayer | PathLike | Sequence[ArrayLike] | np.ndarray
+"""What serves as regions: Regions, a Grid, a Shapes or Labels layer, a file of outlines, or (y, x) polygons."""
+
+
+def combine_regions(
+    source: Source,
+    regions: RegionsLike | None = None,
+    *,
+    exclude: RegionsLike | None = None,
+    within: RegionsLike | None = None,
+) -> Regions:
     """Regions of a slide, less some areas and limited to others. Each argument takes any form of regions.
 
     Examples
@@ -42,9 +61,9 @@ def combine_regions(source: Any, regions: Any = None, *, exclude: Any = None, wi
     return Regions(items=regions.items + left_out, within=limit, within_name=name)
 
 
-def as_regions(regions: Any, slide: Slide) -> Regions:
+def as_regions(regions: RegionsLike | None, slide: Slide) -> Regions:
     """Regions in the pixels of `slide`, from a Shapes or Labels layer, a Grid, a GeoJSON file or (y, x) polygons."""
-    if hasattr(regions, "check_fits"):
+    if regions is not None and hasattr(regions, "check_fits"):
         regions.check_fits(slide)
     regions = getattr(regions, "regions", regions)
     if regions is None or isinstance(regions, Regions):

@@ -2,17 +2,42 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 
 from ..base.errors import IsostainError
+from ..base.files import PathLike
 from .arrays import ArrayLevel, as_rgb8, check_rgb
 from .readers import open_slide
 from .slide import Slide
 
-Source = Any  # a path, a Slide, a napari Image layer, or an RGB(A) NumPy or dask array
 SLIDE_KEY = "isostain"  # where a layer's metadata holds its Slide
+
+
+class PixelArray(Protocol):
+    """A y-x-channel array from NumPy, dask, zarr or the like."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+class NapariLayer(Protocol):
+    """A napari layer, described so that napari need not be imported."""
+
+    name: str
+    data: Any
+
+    def data_to_world(self, position: Any, /) -> Any: ...
+
+
+Source: TypeAlias = PathLike | Slide | NapariLayer | PixelArray
+"""What serves as an image: a path, a Slide, a napari Image layer, or an RGB(A) NumPy or dask array."""
 
 
 def as_slide(source: Source, mpp: float | None = None) -> Slide:
@@ -33,15 +58,15 @@ def as_slide(source: Source, mpp: float | None = None) -> Slide:
     return slide if mpp is None else slide.replace(mpp=mpp)
 
 
-def is_layer(source: object) -> bool:
+def is_layer(source: object) -> TypeGuard[Any]:
     return hasattr(source, "data_to_world")
 
 
-def is_array(source: object) -> bool:
+def is_array(source: object) -> TypeGuard[PixelArray]:
     return not isinstance(source, Slide) and hasattr(source, "shape") and hasattr(source, "dtype")
 
 
-def is_lazy(source: object) -> bool:
+def is_lazy(source: object) -> TypeGuard[Any]:
     return hasattr(source, "__dask_graph__")
 
 
