@@ -64,3 +64,11 @@ def test_features_ignore_turning_and_tiling():
     assert np.rot90(whole) == pytest.approx(pixel_features([np.rot90(image).copy()], scales), abs=1e-4)
     part = pixel_features([image[20:70, 10:60].copy()], scales)[halo:-halo, halo:-halo]
     assert part == pytest.approx(whole[20 + halo : 70 - halo, 10 + halo : 60 - halo], abs=1e-5)
+
+
+def test_scikit_learn_still_has_the_private_names_that_boosted_trees_are_read_from():
+    fitted = ensemble.HistGradientBoostingRegressor(max_iter=2).fit(SAMPLES, SIGNAL)
+    assert np.ravel(fitted._baseline_prediction) == pytest.approx([SIGNAL.mean()], abs=1e-5)
+    assert [len(trees) for trees in fitted._predictors] == [1, 1]
+    fields = {"value", "is_leaf", "left", "right", "feature_idx", "num_threshold"}
+    assert fields <= set(fitted._predictors[0][0].nodes.dtype.names)
