@@ -46,5 +46,6 @@ def test_the_same_regions():
 
 def test_the_same_textures():
     gave = pd.DataFrame(GAVE["texture-model"])
-    table = iso.TextureModel.load(FORMATS / "texture-model-1.zip").classify([image(name) for name in gave.label]).table
+    model = iso.TextureModel.load(FORMATS / "texture-model-1.zip")
+    table = model.classify([image("fibrillary"), image("smooth")]).table
     pd.testing.assert_frame_equal(table[gave.columns], gave, check_dtype=False, atol=2e-3)
