@@ -1,5 +1,6 @@
 """Writing files so that no failure leaves a partial one under its final name."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -10,14 +11,34 @@ from pathlib import Path
 from .errors import IsostainError
 
 PathLike = str | os.PathLike[str]
+LONGEST_NAME = 255  # bytes, on all common file systems
+
+
+def file_name(stem: str, suffix: str) -> str:
+    """``stem + suffix``. A stem that would make the name too long is cut, and ends in a digest that keeps it unique."""
+    if len(os.fsencode(stem + suffix)) <= LONGEST_NAME:
+        return stem + suffix
+    ending = f"~{hashlib.sha256(os.fsencode(stem)).hexdigest()[:8]}{suffix}"
+    return _first_bytes(stem, LONGEST_NAME - len(os.fsencode(ending))) + ending
+
+
+def _first_bytes(text: str, count: int) -> str:
+    return os.fsencode(text)[:count].decode(errors="ignore")
+
+
+def is_there(path: PathLike) -> bool:
+    """Whether a file or folder exists. Unlike `Path.exists`, it says no to a name that no file could have."""
+    return os.path.exists(path)  # noqa: PTH110
 
 
 def check_output(path: PathLike, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse an output that exists, unless asked to replace it, and any that would damage an input."""
     path = Path(path).expanduser()
+    if any(len(os.fsencode(part)) > LONGEST_NAME for part in path.parts):
+        raise IsostainError(f"The name {path.name[:40]}… is over the limit of {LONGEST_NAME} bytes. Shorten it.")
     final = path.resolve()
     for source in (each.resolve() for each in inputs):
-        same = final.exists() and source.exists() and final.samefile(source)
+        same = final.exists() and is_there(source) and final.samefile(source)
         if same or final.is_relative_to(source) or source.is_relative_to(final):
             raise IsostainError(f"Writing {path.name} would overwrite the input {source.name}. Choose another name.")
     if final.exists() and not overwrite:
@@ -29,7 +50,7 @@ def staged(path: PathLike, overwrite: bool = False, inputs: Iterable[Path] = ())
     """Yield a temporary name beside `path`, for a file or a folder, and rename it if the block succeeds."""
     path = Path(path).expanduser()
     check_output(path, overwrite, inputs)
-    part = path.with_name(f".{path.name[:80]}.{secrets.token_hex(4)}.part")
+    part = path.with_name(f".{_first_bytes(path.name, 80)}.{secrets.token_hex(4)}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield part

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import zlib
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -67,6 +67,10 @@ class Value(BaseModel):
         """A checked copy with some fields changed."""
         return type(self)(**dict(self) | changes)
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """The same as `replace`. Pydantic's own copy would skip the checks, and keep the old `token`."""
+        return self.replace(**update or {})
+
     @cached_property
     def token(self) -> str:
         """A digest of the content, the same in every process."""
@@ -83,11 +87,19 @@ class Value(BaseModel):
         return hash(self.token)
 
 
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
+
+
 class Saved(Value):
-    """A value with a file format of its own."""
+    """A value with a file format of its own.
+
+    To change the format, raise `version` and add to `migrations` the step from the version before. A step takes the
+    saved JSON of that version and returns the JSON of the next.
+    """
 
     kind: ClassVar[str]
     version: ClassVar[int] = 1
+    migrations: ClassVar[Mapping[int, Migration]] = {}
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": f"isostain-{self.kind}", "version": self.version, **self.model_dump(mode="json")}
@@ -96,11 +108,17 @@ class Saved(Value):
     def from_dict(cls, saved: Any, name: str = "The data") -> Self:
         if not isinstance(saved, dict) or saved.get("format") != f"isostain-{cls.kind}":
             raise IsostainError(f"{name} is not an isostain {cls.kind}. Choose a file that was saved as one.")
-        if saved.get("version") != cls.version:
+        saved_version = saved.get("version")
+        if saved_version not in range(1, cls.version + 1):
             raise IsostainError(
-                f"{name} has format version {saved.get('version')}; this release reads version {cls.version}. "
+                f"{name} has format version {saved_version}; this release reads up to version {cls.version}. "
                 "Upgrade napari-isostain."
             )
+        try:
+            for step in range(int(saved_version), cls.version):
+                saved = cls.migrations[step](saved)
+        except (AttributeError, IndexError, KeyError, TypeError) as error:
+            raise IsostainError(f"{name} is damaged: a part of it is missing. Restore it, or make it again.") from error
         try:
             return cls(**{key: value for key, value in saved.items() if key not in ("format", "version")})
         except IsostainError as error:
