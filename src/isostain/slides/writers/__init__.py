@@ -13,7 +13,13 @@ SUFFIXES = (".ome.tif", ".ome.tiff", ".tif", ".tiff", ".ome.zarr", ".zarr")
 
 
 class ExportSettings(Value):
-    quality: int = Field(90, ge=1, le=100, title="JPEG quality", description="JPEG quality of TIFF tiles, 1 to 100.")
+    quality: int = Field(
+        90,
+        ge=1,
+        le=100,
+        title="JPEG quality",
+        description="JPEG quality of TIFF tiles, 1 to 100. Under 90, colour has half the resolution.",
+    )
     lossless: bool = Field(
         False, title="Lossless", description="Keep every pixel exactly; larger and slower. OME-Zarr always does."
     )
@@ -41,13 +47,19 @@ def write_slide(
     slide : source
     path : path
     quality : int
-        JPEG quality of TIFF tiles, 1 to 100.
+        JPEG quality of TIFF tiles, 1 to 100. From 90 on, colour keeps its full resolution. Under 90 it is halved, which
+        makes smaller files but weakens thin stained membranes.
     overwrite : bool
         Replace an existing file. The slide's own source is never replaced.
     lossless : bool
         Use Deflate in place of JPEG. OME-Zarr is always lossless.
     mpp : float, optional
         µm per pixel, overriding what the source states.
+
+    Returns
+    -------
+    Path
+        The file or folder that was written.
     """
     from .pyramid import Layout, stream_pyramid
 

@@ -25,6 +25,7 @@ from .pyramid import Layout, Place, Sink
 
 OME = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 FLUSH = 4 << 20  # the disk is asked to start on each such run of bytes while later tiles are encoded
+FULL_COLOUR_QUALITY = 90  # from here on, JPEG keeps colour at full resolution; halving it greys thin brown membranes
 
 
 @contextmanager
@@ -50,8 +51,13 @@ def tiff_sink(path: Path, slide: Slide, layout: Layout, quality: int | None, ome
             page.tags["TileByteCounts"].overwrite(counts.ravel().tolist(), dtype="Q")
 
 
+def _colour_subsampling(quality: int) -> tuple[int, int]:
+    """How many pixels, across and down, share one sample of colour."""
+    return (1, 1) if quality >= FULL_COLOUR_QUALITY else (2, 2)
+
+
 def _jpeg(quality: int, tile: np.ndarray) -> bytes:
-    return imagecodecs.jpeg8_encode(tile, level=quality, subsampling="420")
+    return imagecodecs.jpeg8_encode(tile, level=quality, subsampling=_colour_subsampling(quality))
 
 
 def _deflate(tile: np.ndarray) -> bytes:
@@ -65,7 +71,7 @@ def _write_directories(path: Path, slide: Slide, layout: Layout, quality: int | 
     coding: dict[str, Any] = (
         {"compression": "adobe_deflate", "predictor": True, "photometric": "rgb"}
         if quality is None
-        else {"compression": "jpeg", "photometric": "ycbcr", "subsampling": (2, 2)}
+        else {"compression": "jpeg", "photometric": "ycbcr", "subsampling": _colour_subsampling(quality)}
     )
     description = _ome_xml(slide) if ome else json.dumps({NOTES_KEY: dict(slide.notes)})
     with tifffile.TiffWriter(path, bigtiff=True, ome=False) as tiff:
