@@ -6,7 +6,7 @@ from isostain.scoring.presets import PRESETS, preset_for
 TYPED = {
     "HER2": ["her2", "HER2 (4B5)", "HER-2/neu", "Her 2", "c-erbB-2", "HER2_4B5", "anti-HER2 [SP3]", "HER2 clone CB11"],
     "Ki67": ["Ki-67", "KI 67", "MIB-1", "Ki67 MIB-1", "Ki-67 (SP6)", "Ki67 30-9", " ki67 "],
-    "ER": ["er", "Oestrogen receptor", "estrogen receptor alpha", "ER SP1", "ERα", "ER-6F11"],
+    "ER": ["er", "Oestrogen receptor", "estrogen receptor alpha", "ER SP1", "ER\u03b1", "ER-6F11"],
     "PR": ["PgR", "PgR 636", "PR (1E2)", "progesterone receptor"],
     "p53": ["P53 DO-7", "TP53"],
     "CD8": ["CD 8", "cd8", "CD8 C8/144B", "CD-8 (SP57)"],

@@ -59,7 +59,7 @@ PRESETS = (
     MarkerPreset(name="Ki67", spellings=("MIB-1", "MKI67"), scale="Ki67"),
     MarkerPreset(
         name="ER",
-        spellings=("oestrogen receptor", "estrogen receptor", "oestrogen", "estrogen", "ERα", "ESR1"),
+        spellings=("oestrogen receptor", "estrogen receptor", "oestrogen", "estrogen", "ER\u03b1", "ESR1"),
         scale="ER",
     ),
     MarkerPreset(name="PR", spellings=("PgR", "progesterone receptor", "progesterone"), scale="PR"),
