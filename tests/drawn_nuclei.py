@@ -54,3 +54,31 @@ def matching(nuclei, truth, within=2):
 
 def box(top, left, bottom, right):
     return [(top, left), (top, right), (bottom, right), (bottom, left)]
+
+
+def small_network(path, outputs=("centres", "rays"), rays=24, **metadata):
+    """An ONNX file whose centres are the blurred darkness, and whose nuclei are all 7 pixels in radius."""
+    import onnx
+
+    make = onnx.helper
+    bump = cv2.getGaussianKernel(18, 4)
+    arrays = {
+        "bump": np.tile(bump * bump.T, (1, 3, 1, 1)) / 6,
+        "nothing": np.zeros((rays, 3, 4, 4)),
+        "radius": np.full(rays, 7),
+    }
+    nodes = [
+        make.make_node("Conv", ["image", "bump"], [outputs[0]], pads=[8] * 4, strides=[2, 2]),
+        make.make_node("Conv", ["image", "nothing", "radius"], [outputs[1]], strides=[4, 4]),
+    ]
+    graph = make.make_graph(
+        nodes,
+        "discs",
+        [make.make_tensor_value_info("image", onnx.TensorProto.FLOAT, [1, 3, "y", "x"])],
+        [make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs],
+        [onnx.numpy_helper.from_array(array.astype(np.float32), name) for name, array in arrays.items()],
+    )
+    saved = make.make_model(graph, opset_imports=[make.make_opsetid("", 17)], ir_version=9)
+    make.set_model_props(saved, {"centre_threshold": "0.2", "halo": "16"} | metadata)
+    onnx.save(saved, path)
+    return path

@@ -24,9 +24,7 @@ def drawn(tmp_path, viewer):
 
 
 def no_detecting(monkeypatch):
-    monkeypatch.setattr(
-        "isostain.scoring.nuclei.finding.detect", lambda _: pytest.fail("the nuclei were detected again")
-    )
+    monkeypatch.setattr("isostain.scoring.finding._nuclei_in", lambda *_: pytest.fail("the nuclei were detected again"))
 
 
 def test_thresholds_move_the_overlay_and_the_study(viewer, dock, click, replay, answer, drawn, tmp_path, monkeypatch):

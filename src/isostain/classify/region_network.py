@@ -1,6 +1,5 @@
 """A segmentation network in an ONNX file, in place of a taught region model."""
 
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..base.errors import IsostainError
 from ..base.files import PathLike
 from ..base.values import Value
 from ..learning.features import read_mirrored
+from ..learning.onnx_sessions import open_session
 from ..slides.level import Level, Window, block_means
 from ..stains.dyes import Stains, darkness, norm
 from .region_features import CELL, pixels_of, tissue_cells
@@ -100,20 +100,4 @@ class Network(Value):
 
 
 def _session(path: Path) -> Any:
-    if not path.is_file():
-        raise IsostainError(f"Cannot read {path.name}: there is no such file. Check the path.")
-    return _loaded(path, path.stat().st_mtime_ns)
-
-
-@lru_cache(maxsize=2)
-def _loaded(path: Path, _changed: int) -> Any:
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise IsostainError("ONNX files need onnxruntime. Run: pip install 'napari-isostain[onnx]'") from error
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # the tiles already run side by side
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's errors share no narrower base
-        raise IsostainError(f"{path.name} is not an ONNX network that can be run. Export it again.") from error
+    return open_session(path, path.name)

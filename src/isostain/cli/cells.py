@@ -8,8 +8,8 @@ import typer
 
 from ..base.tables import write_table
 from ..scoring.clinical.scores import Scoring, score_nuclei
+from ..scoring.finding import find_nuclei
 from ..scoring.nuclei.detectors import Detection
-from ..scoring.nuclei.finding import find_nuclei
 from ..scoring.nuclei.grading import Grading
 from ..scoring.taught.graders import Grader
 from ..scoring.taught.model import NucleusModel

@@ -7,8 +7,8 @@ import typer
 
 from ..base.errors import IsostainError
 from ..learning.model_file import Model
+from ..scoring.finding import find_nuclei
 from ..scoring.nuclei.detectors import Detection
-from ..scoring.nuclei.finding import find_nuclei
 from ..scoring.taught.graders import train_grader
 from ..scoring.taught.model import train_nuclei
 from ..stains.fitting import load_profile

@@ -15,8 +15,8 @@ from ..classify.texture import TextureModel
 from ..focus.blur import measure_focus
 from ..scoring.area.scores import AreaScores, pixel_rule, score_area
 from ..scoring.clinical.scores import NucleusScores, score_nuclei
+from ..scoring.finding import find_nuclei
 from ..scoring.her2.scores import score_her2
-from ..scoring.nuclei.finding import find_nuclei
 from ..scoring.nuclei.found import Nuclei
 from ..scoring.taught.graders import Grader
 from ..slides.raster import union_of

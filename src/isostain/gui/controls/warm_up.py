@@ -49,7 +49,7 @@ def _on_a_picture(run: Callable[..., Any]) -> None:
 
 
 def nucleus_kernels() -> None:
-    from ...scoring.nuclei.finding import find_nuclei
+    from ...scoring.finding import find_nuclei
 
     _on_a_picture(find_nuclei)
 

@@ -6,8 +6,8 @@ from typing import Any
 from napari.layers import Labels
 
 from ...base.errors import IsostainError
+from ...scoring.finding import find_nuclei
 from ...scoring.nuclei.detectors import Detection
-from ...scoring.nuclei.finding import find_nuclei
 from ...scoring.taught.model import NucleusModel
 from ...study.records import File
 from ..controls.forms import Form, is_region_layer

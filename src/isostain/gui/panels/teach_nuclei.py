@@ -9,7 +9,7 @@ from magicgui import widgets
 
 from ...base.errors import IsostainError
 from ...scoring.clinical.scores import Scoring
-from ...scoring.nuclei.finding import find_nuclei
+from ...scoring.finding import find_nuclei
 from ...scoring.nuclei.found import Nuclei
 from ...scoring.taught.lessons import MOST_FIELDS
 from ...scoring.taught.model import NucleusModel, train_nuclei

@@ -9,10 +9,11 @@ from scipy.spatial import KDTree
 from ...learning.features import halved, smooth
 from ...slides.level import Window
 from ...stains.darkness import amount_pixels
-from ..nuclei.detectors import Patch, detect
-from ..nuclei.finding import Reader
+from ..nuclei.detectors import Detection
 from ..nuclei.kernels import ACROSS, DOWN, RAYS, kernel, rays_of, room_around
 from ..nuclei.outlines import areas_of
+from ..nuclei.patches import Patch, PatchCutter
+from ..nuclei.rings import RingDetector
 
 THICKEST = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))  # 5.5 µm; wider brown is cytoplasm or a nucleus
 NEAREST, FARTHEST = 3, 22  # pixels from the centre
@@ -47,7 +48,7 @@ NO_CELLS = Cells(
 )
 
 
-def cells_in(reader: Reader, faintest: float, window: Window) -> Cells:
+def cells_in(reader: PatchCutter, detection: Detection, faintest: float, window: Window) -> Cells:
     """The cells whose centres lie in a window. A membrane stands at least `faintest` DAB above its surroundings."""
     patch = reader.patch(window.grown(2 * FARTHEST).overlap(reader.level.whole))
     amounts = cv2.split(amount_pixels(patch.profile, patch.pixels))
@@ -59,7 +60,7 @@ def cells_in(reader: Reader, faintest: float, window: Window) -> Cells:
         room = room_around(centres[order], np.ascontiguousarray(np.argsort(order)[which]))
         return _trace(line, dab, centres[which], room, faintest)
 
-    nuclei, outlines = detect(patch)
+    nuclei, outlines, *_ = RingDetector(detection).detect(patch)
     spaces = patch.peaks(_hollows(patch, dab, faintest), PLAIN_SPACE)
     spaces = spaces[patch.within(patch.window, spaces) & (KDTree(nuclei).query(spaces)[0] > APART)]
     enclosed = (traced(np.vstack([nuclei, spaces]), slice(len(nuclei), None))[1] > 0).mean(axis=1) >= ENCLOSED

@@ -22,9 +22,9 @@ from ...stains.profile import Profile
 from ...stains.tissue import UsableTissue, region_table
 from ..area.scores import dab_profile
 from ..nuclei.detectors import Detection
-from ..nuclei.finding import TILE, Reader
 from ..nuclei.found import members_of
 from ..nuclei.outlines import Outlines
+from ..nuclei.patches import TILE, PatchCutter
 from . import rules
 from .membranes import NO_CELLS, Cells, cells_in
 from .model import Her2Model
@@ -170,9 +170,11 @@ def score_her2(
         )
     survey = UsableTissue(slide, as_regions(regions, slide))
     detection = Detection(nuclear_dab=False, sensitivity=settings.sensitivity)
-    reader = Reader.of(slide, dab_profile(slide, profile), detection)
+    reader = PatchCutter.of(slide, dab_profile(slide, profile))
     windows = [tile.window for tile in survey.tiles(reader.level, TILE)]
-    parts = run_tiles(partial(cells_in, reader, settings.faint), windows, len(windows), f"HER2 of {slide.name}")
+    parts = run_tiles(
+        partial(cells_in, reader, detection, settings.faint), windows, len(windows), f"HER2 of {slide.name}"
+    )
     cells = Cells(*map(np.concatenate, zip(NO_CELLS, *parts, strict=True)))
     outlines = Outlines(centres=cells.centres, radii=cells.radii)
     wanted = np.unique(np.concatenate([members_of(row, outlines) for row in survey.rows]))

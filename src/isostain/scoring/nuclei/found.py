@@ -1,9 +1,10 @@
 """The nuclei of a slide: their outlines, measurements, grades and classes."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from ...slides.regions import Region
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
 from ...stains.profile import Profile
-from .grading import GRADE_COLOURS, GRADES, Grading, as_grading, grade_named, with_labels
+from .grading import GRADE_COLOURS, GRADES, Grading, GradingThresholds, as_grading, grade_named, with_labels
 from .outlines import Outlines
 
 MEASURES = ("area", "haematoxylin", "dab", "red", "green", "blue")
@@ -42,6 +43,8 @@ class Nuclei(Archive):
     grade : (n,) uint8
     label : (n,) uint8
         Positions in `classes`.
+    tumour : (n,) bool or None
+        Which are tumour cells. None if the detector does not tell.
     rows : tuple of Region
         The regions, one for each row of a score table.
     slide : Slide or None
@@ -49,6 +52,8 @@ class Nuclei(Archive):
     """
 
     kind = "nuclei"
+    version = 2
+    migrations = {1: dict}  # noqa: RUF012 - version 2 only adds fields with defaults
 
     name: str
     shape: tuple[int, int]
@@ -60,6 +65,7 @@ class Nuclei(Archive):
     grade: Array
     label: Array
     classes: tuple[str, ...] = ()
+    tumour: Array | None = None
     thresholds: Grading = Grading()
     found_by: str
     graded_by: str = BY_DAB
@@ -72,6 +78,8 @@ class Nuclei(Archive):
         for codes, count in ((self.grade, len(GRADES)), (self.label, len(self.classes) or 1)):
             if codes.shape != (len(self),) or codes.dtype != np.uint8 or codes.max(initial=0) >= count:
                 raise ValueError("each nucleus needs a known grade and class")
+        if self.tumour is not None and (self.tumour.shape != (len(self),) or self.tumour.dtype != bool):
+            raise ValueError("each nucleus must be a tumour cell or not")
         return self
 
     def __len__(self) -> int:
@@ -87,7 +95,9 @@ class Nuclei(Archive):
 
     @cached_property
     def token(self) -> str:
-        arrays = self.outlines.centres, self.outlines.radii, self.measures, self.grade, self.label
+        arrays = [self.outlines.centres, self.outlines.radii, self.measures, self.grade, self.label]
+        if self.tumour is not None:
+            arrays.append(self.tumour)
         rows = [row.token for row in self.rows]
         return digest(
             [hashlib.sha256(each.data).hexdigest() for each in arrays], rows, self.shape, self.classes, self.name
@@ -116,7 +126,7 @@ class Nuclei(Archive):
         )
         return table.assign(label=np.array(self.classes, object)[self.label]) if self.classes else table
 
-    def regrade(self, grading: Any = None) -> "Nuclei":
+    def regrade(self, grading: "GradingLike | None" = None) -> "Nuclei":
         """The same nuclei with new grades. Nothing is detected again.
 
         Parameters
@@ -128,7 +138,7 @@ class Nuclei(Archive):
         --------
         >>> nuclei.regrade({"weak": 0.15})
         """
-        if hasattr(grading, "grades"):
+        if isinstance(grading, GradingRule):
             changes = {"grade": grading.grades(self), "graded_by": grading.title}
         else:
             thresholds = as_grading(grading)
@@ -140,7 +150,9 @@ class Nuclei(Archive):
         vars(regraded)["members"] = self.members
         return regraded
 
-    def paint(self, window: Window, downsample: tuple[float, float] = (1, 1), by: str = "grade") -> np.ndarray:
+    def paint(
+        self, window: Window, downsample: tuple[float, float] = (1, 1), by: Literal["grade", "label", "index"] = "grade"
+    ) -> np.ndarray:
         """A window of any pyramid level: 0 outside the nuclei, and inside them one more than the value named.
 
         Parameters
@@ -173,7 +185,7 @@ class Nuclei(Archive):
             name = f"{self.classes[label]}: {name}"
         return name, GRADE_COLOURS[grade]
 
-    def save(self, path: PathLike, overwrite: bool = False, inputs: Any = ()) -> Any:
+    def save(self, path: PathLike, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Path:
         """Write the nuclei as one file. Their slide is never replaced."""
         return super().save(path, overwrite, [*inputs, *(self.slide.inputs if self.slide else ())])
 
@@ -191,6 +203,25 @@ class Nuclei(Archive):
         if not isinstance(self.slide, Slide):
             raise IsostainError("These nuclei were loaded without their slide. Call nuclei.on(slide) first.")
         return self.slide
+
+
+@runtime_checkable
+class GradingRule(Protocol):
+    """Anything that grades nuclei otherwise than by their mean DAB, as a `Grader` does."""
+
+    @property
+    def title(self) -> str:
+        """Its name in a sentence."""
+
+    def grades(self, nuclei: Nuclei) -> np.ndarray:
+        """The grade of each nucleus, 0 to 3, as uint8."""
+
+
+GradingLike: TypeAlias = GradingThresholds | GradingRule
+
+
+def as_grading_rule(grading: GradingLike | None) -> Grading | GradingRule:
+    return grading if isinstance(grading, GradingRule) else as_grading(grading)
 
 
 def members_of(region: Region, outlines: Outlines) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The four grades of a nucleus, and the default way to give them: by its mean DAB."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -36,7 +36,10 @@ class Grading(Value):
         return np.searchsorted(cuts, np.asarray(dab, np.float32), side="right").astype(np.uint8)
 
 
-def as_grading(thresholds: Any) -> Grading:
+GradingThresholds: TypeAlias = Grading | Mapping[str, float] | Sequence[float] | np.ndarray
+
+
+def as_grading(thresholds: GradingThresholds | None) -> Grading:
     if thresholds is None or isinstance(thresholds, Mapping):
         return Grading(**thresholds or {})
     if isinstance(thresholds, Sequence | np.ndarray) and len(thresholds) == 3:

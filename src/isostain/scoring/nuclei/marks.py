@@ -20,33 +20,33 @@ NEAR = 3.7  # µm: a mark and a centre this close are the same nucleus
 LABEL_COLUMNS = ("label", "class", "name", "grade")
 
 
-class Marks(NamedTuple):
+class MarkedPoints(NamedTuple):
     """Points (n, 2) as (y, x) in level-0 pixels, and each one's class: text, empty where it has none."""
 
     points: np.ndarray
     labels: np.ndarray
 
-    def where(self, chosen: np.ndarray) -> "Marks":
-        return Marks(self.points[chosen], self.labels[chosen])
+    def where(self, chosen: np.ndarray) -> "MarkedPoints":
+        return MarkedPoints(self.points[chosen], self.labels[chosen])
 
 
-def as_marks(points: Any, slide: Slide | None, shape: tuple[int, int]) -> Marks:
+def as_marks(points: Any, slide: Slide | None, shape: tuple[int, int]) -> MarkedPoints:
     """Marks from a Points layer, a table or sheet of x, y and label, or a list of those.
 
     A layer with no label, class or name among its features gives its own name to all its points.
     """
     if isinstance(points, list | tuple) and points:
-        return Marks(*map(np.concatenate, zip(*(as_marks(each, slide, shape) for each in points), strict=True)))
+        return MarkedPoints(*map(np.concatenate, zip(*(as_marks(each, slide, shape) for each in points), strict=True)))
     if is_layer(points) and hasattr(points, "symbol"):
         if slide is None:
             raise IsostainError("A Points layer is placed by its slide. Call nuclei.on(slide) first.")
-        marks = Marks(to_slide(points.data, points, slide), _labels(points.features, points.name))
+        marks = MarkedPoints(to_slide(points.data, points, slide), _labels(points.features, points.name))
     else:
         table = _read_points(points) if isinstance(points, str | os.PathLike) else as_table(points)
         table = table.rename(columns=lambda name: str(name).strip().lower())
         table = table.rename(columns={"axis-0": "y", "axis-1": "x"} if "axis-2" not in table else {})
         try:
-            marks = Marks(table[["y", "x"]].to_numpy(float).reshape(len(table), 2), _labels(table, ""))
+            marks = MarkedPoints(table[["y", "x"]].to_numpy(float).reshape(len(table), 2), _labels(table, ""))
         except (KeyError, ValueError, TypeError):
             raise IsostainError(
                 "The points need one column x and one column y, with numbers in pixels. Name them so."
@@ -55,7 +55,7 @@ def as_marks(points: Any, slide: Slide | None, shape: tuple[int, int]) -> Marks:
     if 2 * inside.sum() < len(inside):
         raise IsostainError("Most of the points lie outside the image. Give them in its full-resolution pixels.")
     marks = marks.where(inside)
-    return Marks(np.minimum(marks.points, np.subtract(shape, 0.01)), marks.labels)
+    return MarkedPoints(np.minimum(marks.points, np.subtract(shape, 0.01)), marks.labels)
 
 
 def _read_points(path: PathLike) -> pd.DataFrame:

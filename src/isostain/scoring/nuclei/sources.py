@@ -4,31 +4,33 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import shapely
 from shapely.geometry import shape
 
 from ...base.errors import IsostainError
+from ...base.files import PathLike
 from ...base.values import read_json
 from ...slides.level import Window
 from ...slides.region_sources import to_slide
 from ...slides.runner import run_tiles
 from ...slides.slide import Slide
-from ...slides.sources import is_array, is_layer
+from ...slides.sources import NapariLayer, PixelArray, is_array, is_layer
+from .detectors import MOST_CLASSES
 from .found import Nuclei
 from .grading import grade_named
 from .kernels import ACROSS, DOWN, RAYS, kernel
+from .label_images import DIRECTIONS, WIDEST, outline_labels
 from .outlines import Outlines
 
-WIDEST = 60.0  # µm
-MOST_CLASSES = 250
 UNCLASSIFIED = "unclassified"
-DIRECTIONS = np.column_stack([DOWN, ACROSS])
+
+Segmentation: TypeAlias = Nuclei | NapariLayer | PixelArray | PathLike
 
 
-class Given(NamedTuple):
+class ImportedNuclei(NamedTuple):
     """Outlines, with the area (level-0 pixels) and the class that each had where it came from."""
 
     outlines: Outlines
@@ -36,14 +38,16 @@ class Given(NamedTuple):
     label: np.ndarray
     classes: tuple[str, ...]
     name: str
+    tumour: np.ndarray | None = None
 
 
-def given_nuclei(segmentation: Any, slide: Slide, mpp: float) -> Given:
+def import_nuclei(segmentation: Segmentation, slide: Slide, mpp: float) -> ImportedNuclei:
     if isinstance(segmentation, str | os.PathLike) and Path(segmentation).suffix.lower() == ".nuclei":
         segmentation = Nuclei.load(segmentation)
     if isinstance(segmentation, Nuclei):
         found = segmentation.on(slide)
-        return Given(found.outlines, found.measures[:, 0] / found.mpp**2, found.label, found.classes, found.found_by)
+        area = found.measures[:, 0] / found.mpp**2
+        return ImportedNuclei(found.outlines, area, found.label, found.classes, found.found_by, found.tumour)
     if isinstance(segmentation, str | os.PathLike):
         return _from_geojson(Path(segmentation), WIDEST / mpp)
     if is_layer(segmentation) and hasattr(segmentation, "selected_label"):
@@ -62,7 +66,7 @@ def given_nuclei(segmentation: Any, slide: Slide, mpp: float) -> Given:
     return _from_labels(segmentation, np.zeros(2), np.eye(2), WIDEST / mpp, "the labels")
 
 
-def _from_labels(labels: Any, origin: np.ndarray, axes: np.ndarray, widest: float, name: str) -> Given:
+def _from_labels(labels: Any, origin: np.ndarray, axes: np.ndarray, widest: float, name: str) -> ImportedNuclei:
     """`origin` and the rows of `axes` place the labels' corner and their two axes on the slide."""
     if labels.ndim != 2 or np.dtype(labels.dtype).kind not in "biu":
         raise IsostainError(f"Nuclei cannot be read from {name}. Give a 2D image of whole numbers.")
@@ -73,48 +77,19 @@ def _from_labels(labels: Any, origin: np.ndarray, axes: np.ndarray, widest: floa
         np.concatenate, zip(*run_tiles(read, windows, len(windows), "Reading labels"), strict=True)
     )
     outlines = Outlines(centres=centres @ axes + origin, radii=radii)
-    return Given(outlines, area * pixel, np.zeros(len(area), np.uint8), (), name)
+    return ImportedNuclei(outlines, area * pixel, np.zeros(len(area), np.uint8), (), name)
 
 
 def _labelled(labels: Any, widest: int, steps: np.ndarray, name: str, window: Window) -> tuple[np.ndarray, ...]:
     """The objects whose centroid is in a window."""
     outer = window.grown(widest + 1).overlap(Window(0, 0, *labels.shape))
-    values = np.asarray(labels[outer.slices])
-    at = np.nonzero(values)
-    _, owner, area = np.unique(values[at], return_inverse=True, return_counts=True)
-    centres = np.column_stack([np.bincount(owner, each) / area + 0.5 for each in at])
-    if max(np.abs(each + 0.5 - centres[owner, axis]).max(initial=0) for axis, each in enumerate(at)) > widest / 2:
-        raise IsostainError(
-            f"An object in {name} is over {WIDEST:.0f} µm wide. Give each nucleus a label of its own, and check mpp."
-        )
-    compact = np.full(values.shape, -1, np.int32)
-    compact[at] = owner
-    radii = _rays_in(compact, centres, steps, 1.5 * np.sqrt(area) + 2)
+    centres, radii, area = outline_labels(np.asarray(labels[outer.slices]), widest, steps, name)
     centres += outer[:2]
     own = ((centres >= window[:2]) & (centres < window[2:])).all(axis=1)
     return centres[own], radii[own].astype(np.float16), area[own]
 
 
-@kernel
-def _rays_in(labels: np.ndarray, centres: np.ndarray, steps: np.ndarray, longest: np.ndarray) -> np.ndarray:
-    """How many `steps` along each ray its object's last pixel ends."""
-    radii = np.empty((len(centres), RAYS))
-    for ray in range(RAYS):
-        stride = 0.25 / np.hypot(steps[ray, 0], steps[ray, 1])
-        for index in range(len(centres)):
-            last = 1
-            for count in range(2, int(4 * longest[index])):
-                y, x = (
-                    centres[index, 0] + count * stride * steps[ray, 0],
-                    centres[index, 1] + count * stride * steps[ray, 1],
-                )
-                if 0 <= y < labels.shape[0] and 0 <= x < labels.shape[1] and labels[int(y), int(x)] == index:
-                    last = count
-            radii[index, ray] = (last + 0.5) * stride
-    return radii
-
-
-def _from_geojson(path: Path, widest: float) -> Given:
+def _from_geojson(path: Path, widest: float) -> ImportedNuclei:
     try:
         cells = list(_cells(read_json(path)))
     except (shapely.errors.ShapelyError, AttributeError, KeyError, TypeError, ValueError) as error:
@@ -132,7 +107,7 @@ def _from_geojson(path: Path, widest: float) -> Given:
         raise IsostainError(f"{path.name} has over {MOST_CLASSES} classes, which is the limit. Merge some.")
     outlines = Outlines(centres=centres[:, ::-1], radii=radii.astype(np.float16))
     named = () if list(classes) == [UNCLASSIFIED] else tuple(classes)
-    return Given(outlines, shapely.area(polygons), label.astype(np.uint8), named, path.name)
+    return ImportedNuclei(outlines, shapely.area(polygons), label.astype(np.uint8), named, path.name)
 
 
 def _cells(saved: Any) -> Iterator[tuple[shapely.Polygon, str]]:

@@ -14,8 +14,9 @@ from ...learning.features import feature_maps, halved, smooth
 from ...stains.darkness import amount_pixels
 from ...stains.dyes import degrees
 from ...stains.profile import Profile
-from ..nuclei.detectors import Patch, at_half
 from ..nuclei.kernels import RAYS, kernel, rays_of
+from ..nuclei.patches import Patch, at_half
+from ..nuclei.rings import RingMaps
 
 HALO = 136  # pixels: the widest feature, then the smoothing of the heat map, a rival peak and a neighbour
 FAINTEST_RESPONSE = 0.02
@@ -33,10 +34,14 @@ def seen_with(vectors: np.ndarray, profile: Profile) -> Profile:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class RingFeatures:
     """The features of a patch. Scales are in µm for nuclei of the typical diameter."""
 
-    patch: Patch
+    rings: RingMaps
+
+    @property
+    def patch(self) -> Patch:
+        return self.rings.patch
 
     @cached_property
     def _stains(self) -> list[np.ndarray]:
@@ -49,7 +54,7 @@ class View:
 
     @cached_property
     def _response(self) -> np.ndarray:
-        return np.asarray(np.maximum(*self.patch.responses))
+        return np.asarray(np.maximum(*self.rings.responses))
 
     def _sigmas(self, *microns: float) -> list[float]:
         return [each / 2 / self.patch.step for each in microns]
@@ -60,13 +65,14 @@ class View:
         return np.asarray(cv2.dilate(self._response, np.ones((3, 3), np.uint8)) > FAINTEST_RESPONSE)
 
     def _place_maps(self) -> Iterator[np.ndarray]:
-        patch, response = self.patch, self._response
-        yield from (*patch.responses, *patch.votes, *patch.rings([2.0, 3.1, 4.3, 5.5], faintest=0.01))
+        rings = self.rings
+        response = self._response
+        yield from (*rings.responses, *rings.votes, *rings.rings([2.0, 3.1, 4.3, 5.5], faintest=0.01))
         for side in (3, 7, 11):
             yield response - cv2.dilate(response, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
-        yield from feature_maps([halved(patch.signal)], self._sigmas(1, 2, 3.2, 6))
+        yield from feature_maps([halved(rings.signal)], self._sigmas(1, 2, 3.2, 6))
         yield from feature_maps(self._halves, self._sigmas(1.3, 2.6))
-        yield from feature_maps([patch.responses[0]], self._sigmas(1.5))
+        yield from feature_maps([rings.responses[0]], self._sigmas(1.5))
         yield from (smooth(each, *self._sigmas(9)) for each in self._halves)
         yield smooth(np.maximum(response, 0), *self._sigmas(5))
 
@@ -79,7 +85,7 @@ class View:
         """The features of nuclei: colour, size and grain, and each stain's profile from the centre outwards."""
         first, sigmas = self._stains[0], self._sigmas(1, 2, 4)
         grain = halved(np.abs(first - smooth(first, 0.6 / self.patch.step)))
-        maps = [*self.patch.responses, *self.patch.votes, *(smooth(grain, sigma) for sigma in sigmas)]
+        maps = [*self.rings.responses, *self.rings.votes, *(smooth(grain, sigma) for sigma in sigmas)]
         columns = [at_half(each, centres) for each in maps]
         columns += [at_half(each, centres) for each in feature_maps(self._halves, sigmas)]
         columns += [at_half(smooth(each, *self._sigmas(12)), centres) for each in (*self._halves, grain)]

@@ -16,12 +16,11 @@ from ...learning.wavelets import features_of, frame_sums
 from ...slides.level import Window
 from ...slides.runner import run_tiles
 from ...stains.dyes import darkness, hue
-from ..nuclei.detectors import WORKING_MPP, Detection
-from ..nuclei.finding import Reader, occupied
 from ..nuclei.found import MEASURES, Nuclei
 from ..nuclei.grading import GRADES, POSITIVE, grade_named
 from ..nuclei.marks import NEAR, as_marks, paired
 from ..nuclei.outlines import Outlines
+from ..nuclei.patches import WORKING_MPP, PatchCutter
 
 TITLES = {"cmyk": "the CMYK rule", "fauzi": "Fauzi's rule"}
 FEWEST, MOST, FOLDS, NEIGHBOURS = 3, 5000, 5, 5
@@ -186,17 +185,18 @@ def _features(method: str, nuclei: Nuclei, which: np.ndarray) -> np.ndarray:
     if method == "cmyk":
         return key_and_yellow((nuclei.measures[which, MEASURES.index("red") :] / nuclei.profile.white).clip(0, 1))
     outlines = Outlines(centres=nuclei.outlines.centres[which], radii=nuclei.outlines.radii[which])
-    reader, features = Reader.of(nuclei.pixels(), nuclei.profile, Detection(), 80), np.zeros((len(which), 15))
-    windows = occupied(outlines, reader)
-    for own, rows in run_tiles(partial(_fauzi_in, reader, outlines), windows, len(windows), "Grading nuclei"):
+    cutter = PatchCutter.of(nuclei.pixels(), nuclei.profile, halo=80)
+    features = np.zeros((len(which), 15))
+    windows = cutter.occupied(outlines)
+    for own, rows in run_tiles(partial(_fauzi_in, cutter, outlines), windows, len(windows), "Grading nuclei"):
         features[own] = rows
     return features
 
 
-def _fauzi_in(reader: Reader, outlines: Outlines, window: Window) -> tuple[np.ndarray, np.ndarray]:
-    patch = reader.patch(window)
-    own, centres, radii = reader.placed(outlines, patch)
-    labels, white = patch.labels(centres, radii), reader.profile.white
+def _fauzi_in(cutter: PatchCutter, outlines: Outlines, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    patch = cutter.patch(window)
+    own, centres, radii = cutter.placed(outlines, patch)
+    labels, white = patch.labels(centres, radii), cutter.profile.white
     grey = cv2.transform(patch.pixels.astype(np.float32), np.array([[0.299, 0.587, 0.114] * (255 / white)]))
     at = np.nonzero(labels)
     owner = labels[at] - 1

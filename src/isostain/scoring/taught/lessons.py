@@ -20,10 +20,12 @@ from ...slides.scaled import known_mpp
 from ...slides.sources import as_slide
 from ...stains.dyes import basis
 from ..area.scores import dab_profile
-from ..nuclei.detectors import Detection, detect
-from ..nuclei.finding import Reader
-from ..nuclei.marks import Marks, as_marks, paired
-from .features import HALO, View, seen_with
+from ..nuclei.built_in import built_in_detector
+from ..nuclei.detectors import Detection
+from ..nuclei.marks import MarkedPoints, as_marks, paired
+from ..nuclei.patches import PatchCutter
+from ..nuclei.rings import RingMaps
+from .features import HALO, RingFeatures, seen_with
 
 SMALL_IMAGE, MOST_FIELDS = 1.0, 3.0  # mm²
 MOST_MARKS, MOST_PIECES = 50_000, 400
@@ -36,9 +38,10 @@ class Lesson(NamedTuple):
     """One marked slide. `field` is where every nucleus is marked, and is empty if only classes are taught."""
 
     name: str
-    reader: Reader
-    marks: Marks
+    reader: PatchCutter
+    marks: MarkedPoints
     field: shapely.Geometry
+    settings: Detection
 
 
 class Piece(NamedTuple):
@@ -64,12 +67,13 @@ def lessons_of(
     if not all(isinstance(each, list | tuple) and len(each) in (2, 3) for each in examples):
         raise IsostainError("Each example must be (source, points) or (source, points, fields). Give a list of those.")
     lessons, total, spellings = [], 0.0, dict[str, str]()
-    for source, points, fields, *_ in ((*each, None) for each in examples):
+    for source, points, *rest in examples:
+        fields = rest[0] if rest else None
         slide = as_slide(source, mpp)
         pixel = known_mpp(slide, "Teaching nuclei") ** 2 / 1e6
         marks, regions = as_marks(points, slide, slide.shape), as_regions(fields, slide)
         labels = [spellings.setdefault(each.casefold(), each) for each in marks.labels]  # Tumour is tumour
-        marks = Marks(marks.points, np.array(labels, object))
+        marks = MarkedPoints(marks.points, np.array(labels, object))
         field = regions.area(slide) if detection else shapely.Polygon()
         if all(each.excluded for each in regions.items) and field.area * pixel > SMALL_IMAGE:
             raise IsostainError(
@@ -79,7 +83,15 @@ def lessons_of(
         if (total := total + field.area * pixel) > MOST_FIELDS:
             raise IsostainError(f"The fields cover over {MOST_FIELDS:g} mm², which is the limit. Use smaller fields.")
         shapely.prepare(field)
-        lessons.append(Lesson(slide.name, Reader.of(slide, dab_profile(slide, profile), settings, HALO), marks, field))
+        lessons.append(
+            Lesson(
+                slide.name,
+                PatchCutter.of(slide, dab_profile(slide, profile), settings.working_mpp, HALO),
+                marks,
+                field,
+                settings,
+            )
+        )
     if sum(len(each.marks.points) for each in lessons) > MOST_MARKS:
         raise IsostainError(f"There are over {MOST_MARKS:,} points, which is the limit. Use fewer fields.")
     vectors = basis(np.median([each.reader.profile.vectors for each in lessons], axis=0))
@@ -110,10 +122,14 @@ def _windows(lesson: Lesson) -> list[Window]:
 
 def _piece(lessons: Sequence[Lesson], place: tuple[int, Window]) -> Piece:
     index, window = place
-    _, reader, marks, field = lessons[index]
+    _, reader, marks, field, settings = lessons[index]
     patch = reader.patch(window)
-    view, points, size = View(patch), marks.points / reader.downsample - patch.outer[:2], patch.outer.shape
-    own, (found, _) = np.flatnonzero(patch.within(window, points)), detect(patch)
+    view, points, size = (
+        RingFeatures(RingMaps(patch, settings)),
+        marks.points / reader.downsample - patch.outer[:2],
+        patch.outer.shape,
+    )
+    own, found = np.flatnonzero(patch.within(window, points)), built_in_detector(settings).detect(patch).centres
     centres = points[own]
     marked, nearest = paired(centres, found, SAME / patch.step)
     centres[marked] = found[nearest]

@@ -7,20 +7,22 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import shapely
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from ...base.errors import IsostainError
 from ...base.values import Floats
 from ...learning.model_file import Array, Model
 from ...learning.trees import Trees
 from ...slides.runner import run_tiles
-from ...slides.slide import MOST_SIDE, Slide
+from ...slides.slide import MOST_SIDE
 from ...stains.profile import Profile
 from ..clinical.agreement import Agreement, agreement_of, agreement_of_points
-from ..nuclei.detectors import TYPICAL_DIAMETER, WORKING_MPP, Detection, Patch, detect
-from ..nuclei.finding import Reader, as_detection
+from ..nuclei.built_in import built_in_detector
+from ..nuclei.detectors import TYPICAL_DIAMETER, Detection, PatchNuclei, as_detection
 from ..nuclei.marks import NEAR, paired
-from .features import HALO, View, centres_in, seen_with
+from ..nuclei.patches import Patch
+from ..nuclei.rings import RingMaps
+from .features import HALO, RingFeatures, centres_in, seen_with
 from .lessons import Lesson, Piece, lessons_of, pieces_of
 
 FOLDS = 3
@@ -52,6 +54,7 @@ class NucleusModel(Model):
 
     kind = "nucleus-model"
 
+    mpp: float = Field(gt=0)
     settings: Detection
     vectors: Floats
     finder: Trees | None
@@ -80,25 +83,34 @@ class NucleusModel(Model):
 
     __str__ = __repr__
 
-    def reader(self, slide: Slide, profile: Profile) -> Reader:
-        self.check_stains(profile)
-        return Reader.of(slide, seen_with(self.vectors, profile), self.settings, HALO)
+    @property
+    def title(self) -> str:
+        return "a taught model"
 
-    def detect(self, patch: Patch) -> tuple[np.ndarray, np.ndarray]:
-        """The centres and rays of the nuclei in a patch's window."""
+    @property
+    def halo(self) -> int:
+        return HALO
+
+    def _features(self, patch: Patch) -> RingFeatures:
+        self.check_stains(patch.profile)
+        return RingFeatures(RingMaps(patch.seen_with(seen_with(self.vectors, patch.profile)), self.settings))
+
+    def detect(self, patch: Patch) -> PatchNuclei:
+        view = self._features(patch)
         if self.finder is None:
-            return detect(patch)
-        view, margin = View(patch), (HALO - 64) // 2
-        where = np.zeros_like(view.possible)
-        where[margin:-margin, margin:-margin] = view.possible[margin:-margin, margin:-margin]
-        heat = self.finder.predict(view.of_places(where))[:, 0]
-        return patch.outlined(centres_in(patch, where, heat, self.least_heat)[0])
+            found = built_in_detector(self.settings).detect(view.patch)
+        else:
+            margin = (HALO - 64) // 2
+            where = np.zeros_like(view.possible)
+            where[margin:-margin, margin:-margin] = view.possible[margin:-margin, margin:-margin]
+            heat = self.finder.predict(view.of_places(where))[:, 0]
+            found = view.rings.outlined(centres_in(patch, where, heat, self.least_heat)[0])
+        return self.classify(patch, found.centres, found.radii)
 
-    def classify(self, patch: Patch, centres: np.ndarray) -> np.ndarray:
-        """The position in `classes` of each nucleus."""
+    def classify(self, patch: Patch, centres: np.ndarray, radii: np.ndarray) -> PatchNuclei:
         if self.namer is None or not len(centres):
-            return np.zeros(len(centres), np.uint8)
-        return np.asarray(self.namer.predict(View(patch).of_centres(centres)).argmax(axis=1), np.uint8)
+            return PatchNuclei(centres, radii, np.zeros(len(centres), np.uint8))
+        return PatchNuclei(centres, radii, self.namer.predict(self._features(patch).of_centres(centres)).argmax(axis=1))
 
 
 def train_nuclei(
@@ -163,7 +175,7 @@ def train_nuclei(
         checked = agreement_of_points(found[kept], names[calls[kept]], placed[in_field], names[codes[in_field]], radius)
     return NucleusModel(
         classes=classes,
-        mpp=WORKING_MPP * settings.diameter / TYPICAL_DIAMETER,
+        mpp=settings.working_mpp,
         stains="H-DAB",
         settings=settings,
         vectors=vectors,
@@ -279,7 +291,7 @@ def _held_out_nuclei(
     kept &= patch.within(patch.window, centres)
     calls, folds = np.zeros(kept.sum(), int), np.searchsorted(cuts, piece.lesson * STRIDE + points[kept, 1])
     if kept.any() and any(namer for _, namer in held_out):
-        features = View(patch).of_centres(centres[kept])
+        features = RingFeatures(RingMaps(patch, lessons[piece.lesson].settings)).of_centres(centres[kept])
         for fold, (_, namer) in enumerate(held_out):
             calls[folds == fold] = namer.predict(features[folds == fold]).argmax(axis=1) if namer else 0
     return placed[kept], heights[kept], calls

@@ -1,0 +1,232 @@
+"""Finding, measuring and grading the nuclei of a slide."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import shapely
+
+from ..base.errors import IsostainError
+from ..base.files import PathLike
+from ..learning.cell_network import CellNetwork
+from ..slides.level import Window
+from ..slides.region_sources import RegionsLike, as_regions
+from ..slides.regions import Region
+from ..slides.runner import run_tiles
+from ..slides.scaled import known_mpp
+from ..slides.sources import Source, as_slide
+from ..stains.overview import Overview, overview_cost
+from ..stains.profile import Profile
+from ..stains.tissue import Tile, UsableTissue
+from .area.scores import dab_profile
+from .nuclei.built_in import built_in_detector
+from .nuclei.cell_types import tumour_of
+from .nuclei.detectors import ClassifyingDetector, Detection, Detector, PatchNuclei, as_detection, checked_nuclei
+from .nuclei.found import MEASURES, GradingLike, Nuclei, as_grading_rule, members_of
+from .nuclei.function_detector import FunctionDetector, Segmenter
+from .nuclei.kernels import RAYS
+from .nuclei.network import NetworkDetector
+from .nuclei.outlines import Outlines, areas_of
+from .nuclei.patches import TILE, PatchCutter
+from .nuclei.sources import ImportedNuclei, Segmentation, import_nuclei
+from .taught.model import NucleusModel
+
+QUICK_OVERVIEW = 1 << 24  # stored pixels
+
+DetectorLike: TypeAlias = Detector | Segmenter | PathLike
+
+
+class TileNuclei(NamedTuple):
+    """The nuclei of a tile or of many, in level-0 pixels. `tumour` means nothing where no cell types are known."""
+
+    centres: np.ndarray
+    radii: np.ndarray
+    measures: np.ndarray
+    label: np.ndarray
+    tumour: np.ndarray
+
+
+NO_NUCLEI = TileNuclei(
+    centres=np.zeros((0, 2)),
+    radii=np.zeros((0, RAYS), np.float16),
+    measures=np.zeros((0, len(MEASURES)), np.float32),
+    label=np.zeros(0, np.uint8),
+    tumour=np.zeros(0, np.int8),
+)
+UNKNOWN = -1  # in `tumour`
+
+
+def find_nuclei(
+    source: Source,
+    regions: RegionsLike | None = None,
+    mpp: float | None = None,
+    profile: Profile | None = None,
+    model: DetectorLike | None = None,
+    *,
+    settings: Detection | Mapping[str, Any] | None = None,
+    grading: GradingLike | None = None,
+    segmentation: Segmentation | None = None,
+    tile: int = TILE,
+) -> Nuclei:
+    """Find and outline the nuclei, measure their stains, and grade them.
+
+    Parameters
+    ----------
+    source : source
+    regions : regions, optional
+        All the tissue by default. A nucleus belongs to the regions that hold its centre.
+    mpp : float, optional
+        µm per pixel, where the source does not state it.
+    profile : Profile, optional
+        By default the profile that the slide was normalised to, or else its own.
+    model : NucleusModel, Detector, function or path, optional
+        Finds the nuclei in place of the built-in detector: a model from `train_nuclei` or its file, an ONNX file, a
+        function from an RGB image at 0.5 µm per pixel to an image of labels, or any `Detector`.
+    settings : Detection or dict, optional
+        For the built-in detectors and an ONNX file. A taught model keeps the settings that it was taught with.
+    grading : Grading, dict, three DAB thresholds or a grader, optional
+    segmentation : Labels layer, array of labels or GeoJSON file, optional
+        Nuclei from another tool, to be measured in place of ours. A model then only gives the classes.
+    tile : int
+        The side of a tile in working pixels. It changes the memory and the time, never the nuclei.
+
+    Returns
+    -------
+    Nuclei
+
+    Examples
+    --------
+    >>> nuclei = iso.find_nuclei(normalised, grid)
+    >>> iso.score_nuclei(nuclei, marker="ER").table
+    """
+    if not 64 <= tile <= 8192:
+        raise IsostainError(f"A tile of {tile} px cannot be used. Give 64 to 8192.")
+    slide = as_slide(source, mpp)
+    mpp = known_mpp(slide, "Finding nuclei")
+    rule = as_grading_rule(grading)
+    detector = as_detector(model, as_detection(settings))
+    tissue = _QuickTissue(slide, as_regions(regions, slide))
+    profile = dab_profile(slide, profile)
+    cutter = PatchCutter.of(slide, profile, detector.mpp, detector.halo)
+    if segmentation is None:
+        windows = [_needed(each, cutter) for each in tissue.tiles(cutter.level, tile)]
+        work = partial(_nuclei_in, cutter, detector)
+        classes = detector.classes
+        found_by = detector.title
+    else:
+        imported = import_nuclei(segmentation, slide, mpp)
+        windows = cutter.occupied(imported.outlines, tile)
+        if len(imported.outlines) and not windows:
+            raise IsostainError(
+                f"None of the nuclei in {imported.name} lies on {slide.name}. Choose the matching slide."
+            )
+        classifier = _classifier_of(imported, detector, chosen=model is not None)
+        work = partial(_imported_in, cutter, classifier, imported)
+        classes = classifier.classes if classifier else imported.classes
+        found_by = imported.name
+    found = _gathered(run_tiles(work, windows, len(windows), f"Finding nuclei in {slide.name}"), tissue.rows)
+    knows_types = (found.tumour != UNKNOWN).all() if len(found.tumour) else tumour_of(found.label, classes) is not None
+    return Nuclei(
+        name=slide.name,
+        shape=slide.shape,
+        mpp=mpp,
+        profile=profile,
+        rows=tissue.rows,
+        outlines=Outlines(centres=found.centres, radii=found.radii),
+        measures=found.measures,
+        grade=np.zeros_like(found.label),
+        label=found.label,
+        classes=classes,
+        tumour=found.tumour.view(bool) if knows_types else None,
+        found_by=found_by,
+        slide=slide,
+    ).regrade(rule)
+
+
+def as_detector(model: DetectorLike | None, settings: Detection) -> Detector:
+    """The detector that the `model` of `find_nuclei` stands for."""
+    if model is None:
+        return built_in_detector(settings)
+    if isinstance(model, Detector):
+        return model
+    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".onnx":
+        return NetworkDetector(settings, CellNetwork.open(model))
+    if callable(model):
+        return FunctionDetector(model)
+    return NucleusModel.given(model)
+
+
+def _classifier_of(imported: ImportedNuclei, detector: Detector, chosen: bool) -> ClassifyingDetector | None:
+    """What gives imported nuclei their classes. They keep their own, unless the user has chosen a model."""
+    if not isinstance(detector, ClassifyingDetector):
+        if chosen:
+            raise IsostainError(f"Nuclei from another tool cannot be classified by {detector.title}. Give only one.")
+        return None
+    return detector if chosen or not imported.classes else None
+
+
+class _QuickTissue(UsableTissue):
+    """Spares a small region the overview of a slide that has no small levels."""
+
+    @cached_property
+    def overview(self) -> Overview | None:
+        area = sum(row.geometry.area for row in self.regions.rows(self.slide))
+        costly = overview_cost(self.slide) > max(QUICK_OVERVIEW, 4 * area)
+        return None if costly else UsableTissue(self.slide, self.regions).overview
+
+
+def _needed(tile: Tile, cutter: PatchCutter) -> Window:
+    """The part of a tile that its regions reach."""
+    parts = [part.geometry for part in tile.parts]
+    if any(each is None or each.is_empty for each in parts):
+        return tile.window
+    return tile.window.overlap(cutter.around(shapely.GeometryCollection(parts)).grown(1))
+
+
+def _nuclei_in(cutter: PatchCutter, detector: Detector, window: Window) -> TileNuclei:
+    patch = cutter.patch(window)
+    found = checked_nuclei(detector.detect(patch), detector, patch)
+    radii = found.radii * np.float32(cutter.scale)
+    measures = np.column_stack([areas_of(radii) * cutter.mpp**2, patch.measured(found.centres, found.radii)])
+    centres = (found.centres + patch.outer[:2]) * cutter.downsample
+    return TileNuclei(centres, radii.astype(np.float16), measures.astype(np.float32), *_kinds(found, detector.classes))
+
+
+def _imported_in(
+    cutter: PatchCutter, classifier: ClassifyingDetector | None, imported: ImportedNuclei, window: Window
+) -> TileNuclei:
+    patch = cutter.patch(window)
+    own, centres, radii = cutter.placed(imported.outlines, patch)
+    if classifier:
+        kinds = _kinds(classifier.classify(patch, centres, radii), classifier.classes)
+    else:
+        tumour = None if imported.tumour is None else imported.tumour[own]
+        kinds = _kinds(PatchNuclei(centres, radii, imported.label[own], tumour), imported.classes)
+    measures = np.column_stack([imported.area[own] * cutter.mpp**2, patch.measured(centres, radii)])
+    outlines = imported.outlines
+    return TileNuclei(
+        outlines.centres[own], outlines.radii[own].astype(np.float16), measures.astype(np.float32), *kinds
+    )
+
+
+def _kinds(found: PatchNuclei, classes: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Each nucleus's class, and whether it is a tumour cell."""
+    label = np.zeros(len(found.centres)) if found.label is None else found.label
+    label = label.astype(np.uint8)
+    tumour = tumour_of(label, classes) if found.tumour is None else found.tumour
+    return label, np.full(len(label), UNKNOWN, np.int8) if tumour is None else tumour.astype(np.int8)
+
+
+def _gathered(tiles: Iterable[TileNuclei], rows: list[Region]) -> TileNuclei:
+    """The nuclei that lie in a region, in reading order. One column at a time is copied, to spare memory."""
+    parts = [list(column) for column in zip(NO_NUCLEI, *tiles, strict=True)]
+    columns = [np.concatenate(parts.pop(0)) for _ in TileNuclei._fields]
+    wanted = np.zeros(len(columns[0]), bool)
+    for members in map(partial(members_of, outlines=Outlines(centres=columns[0], radii=columns[1])), rows):
+        wanted[members] = True
+    order = np.lexsort(columns[0].T[::-1])
+    order = order[wanted[order]]
+    return TileNuclei(*(columns.pop(0)[order] for _ in TileNuclei._fields))
