@@ -8,6 +8,7 @@ from scipy.stats import binomtest
 import isostain as iso
 from isostain.scoring.clinical.hot_spot import hot_spot
 from isostain.scoring.clinical.scores import Scoring, score_counts
+from isostain.scoring.clinical.weighted_global import weighted_global
 from isostain.scoring.nuclei.found import Nuclei
 from isostain.scoring.nuclei.outlines import Outlines
 from isostain.slides.regions import Region
@@ -182,3 +183,33 @@ def test_ranking_by_squares_loses_no_hot_spot(seed):
     positive = rng.random(20_000) < 0.1 + 0.5 * np.exp(-((centres - 700) ** 2).sum(axis=1) / 200**2)
     members = KDTree(centres).query(centres[np.unique(centres // 20, axis=0, return_index=True)[1]], 100)[1]
     assert hot_spot(centres, positive, 100, 1).percent == positive[members].sum(axis=1).max()
+
+
+def test_the_tumour_figure_stands_beside_that_of_all_cells():
+    tumour = np.tile(np.arange(40) % 20 < 10, (20, 1))
+    tumour[10:, 20:] = False
+    grade = tumour & (np.arange(40) < 20)
+    cores = [
+        Region(name=str(at), geometry=shapely.box(at, 0, at + 200, 200), details={"case": "007"}) for at in (0, 200)
+    ]
+    nuclei = grid_of(grade, cores, tumour, ("stroma", "tumour")).replace(tumour=tumour.ravel())
+    beside = ["all_cells", "all_percent_positive", "tumour_cells", "tumour_percent_positive"]
+    for classes in ([], "tumour"):
+        scores = iso.score_nuclei(nuclei, classes=classes)
+        assert scores.table[beside].to_numpy().tolist() == [[400, 50, 200, 100], [400, 0, 100, 0]]
+        for pooled in (scores.by_case, scores.by_slide, iso.by_case(scores)):
+            assert pooled[beside].iloc[0].tolist() == pytest.approx([800, 25, 300, 200 / 3])
+            assert pooled.weighted_global.item() == pytest.approx(scores.by_slide.weighted_global.item())
+    unknown = iso.score_nuclei(nuclei.replace(tumour=None)).table
+    assert unknown[["tumour_cells", "tumour_percent_positive"]].isna().all(axis=None)
+
+
+def test_the_weighted_global_score_weighs_by_area_and_not_by_cells():
+    rng = np.random.default_rng(0)
+    loose = np.mgrid[6.25:500:12.5, 6.25:1500:12.5].reshape(2, -1).T
+    crowded = np.mgrid[2.5:500:5, 1502.5:2000:5].reshape(2, -1).T
+    positive = np.r_[np.zeros(len(loose), bool), rng.random(len(crowded)) < 0.8]
+    score = weighted_global(2 * np.vstack([loose, crowded]), positive, mpp=0.5)
+    assert 100 * positive.mean() > 50
+    assert score == pytest.approx((0.75 * 0 + 0.25 * 80, 1.0), rel=0.02)
+    assert weighted_global(loose, np.ones(len(loose), bool), 1).percent == 100

@@ -12,6 +12,7 @@ from ..base.errors import IsostainError
 GROUPS = ("batch", "marker", "stage", "case", "tissue")
 OF_A_CORE = ("row", "column", "y", "x", "radius", "ci_low", "ci_high", "hot_spot_y", "hot_spot_x", "hot_spot_radius")
 COUNTS = ("cells", "nuclei", "positive", "negative", "weak", "moderate", "strong")
+SUBSETS = ("all_", "tumour_")  # they start the counts and the percent of those cells
 BASIS = ("share_of", "within", "counted")  # words that say what the scores are of
 FOCUS = ("blur", "blurred_percent")  # a core may have these and no score
 CLASSES = ("grade", "her2_grade", "allred", "hot_spot")  # their mean is no score
@@ -76,7 +77,7 @@ def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, 
 
 
 def _adds_up(name: str) -> bool:
-    return name.removeprefix("her2_") in COUNTS or name.endswith(("_px", "_mm2"))
+    return re.sub(f"^(her2_)?({'|'.join(SUBSETS)})?", "", name) in COUNTS or name.endswith(("_px", "_mm2"))
 
 
 def _weight(name: str, values: pd.DataFrame) -> pd.Series:
@@ -84,7 +85,11 @@ def _weight(name: str, values: pd.DataFrame) -> pd.Series:
         # LI is a share of the tissue or of the nuclei, and the table shows which.
         of_tissue = np.isclose(values.li * values.tissue_px, 100 * values.positive_px, rtol=1e-3) | values.li.isna()
         return values.tissue_px if of_tissue.all() else values.positive_px + values.negative_px
-    column = "positive_px" if name == "mean_dab" else ""
+    column = {
+        "mean_dab": "positive_px",
+        "weighted_global": "weighted_global_mm2",
+        **{f"{subset}percent_positive": f"{subset}cells" for subset in SUBSETS},
+    }.get(name, "")
     if name not in FOCUS and re.search("^percent_|^h_score|_percent$|completeness$", name):
         column = "her2_cells" if name.startswith("her2_") else "cells"
     return values[column] if column in values else pd.Series(1.0, values.index)

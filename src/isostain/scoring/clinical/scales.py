@@ -1,6 +1,7 @@
 """The published scales for nuclear markers, as functions of whole counts so that every boundary is exact."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -22,7 +23,9 @@ def h_score(counts: Sequence[int]) -> float:
 def allred_proportion(positive: int, total: int) -> int:
     """0 for none, 1 under 1 %, 2 for 1 to 10 %, 3 up to a third, 4 up to two thirds, and 5 above."""
     share = Fraction(positive, total)
-    return (share > 0) + (share >= Fraction(1, 100)) + sum(share > Fraction(*cut) for cut in ((1, 10), (1, 3), (2, 3)))
+    if share < Fraction(1, 100):
+        return 1 if positive else 0
+    return 2 + bisect_left([Fraction(1, 10), Fraction(1, 3), Fraction(2, 3)], share)
 
 
 def allred_intensity(counts: Sequence[int]) -> int:

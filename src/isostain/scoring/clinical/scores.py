@@ -1,9 +1,9 @@
 """Clinical scores of nuclear markers for each region, case and slide."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import shapely
 from pydantic import Field
 
 from ...base.errors import IsostainError
+from ...base.files import PathLike
 from ...base.sheets import fold
 from ...base.values import Value
 from ...slides.geojson import feature, scored_features
@@ -20,6 +21,7 @@ from ..nuclei.found import Nuclei
 from ..nuclei.grading import GRADES
 from . import scales
 from .hot_spot import NO_SPOT, HotSpot, hot_spot
+from .weighted_global import NO_GLOBAL, WeightedGlobal, weighted_global
 
 MARKERS = ("Ki67", "ER", "PR", "p53")  # those with a scale of their own
 SPELLINGS = {
@@ -28,6 +30,9 @@ SPELLINGS = {
 }  # fmt: skip
 WHOLE = ("allred_proportion", "allred_intensity", "allred")
 SCORES = ("percent_positive", "ci_low", "ci_high", "h_score", *WHOLE, "category")
+TALLIES = ("all_cells", "all_positive", "tumour_cells", "tumour_positive")
+
+Measured = TypeVar("Measured")
 
 
 class Scoring(Value):
@@ -61,8 +66,10 @@ class NucleusScores:
     table : DataFrame
         region and its details; marker; counted (which cells); cells, negative, weak, moderate, strong and positive;
         percent_positive with its 95 % interval ci_low and ci_high; h_score; allred_proportion, allred_intensity
-        and allred; category; and a note that says why a row has no score. Ki67 adds hot_spot
-        (percent) with hot_spot_y, hot_spot_x and hot_spot_radius (level-0 pixels). p53 adds each grade's percent.
+        and allred; category; and a note that says why a row has no score. Whichever cells were counted, all_cells,
+        all_positive and all_percent_positive stand beside tumour_cells, tumour_positive and tumour_percent_positive.
+        Ki67 adds hot_spot (percent) with hot_spot_y, hot_spot_x and hot_spot_radius (level-0 pixels), and
+        weighted_global (percent) with the area that it stands for. p53 adds each grade's percent.
     """
 
     nuclei: Nuclei
@@ -110,49 +117,97 @@ class NucleusScores:
         counted = np.array([name in (self.settings.classes or classes) for name in classes] or [True])
         return [members[counted[self.nuclei.label[members]]] for members in self.nuclei.members]
 
-    @cached_property
-    def _spots(self) -> list[HotSpot]:
-        centres, positive, size = self.nuclei.outlines.centres, self.nuclei.grade > 0, self.settings.hot_spot_cells
+    def _for_ki67(self, measure: Callable[[np.ndarray, np.ndarray], Measured], nothing: Measured) -> list[Measured]:
+        """A measure of each region's centres and positives, where it has enough cells."""
+        if self.settings.marker != "Ki67":
+            return [nothing] * len(self._members)
         return [
-            hot_spot(centres[members], positive[members], size, self.nuclei.mpp)
-            if self.settings.marker == "Ki67" and len(members) >= self.settings.least_cells
-            else NO_SPOT
+            measure(self.nuclei.outlines.centres[members], self.nuclei.grade[members] > 0)
+            if len(members) >= self.settings.least_cells
+            else nothing
             for members in self._members
         ]
+
+    @cached_property
+    def _spots(self) -> list[HotSpot]:
+        return self._for_ki67(partial(hot_spot, size=self.settings.hot_spot_cells, mpp=self.nuclei.mpp), NO_SPOT)
+
+    @cached_property
+    def _globals(self) -> list[WeightedGlobal]:
+        return self._for_ki67(partial(weighted_global, mpp=self.nuclei.mpp), NO_GLOBAL)
 
     def _pooled(self, names: pd.DataFrame, groups: Sequence[Sequence[int]]) -> pd.DataFrame:
         used = [sum(bool(len(self._members[index])) for index in group) for group in groups]
         return self._table(names.assign(regions=used), groups)
 
     def _table(self, names: pd.DataFrame, groups: Sequence[Sequence[int]]) -> pd.DataFrame:
-        counts = np.zeros((len(groups), len(GRADES)), int)
-        for index, group in enumerate(groups):
-            members = self._members[group[0]]
-            if len(group) > 1:
-                members = np.unique(np.concatenate([self._members[each] for each in group]))
-            counts[index] = np.bincount(self.nuclei.grade[members], minlength=len(GRADES))
-        scores, rows = score_counts(counts, self.settings), self.nuclei.rows
+        rows = self.nuclei.rows
+        counts = [np.bincount(self.nuclei.grade[_union(self._members, each)], minlength=len(GRADES)) for each in groups]
+        scores = score_counts(np.array(counts), self.settings)
         scores["counted"] = counted_in(rows, self.settings.classes)
         if spans_cases([rows[index] for group in groups[:1] for index in group]):
             scores["category"] = ""
         problems = ["; ".join(dict.fromkeys(rows[index].obstacle for index in group)) for group in groups]
         lost = [all(rows[index].obstacle for index in group) for group in groups]
         note = scores.pop("note").mask(np.array(lost, bool), pd.Series(problems, dtype=str))
+        tallies = pd.DataFrame([self._tally(group) for group in groups], columns=list(TALLIES))
+        scores = scores.join(percent_of_all_and_of_tumour(tallies, self.settings))
         if self.settings.marker == "Ki67":
             spots = [max((self._spots[index] for index in group), key=_heat) for group in groups]
             columns = ["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]
             scores[columns] = np.array(spots, float).reshape(-1, len(columns))
-        if "haematoxylin" in self.nuclei.profile.absent:
+            overall = [_pooled_global([self._globals[index] for index in group]) for group in groups]
+            scores[["weighted_global", "weighted_global_mm2"]] = np.array(overall, float).reshape(-1, 2)
+        if reason := self._reason_to_withhold():
             scores.loc[:, scores.select_dtypes(float).columns] = np.nan
             scores["category"] = ""
-            note = note.mask(note == "", "no counterstain was found, so negative nuclei cannot be counted")
+            note = note.mask(note == "", reason)
         # A map's own columns, such as a pathologist's category, stay beside ours.
         names = names.rename(columns={name: f"map_{name}" for name in (*scores, "note")})
         return pd.concat([names, scores], axis=1).assign(note=note)
 
+    def _tally(self, group: Sequence[int]) -> tuple[float, ...]:
+        """The `TALLIES` of some regions together."""
+        members = _union(self.nuclei.members, group)
+        positive = self.nuclei.grade[members] > 0
+        if self.nuclei.tumour is None:
+            return len(members), positive.sum(), np.nan, np.nan
+        tumour = self.nuclei.tumour[members]
+        return len(members), positive.sum(), tumour.sum(), positive[tumour].sum()
+
+    def _reason_to_withhold(self) -> str:
+        if "haematoxylin" in self.nuclei.profile.absent:
+            return "no counterstain was found, so negative nuclei cannot be counted"
+        return ""
+
+
+def _union(members: Sequence[np.ndarray], group: Sequence[int]) -> np.ndarray:
+    """The nuclei of some regions, each once."""
+    if len(group) == 1:
+        return members[group[0]]
+    return np.unique(np.concatenate([members[index] for index in group]))
+
+
+def _pooled_global(parts: Sequence[WeightedGlobal]) -> WeightedGlobal:
+    scored = np.array([each for each in parts if each is not NO_GLOBAL])
+    if not len(scored):
+        return NO_GLOBAL
+    return WeightedGlobal(np.average(scored[:, 0], weights=scored[:, 1]), scored[:, 1].sum())
+
+
+def percent_of_all_and_of_tumour(tallies: pd.DataFrame, settings: Scoring) -> pd.DataFrame:
+    """The `TALLIES` with the percent positive of all cells and of tumour cells. Rows may be added up first."""
+    columns = {}
+    for kind in ("all", "tumour"):
+        cells = tallies[f"{kind}_cells"]
+        positive = tallies[f"{kind}_positive"]
+        percent = 100 * positive.astype(float) / cells.astype(float).where(cells >= settings.least_cells)
+        columns |= {f"{kind}_cells": cells, f"{kind}_positive": positive, f"{kind}_percent_positive": percent}
+    return pd.DataFrame(columns)
+
 
 def score_nuclei(
-    nuclei: Nuclei, marker: str | None = None, classes: str | Sequence[str] | None = None, **options: Any
+    nuclei: Nuclei | PathLike, marker: str | None = None, classes: str | Sequence[str] | None = None, **options: Any
 ) -> NucleusScores:
     """Score a nuclear marker in each region that the nuclei were found in.
 
@@ -162,9 +217,13 @@ def score_nuclei(
     marker : str
         "Ki67" (the default), "ER", "PR" or "p53". Any other name gets the numbers with no category.
     classes : str or list of str, optional
-        Count only these classes of a taught model.
+        Count only these classes, such as "tumour". By default all cells count.
     **options
         The other fields of `Scoring`: least_cells, ki67_cutoff and hot_spot_cells.
+
+    Returns
+    -------
+    NucleusScores
 
     Examples
     --------
@@ -210,14 +269,26 @@ def score_counts(counts: np.ndarray, settings: Scoring) -> pd.DataFrame:
 
 
 def _scores(counts: list[int], settings: Scoring) -> dict[str, Any]:
-    total, positive, category = sum(counts), sum(counts[1:]), ""
+    total = sum(counts)
+    positive = sum(counts[1:])
+    category = ""
     if settings.marker == "Ki67":
         category = scales.ki67_category(positive, total, settings.ki67_cutoff)
     elif settings.marker in ("ER", "PR"):
         category = scales.receptor_category(positive, total, low_positive=settings.marker == "ER")
-    allred = scales.allred_proportion(positive, total), scales.allred_intensity(counts)
-    values = 100 * positive / total, *scales.wilson(positive, total), scales.h_score(counts), *allred, sum(allred)
-    return dict(zip(SCORES, (*values, category), strict=True))
+    low, high = scales.wilson(positive, total)
+    proportion = scales.allred_proportion(positive, total)
+    intensity = scales.allred_intensity(counts)
+    return {
+        "percent_positive": 100 * positive / total,
+        "ci_low": low,
+        "ci_high": high,
+        "h_score": scales.h_score(counts),
+        "allred_proportion": proportion,
+        "allred_intensity": intensity,
+        "allred": proportion + intensity,
+        "category": category,
+    }
 
 
 def _heat(spot: HotSpot) -> float:
