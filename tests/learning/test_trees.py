@@ -72,3 +72,9 @@ def test_scikit_learn_still_has_the_private_names_that_boosted_trees_are_read_fr
     assert [len(trees) for trees in fitted._predictors] == [1, 1]
     fields = {"value", "is_leaf", "left", "right", "feature_idx", "num_threshold"}
     assert fields <= set(fitted._predictors[0][0].nodes.dtype.names)
+
+
+def test_a_rule_of_cuts_gives_the_row_of_each_band():
+    values = np.array([[1, 0], [0, 1], [2, 3]])
+    predicted = Trees.of_cuts(5, 3, [-1, 0.5], values).predict(SAMPLES)
+    assert (predicted == values[np.digitize(SAMPLES[:, 3], [-1, 0.5])]).all()

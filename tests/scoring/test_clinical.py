@@ -11,6 +11,7 @@ from isostain.scoring.clinical.scores import Scoring, score_counts
 from isostain.scoring.clinical.weighted_global import weighted_global
 from isostain.scoring.nuclei.found import Nuclei
 from isostain.scoring.nuclei.outlines import Outlines
+from isostain.scoring.nuclei.tumour_area import tumour_area
 from isostain.slides.regions import Region
 
 
@@ -213,3 +214,15 @@ def test_the_weighted_global_score_weighs_by_area_and_not_by_cells():
     assert 100 * positive.mean() > 50
     assert score == pytest.approx((0.75 * 0 + 0.25 * 80, 1.0), rel=0.02)
     assert weighted_global(loose, np.ones(len(loose), bool), 1).percent == 100
+
+
+def test_the_tumour_area_is_where_tumour_cells_crowd():
+    tumour = np.zeros((40, 60), bool)
+    tumour[:, :30] = True
+    tumour[20, 10] = False
+    tumour[20, 50] = True
+    nuclei = grid_of(np.zeros(tumour.shape))
+    area = tumour_area(nuclei.replace(tumour=tumour.ravel()))
+    assert area.covers(shapely.box(0, 0, 285, 400))
+    assert not area.intersects(shapely.box(320, 0, 600, 400))
+    assert tumour_area(nuclei) is None

@@ -38,6 +38,18 @@ def test_pale_and_black_nuclei_side_by_side(method):
     assert ((table.grade == 3) == (truth.label == "black")).all()
 
 
+@pytest.mark.parametrize(
+    ("colour", "grade"),
+    [((56, 30, 50), 3), ((12, 10, 22), 3), ((150, 115, 110), 1), ((40, 55, 120), 0)],
+    ids=["black under a camera's flare", "bluish black", "light brown", "dark blue"],
+)
+def test_near_black_nuclei_are_strong(colour, grade):
+    image = paint(np.zeros((64, 64, 2)))
+    cv2.circle(image, (32, 32), 8, colour, -1)
+    labels = cv2.circle(np.zeros((64, 64), np.uint8), (32, 32), 8, 1, -1)
+    assert find(image, segmentation=labels).grade.tolist() == [grade]
+
+
 def test_a_large_spotted_nucleus_stays_whole():
     layers = np.zeros((2, 128, 128), np.float32)
     cv2.circle(layers[1], (64, 64), 14, 0.8, -1)

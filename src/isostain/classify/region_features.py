@@ -85,11 +85,16 @@ def tissue_cells(strength: np.ndarray) -> np.ndarray:
 class DetailLevel(TiledLevel):
     """For each cell: its darkness, and for each stain its amount, its grain, its blobs and how they line up."""
 
-    tile, bands, dtype = (32, 32), (11,), np.dtype(np.float32)
+    tile = (32, 32)
+    bands = (11,)
+    dtype = np.dtype(np.float32)
 
     def __init__(self, source: Level, white: np.ndarray, stains: Stains) -> None:
-        self.source, self.white, self.unmixing = source, white, np.linalg.inv(TEXTBOOK[stains]).T[:2]
-        self.shape, self.token = cells_of(source.whole, CELL).shape, digest(source.token, white.tolist(), stains)
+        self.source = source
+        self.white = white
+        self.unmixing = np.linalg.inv(TEXTBOOK[stains]).T[:2]
+        self.shape = cells_of(source.whole, CELL).shape
+        self.token = digest(source.token, white.tolist(), stains)
 
     def read_tile(self, row: int, column: int) -> np.ndarray:
         dark = darkness(read_mirrored(self.source, pixels_of(self.tile_window(row, column).grown(2))), self.white)
@@ -115,7 +120,8 @@ def cell_features(detail: Level, cells: Window) -> tuple[np.ndarray, np.ndarray]
     inner = cells.within(outer)
     strength, *channels = cv2.split(read_mirrored(detail, outer))
     tissue = tissue_cells(strength)
-    weight, maps = tissue.astype(np.float32), []
+    weight = tissue.astype(np.float32)
+    maps = []
     for sigma in CONTEXT:  # glass is left out, or the rim of a section would look like paler tissue
         share = smooth(weight, sigma)[inner] + 1e-3
         maps += [smooth(each * weight, sigma)[inner] / share for each in channels]

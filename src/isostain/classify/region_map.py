@@ -97,11 +97,16 @@ class RegionMap:
 
 
 class _ClassLevel(Level):
-    dtype, bands = np.dtype(np.uint8), ()
+    dtype = np.dtype(np.uint8)
+    bands = ()
 
     def __init__(self, found: RegionMap, like: Level, token: str) -> None:
-        self.map, self.origin, self.scale = found.map, found.origin, found.scale
-        self.shape, self.downsample, self.token = like.shape, found.slide.downsample(like), digest(token, like.shape)
+        self.map = found.map
+        self.origin = found.origin
+        self.scale = found.scale
+        self.shape = like.shape
+        self.downsample = found.slide.downsample(like)
+        self.token = digest(token, like.shape)
 
     def read(self, window: Window) -> np.ndarray:
         y, x = (
@@ -136,7 +141,8 @@ def find_regions(source: Source, model: Any, regions: Any = None, mpp: float | N
     >>> found = iso.find_regions(slide, model)
     >>> iso.score_area(slide, iso.combine_regions(slide, grid, within=found.select("tumour")))
     """
-    slide, model = as_slide(source, mpp), as_region_model(model)
+    slide = as_slide(source, mpp)
+    model = as_region_model(model)
     level = model_level(slide, model.mpp, "Finding regions", TOLERANCE)
     survey = UsableTissue(slide, as_regions(regions, slide))
     check_stains(model.stains, survey)

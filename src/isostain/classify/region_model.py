@@ -40,11 +40,16 @@ from .region_features import (
     white_of,
 )
 
-MPP, TOLERANCE = 1.0, 0.1
-MOST_CLASSES, FEWEST_CELLS = 32, 10
+MPP = 1.0
+TOLERANCE = 0.1
+MOST_CLASSES = 32
+FEWEST_CELLS = 10
 CELLS = 2500  # of each class
-TILE, TILES, UNDRAWN_TILES = 64 * CELL, 24, 6
-FOLDS, SURE = 3, 0.8
+TILE = 64 * CELL
+TILES = 24
+UNDRAWN_TILES = 6
+FOLDS = 3
+SURE = 0.8
 
 
 class RegionSettings(Value):
@@ -84,7 +89,8 @@ class RegionModel(Model):
 
     @property
     def table(self) -> pd.DataFrame:
-        cells, iou = np.bincount(self.labels, minlength=len(self.classes)), np.array(self.iou, float)
+        cells = np.bincount(self.labels, minlength=len(self.classes))
+        iou = np.array(self.iou, float)
         return pd.DataFrame({"class": self.classes, "regions": self.drawn, "squares": cells, "iou": iou})
 
     @property
@@ -143,7 +149,8 @@ def train_regions(
     working = max(MPP, *(known_mpp(slide, "Teaching regions") for slide in slides))
     surveys = [UsableTissue(slide, _outlines(slide, each[1])) for slide, each in zip(slides, examples, strict=True)]
     stains = shared_stains(surveys) or "H-DAB"
-    drawn, undrawn = [], []
+    drawn = []
+    undrawn = []
     for survey in surveys:
         level = model_level(survey.slide, working, "Teaching regions", TOLERANCE)
         detail = DetailLevel(level, white_of(survey), stains)
@@ -273,7 +280,8 @@ def _left_out_iou(
         out = folds == fold
         called[out] = _fit(features[~out], labels[~out], pool).predict(features[out]).argmax(axis=1)
     report("Checking on regions left out", FOLDS, FOLDS)
-    truth, called = labels[folds >= 0], called[folds >= 0]
+    truth = labels[folds >= 0]
+    called = called[folds >= 0]
     return tuple(
         float(np.sum((truth == each) & (called == each)) / np.sum((truth == each) | (called == each)))
         if each in truth

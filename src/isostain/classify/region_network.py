@@ -76,7 +76,9 @@ class Network(Value):
 
     def classify(self, level: Level, white: np.ndarray, cells: Window) -> np.ndarray:
         """The class of each of a window's cells, from 1; 0 is glass."""
-        (last, whole), session, core = self._layout(), _session(self.path), self.side // CELL
+        (last, whole) = self._layout()
+        session = _session(self.path)
+        core = self.side // CELL
         outer = next(cells.tiles(core, core))[2].grown((whole // CELL - core) // 2)
         pixels = read_mirrored(level, pixels_of(outer))
         image = ((pixels / np.float32(255) - self.mean) / self.std).astype(np.float32)[None]

@@ -93,7 +93,8 @@ class TextureModel(Model):
 
     @property
     def table(self) -> pd.DataFrame:
-        truth, rows = np.array(self.neighbours.labels), []
+        truth = np.array(self.neighbours.labels)
+        rows = []
         for k, called in self.left_out.items():
             right = 100 * (np.array(called) == truth)
             each = {f"accuracy {name}": right[truth == name].mean() for name in self.classes}
@@ -126,18 +127,21 @@ class TextureModel(Model):
             survey = UsableTissue(*each)
             check_stains(self.stains, survey)
             samples += samples_of(survey, self.mpp, self.settings.mask_nuclei)
-        rows, nearest = [], np.full((len(samples), min(SHOWN, len(self.names))), -1)
+        rows = []
+        nearest = np.full((len(samples), min(SHOWN, len(self.names))), -1)
         for sample, shown in zip(samples, nearest, strict=True):
             row: dict[str, Any] = {"image": sample.image, "region": sample.region.name, **sample.region.details}
             row["label"] = ""
             note = sample.problem
             if not note:
                 (order,), (distances,) = self.neighbours.nearest(sample.features, max(SHOWN, self.neighbours.k))
-                (label,), labels = self.neighbours.predict(sample.features), np.array(self.neighbours.labels)[order]
+                (label,) = self.neighbours.predict(sample.features)
+                labels = np.array(self.neighbours.labels)[order]
                 row |= {"label": label, "agreement": 100 * np.mean(labels[: self.neighbours.k] == label)}
                 shown[:] = order[:SHOWN]
                 for rank, (index, distance) in enumerate(zip(shown, distances, strict=False), 1):
-                    row[f"nearest_{rank}"], row[f"label_{rank}"] = self.names[index], str(labels[rank - 1])
+                    row[f"nearest_{rank}"] = self.names[index]
+                    row[f"label_{rank}"] = str(labels[rank - 1])
                     row[f"distance_{rank}"] = distance
                 note = "unlike every example" if distances[0] > 3 * self._farthest else ""
             rows.append(row | {"note": note})
@@ -191,7 +195,9 @@ def train_texture(
         raise IsostainError(f"Give a list with one label for each of the {len(inputs)} images, or named regions.")
     sizes = [slide.mpp for slide, _ in inputs if slide.mpp]
     working = max(sizes) if sizes else None  # a source that states none is then refused
-    samples, names, kinds = [], [], set()
+    samples = []
+    names = []
+    kinds = set()
     for index, each in enumerate(inputs):
         survey = UsableTissue(*each)
         kinds.add(stains_of(survey))

@@ -17,7 +17,8 @@ from ..stains.places import thinned
 from ..stains.tissue import UsableTissue
 from .region_features import model_level
 
-SIDE, MOST_TILES = 512, 64
+SIDE = 512
+MOST_TILES = 64
 THUMBNAIL = 64
 FEWEST_PIXELS = 1024
 NUCLEUS = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))  # wider than a fibre, narrower than a nucleus
@@ -39,7 +40,8 @@ def samples_of(survey: UsableTissue, mpp: float | None, mask_nuclei: bool) -> li
     """A sample for each region, at `mpp` µm per pixel, or as the pixels are. Large regions are read in part."""
     slide = survey.slide
     level = model_level(slide, mpp, "This texture model", 0.05) if mpp else slide.pyramid[0]
-    downsample, samples = slide.downsample(level), []
+    downsample = slide.downsample(level)
+    samples = []
     for region in survey.regions.rows(slide):
         area = shapely.transform(region.geometry, lambda xy: xy / downsample[::-1])
         windows = [] if region.problem or area.is_empty else _windows(survey, level, area)
@@ -51,10 +53,12 @@ def samples_of(survey: UsableTissue, mpp: float | None, mask_nuclei: bool) -> li
                 Sample(slide.name, region, np.empty(0), np.zeros((THUMBNAIL, THUMBNAIL, 3), np.uint8), problem)
             )
             continue
-        features, full = features_of(total)[0], max(each[0, 0] for each in sums) / 2
+        features = features_of(total)[0]
+        full = max(each[0, 0] for each in sums) / 2
         unlike = [np.linalg.norm(features_of(each)[0] - features) if each[0, 0] > full else np.inf for each in sums]
         typical = windows[int(np.argmin(np.array(unlike)))]
-        y, x = (typical.top + typical.bottom) // 2, (typical.left + typical.right) // 2
+        y = (typical.top + typical.bottom) // 2
+        x = (typical.left + typical.right) // 2
         picture = read_mirrored(level, Window(y, x, y, x).grown(THUMBNAIL))
         picture = cv2.resize(picture, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
         blank = features[1:7].max() < -4
@@ -93,5 +97,6 @@ def _sums(level: Level, area: shapely.Geometry, mask_nuclei: bool, window: Windo
         clear = ~nucleus_mask(pixels)
         weight = clear.astype(np.float32)
         fill = (smooth(grey * weight, 3) + 1e-3 * grey[clear].sum() / max(1, clear.sum())) / (smooth(weight, 3) + 1e-3)
-        grey, used = np.where(clear, grey, fill), used & clear
+        grey = np.where(clear, grey, fill)
+        used = used & clear
     return frame_sums(grey, used.view(np.uint8), 1)

@@ -49,7 +49,8 @@ class Neighbours(Value):
         group = np.arange(len(labels)) if groups is None else np.array(groups)
         called = {k: labels.copy() for k in ks}
         for each in np.unique(group):
-            rest, theirs = self.examples[group != each], labels[group != each]
+            rest = self.examples[group != each]
+            theirs = labels[group != each]
             order, _ = _nearest(rest, self.examples[group == each], _whitening(rest, theirs), max(ks))
             for k in ks:
                 called[k][group == each] = _vote(theirs[order[:, :k]])

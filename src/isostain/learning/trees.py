@@ -1,5 +1,6 @@
 """Tree ensembles as plain arrays. scikit-learn fits them; predicting needs only the arrays."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numba
@@ -38,7 +39,8 @@ class Trees(Value):
     @model_validator(mode="after")
     def _check(self) -> Self:
         """The kernel checks no index, so a damaged file must stop here."""
-        nodes, whole = self.left.size, (self.root, self.depth, self.left, self.feature)
+        nodes = self.left.size
+        whole = (self.root, self.depth, self.left, self.feature)
         if not (
             all(each.dtype == np.uint32 and each.ndim == 1 and each.size for each in whole)
             and all(each.dtype == np.float32 for each in (self.start, self.threshold, self.value))
@@ -58,7 +60,8 @@ class Trees(Value):
         classifier = hasattr(fitted, "classes_")
         if hasattr(fitted, "estimators_"):
             parts = [_forest_tree(each.tree_, len(fitted.estimators_), classifier) for each in fitted.estimators_]
-            start, link = np.zeros(parts[0][-1].shape[1]), "identity"
+            start = np.zeros(parts[0][-1].shape[1])
+            link = "identity"
         else:
             start = np.ravel(fitted._baseline_prediction)
             parts = [
@@ -79,6 +82,29 @@ class Trees(Value):
             feature=np.concatenate(feature).astype(np.uint32),
             threshold=np.concatenate(threshold),
             value=np.concatenate(value).astype(np.float32),
+        )
+
+    @classmethod
+    def of_cuts(cls, features: int, feature: int, cuts: Sequence[float], values: np.ndarray) -> "Trees":
+        """A rule on one feature: a sample above k of the rising `cuts` gets row k of `values`."""
+        steps = np.diff(values, axis=0)
+        root = 3 * np.arange(len(cuts))
+        value = np.zeros((3 * len(cuts), values.shape[1]), np.float32)
+        value[root + 2] = steps
+        threshold = np.full(len(value), np.inf, np.float32)
+        threshold[root] = cuts
+        left = np.arange(len(value), dtype=np.uint32)
+        left[root] += 1
+        return cls(
+            features=features,
+            link="identity",
+            start=values[0].astype(np.float32),
+            root=root.astype(np.uint32),
+            depth=np.ones(len(cuts), np.uint32),
+            left=left,
+            feature=np.full(len(value), feature, np.uint32),
+            threshold=threshold,
+            value=value,
         )
 
     def predict(self, samples: np.ndarray) -> np.ndarray:
@@ -145,7 +171,8 @@ def _add_leaves(
 ) -> None:
     at = np.empty(LANES, np.uint32)
     for first in range(0, len(samples), LANES):
-        block, sums = samples[first : first + LANES], total[first : first + LANES]
+        block = samples[first : first + LANES]
+        sums = total[first : first + LANES]
         for tree in range(len(root)):
             at[:] = root[tree]
             for _ in range(depth[tree]):

@@ -17,7 +17,8 @@ def frame_bands(grey: np.ndarray, levels: int = LEVELS) -> Iterator[tuple[np.nda
     smooth = np.asarray(grey, np.float32)
     for level in range(levels):
         low, high = np.zeros((2, 3 * 2**level + 1), np.float32)
-        low[:: 2**level], high[:: 2**level] = LOW, HIGH
+        low[:: 2**level] = LOW
+        high[:: 2**level] = HIGH
         pairs = (low, high), (high, low), (high, high), (low, low)
         horizontal, vertical, diagonal, smooth = (cv2.sepFilter2D(smooth, -1, *pair) for pair in pairs)
         yield horizontal, vertical, diagonal
@@ -45,5 +46,6 @@ def features_of(sums: np.ndarray) -> np.ndarray:
     Horizontal and vertical details are pooled, so a quarter turn of the image changes little.
     """
     means = sums[:, 1:] / np.maximum(sums[:, :1], 1)
-    energy, size = means[:, 1::2] + QUIETEST, means[:, 2::2]
+    energy = means[:, 1::2] + QUIETEST
+    size = means[:, 2::2]
     return np.column_stack([means[:, 0], np.log(energy), size / np.sqrt(energy)])

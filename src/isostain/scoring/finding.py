@@ -12,6 +12,7 @@ import shapely
 from ..base.errors import IsostainError
 from ..base.files import PathLike
 from ..learning.cell_network import CellNetwork
+from ..learning.cell_types import tumour_of
 from ..slides.level import Window
 from ..slides.region_sources import RegionsLike, as_regions
 from ..slides.regions import Region
@@ -23,7 +24,6 @@ from ..stains.profile import Profile
 from ..stains.tissue import Tile, UsableTissue
 from .area.scores import dab_profile
 from .nuclei.built_in import built_in_detector
-from .nuclei.cell_types import tumour_of
 from .nuclei.detectors import ClassifyingDetector, Detection, Detector, PatchNuclei, as_detection, checked_nuclei
 from .nuclei.found import MEASURES, GradingLike, Nuclei, as_grading_rule, members_of
 from .nuclei.function_detector import FunctionDetector, Segmenter
@@ -111,9 +111,11 @@ def find_nuclei(
     tissue = _QuickTissue(slide, as_regions(regions, slide))
     profile = dab_profile(slide, profile)
     cutter = PatchCutter.of(slide, profile, detector.mpp, detector.halo)
+    # A model of 0.2.0 keeps the scores that it gave.
+    black_is_dab = not isinstance(detector, NucleusModel)
     if segmentation is None:
         windows = [_needed(each, cutter) for each in tissue.tiles(cutter.level, tile)]
-        work = partial(_nuclei_in, cutter, detector)
+        work = partial(_nuclei_in, cutter, detector, black_is_dab)
         classes = detector.classes
         found_by = detector.title
     else:
@@ -124,7 +126,7 @@ def find_nuclei(
                 f"None of the nuclei in {imported.name} lies on {slide.name}. Choose the matching slide."
             )
         classifier = _classifier_of(imported, detector, chosen=model is not None)
-        work = partial(_imported_in, cutter, classifier, imported)
+        work = partial(_imported_in, cutter, classifier, imported, black_is_dab)
         classes = classifier.classes if classifier else imported.classes
         found_by = imported.name
     found = _gathered(run_tiles(work, windows, len(windows), f"Finding nuclei in {slide.name}"), tissue.rows)
@@ -186,17 +188,22 @@ def _needed(tile: Tile, cutter: PatchCutter) -> Window:
     return tile.window.overlap(cutter.around(shapely.GeometryCollection(parts)).grown(1))
 
 
-def _nuclei_in(cutter: PatchCutter, detector: Detector, window: Window) -> TileNuclei:
+def _nuclei_in(cutter: PatchCutter, detector: Detector, black_is_dab: bool, window: Window) -> TileNuclei:
     patch = cutter.patch(window)
     found = checked_nuclei(detector.detect(patch), detector, patch)
     radii = found.radii * np.float32(cutter.scale)
-    measures = np.column_stack([areas_of(radii) * cutter.mpp**2, patch.measured(found.centres, found.radii)])
+    stains = patch.measured(found.centres, found.radii, black_is_dab)
+    measures = np.column_stack([areas_of(radii) * cutter.mpp**2, stains])
     centres = (found.centres + patch.outer[:2]) * cutter.downsample
     return TileNuclei(centres, radii.astype(np.float16), measures.astype(np.float32), *_kinds(found, detector.classes))
 
 
 def _imported_in(
-    cutter: PatchCutter, classifier: ClassifyingDetector | None, imported: ImportedNuclei, window: Window
+    cutter: PatchCutter,
+    classifier: ClassifyingDetector | None,
+    imported: ImportedNuclei,
+    black_is_dab: bool,
+    window: Window,
 ) -> TileNuclei:
     patch = cutter.patch(window)
     own, centres, radii = cutter.placed(imported.outlines, patch)
@@ -205,7 +212,7 @@ def _imported_in(
     else:
         tumour = None if imported.tumour is None else imported.tumour[own]
         kinds = _kinds(PatchNuclei(centres, radii, imported.label[own], tumour), imported.classes)
-    measures = np.column_stack([imported.area[own] * cutter.mpp**2, patch.measured(centres, radii)])
+    measures = np.column_stack([imported.area[own] * cutter.mpp**2, patch.measured(centres, radii, black_is_dab)])
     outlines = imported.outlines
     return TileNuclei(
         outlines.centres[own], outlines.radii[own].astype(np.float16), measures.astype(np.float32), *kinds

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,10 @@ import shapely
 
 from ...base.errors import IsostainError
 from ...base.sheets import number, read_table
-from ...slides.region_sources import as_regions
+from ...slides.region_sources import RegionsLike, as_regions
 from ..nuclei.found import Nuclei
 from ..nuclei.grading import GRADES, POSITIVE, grade_named
-from ..nuclei.marks import NEAR, as_marks, as_table, paired, text_of
+from ..nuclei.marks import NEAR, PointsLike, TableLike, as_marks, as_table, paired, text_of
 
 SCALES = (GRADES, ("negative", "low positive", "positive"), ("low", "intermediate", "high"))
 CONTINUOUS = ("percent_positive", "h_score", "hot_spot", "li", "qs")
@@ -41,7 +40,8 @@ class Agreement:
 
 def agreement_of(ours: Sequence[str] | np.ndarray, theirs: Sequence[str] | np.ndarray) -> Agreement:
     """The agreement of paired calls. Quadratic kappa is given where they are numbers or a known scale."""
-    ours, theirs = np.asarray(ours, object), np.asarray(theirs, object)
+    ours = np.asarray(ours, object)
+    theirs = np.asarray(theirs, object)
     places = _places({*ours, *theirs})
     names = pd.Index(sorted({*ours, *theirs}, key=places.__getitem__ if places else None), dtype=object)
     counts = np.zeros((len(names), len(names)), int)
@@ -71,7 +71,9 @@ def agreement_of_points(
     return Agreement(pd.concat([detection, calls.table], axis=1), calls.confusion, by_class)
 
 
-def point_agreement(nuclei: Nuclei, points: Any, fields: Any = None, radius: float = NEAR) -> Agreement:
+def point_agreement(
+    nuclei: Nuclei, points: PointsLike, fields: RegionsLike | None = None, radius: float = NEAR
+) -> Agreement:
     """Compare nuclei with a pathologist's points: which were found, and which got the same call.
 
     Parameters
@@ -84,6 +86,10 @@ def point_agreement(nuclei: Nuclei, points: Any, fields: Any = None, radius: flo
     radius : float
         How far apart, in µm, a point and a nucleus's centre may be.
 
+    Returns
+    -------
+    Agreement
+
     Examples
     --------
     >>> iso.point_agreement(nuclei, viewer.layers["marked"], viewer.layers["fields"]).table
@@ -91,7 +97,8 @@ def point_agreement(nuclei: Nuclei, points: Any, fields: Any = None, radius: flo
     nuclei = Nuclei.given(nuclei)
     if not 0 < radius <= 50:
         raise IsostainError(f"A radius of {radius} µm cannot pair nuclei. Give more than 0 and up to 50.")
-    marks, area = as_marks(points, nuclei.slide, nuclei.shape), shapely.union_all([r.geometry for r in nuclei.rows])
+    marks = as_marks(points, nuclei.slide, nuclei.shape)
+    area = shapely.union_all([r.geometry for r in nuclei.rows])
     if fields is not None:
         area &= as_regions(fields, nuclei.pixels()).area(nuclei.pixels())
     shapely.prepare(area)
@@ -110,7 +117,9 @@ def point_agreement(nuclei: Nuclei, points: Any, fields: Any = None, radius: flo
     return agreement_of_points(nuclei.outlines.centres[inside], ours[inside], marks.points, theirs, radius / nuclei.mpp)
 
 
-def score_agreement(ours: Any, theirs: Any, column: str = "category", on: str | Sequence[str] = "region") -> Agreement:
+def score_agreement(
+    ours: TableLike, theirs: TableLike, column: str = "category", on: str | Sequence[str] = "region"
+) -> Agreement:
     """Compare a column of scores with a pathologist's.
 
     Categories and whole scores get percent agreement, kappa and a confusion matrix. Percentages and H-scores get
@@ -124,6 +133,10 @@ def score_agreement(ours: Any, theirs: Any, column: str = "category", on: str | 
         The score, such as category, allred or percent_positive.
     on : str or list of str
         The columns that name a row, such as region, case, or slide and region.
+
+    Returns
+    -------
+    Agreement
 
     Examples
     --------
@@ -143,7 +156,7 @@ def score_agreement(ours: Any, theirs: Any, column: str = "category", on: str | 
     return Agreement(result.table.assign(left_out=len(both) - scored.shape[1]), result.confusion, result.by_class)
 
 
-def _scores(table: Any, keys: list[str], column: str, whose: str) -> pd.Series:
+def _scores(table: TableLike, keys: list[str], column: str, whose: str) -> pd.Series:
     wanted = [name.lower() for name in (*keys, column)]
     if isinstance(table, str | os.PathLike):
         table = pd.DataFrame([row.cells for row in read_table(table, wanted).rows], columns=wanted)
@@ -193,7 +206,8 @@ def _by_class(confusion: pd.DataFrame, ours: np.ndarray, theirs: np.ndarray) -> 
     rows = []
     for name in dict.fromkeys([*confusion.index, *sorted(set(theirs))]):
         same = confusion.at[name, name] if name in confusion.index else 0
-        called, marked = int(np.sum(ours == name)), int(np.sum(theirs == name))
+        called = int(np.sum(ours == name))
+        marked = int(np.sum(theirs == name))
         rows.append({"label": name, "pathologist": marked, "isostain": called, **_rates(same, called, marked)})
     return pd.DataFrame(rows, columns=["label", "pathologist", "isostain", "precision", "sensitivity", "f1"])
 

@@ -9,7 +9,8 @@ from ..nuclei.kernels import kernel
 
 CELL = 20.0  # µm between the places tried
 WIDEST = 500.0  # µm; nuclei spread over a larger radius are no spot
-FINALISTS, MOST_CELLS = 2048, 1 << 24
+FINALISTS = 2048
+MOST_CELLS = 1 << 24
 
 
 class HotSpot(NamedTuple):
@@ -33,7 +34,8 @@ def hot_spot(centres: np.ndarray, positive: np.ndarray, size: int, mpp: float) -
     if len(centres) < size:
         return NO_SPOT
     side = max(CELL / mpp, np.sqrt(np.ptp(centres, axis=0).prod() / MOST_CELLS))
-    reach, cells = int(WIDEST / mpp / side) + 1, (centres // side).astype(int)
+    reach = int(WIDEST / mpp / side) + 1
+    cells = (centres // side).astype(int)
     cells += reach - cells.min(axis=0)
     height, width = cells.max(axis=0) + reach + 1
     cell = cells @ (width, 1)
@@ -58,7 +60,8 @@ def _positives_around(
     for index, place in enumerate(places):
         seen = positive = 0
         for step in steps:
-            seen, positive = seen + nuclei[place + step], positive + positives[place + step]
+            seen = seen + nuclei[place + step]
+            positive = positive + positives[place + step]
             if seen >= size:
                 shares[index] = positive / seen
                 break

@@ -197,7 +197,7 @@ def _pooled_global(parts: Sequence[WeightedGlobal]) -> WeightedGlobal:
 
 def percent_of_all_and_of_tumour(tallies: pd.DataFrame, settings: Scoring) -> pd.DataFrame:
     """The `TALLIES` with the percent positive of all cells and of tumour cells. Rows may be added up first."""
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for kind in ("all", "tumour"):
         cells = tallies[f"{kind}_cells"]
         positive = tallies[f"{kind}_positive"]

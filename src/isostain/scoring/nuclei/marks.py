@@ -1,7 +1,8 @@
 """Nuclei that someone marked with points, and which of ours each mark means."""
 
 import os
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,21 @@ from ...base.files import PathLike
 from ...base.sheets import read_table
 from ...slides.region_sources import to_slide
 from ...slides.slide import Slide
-from ...slides.sources import is_layer
+from ...slides.sources import NapariLayer, is_layer
 
 NEAR = 3.7  # µm: a mark and a centre this close are the same nucleus
 LABEL_COLUMNS = ("label", "class", "name", "grade")
+
+
+class HasTable(Protocol):
+    """A result, such as scores or nuclei."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+
+TableLike: TypeAlias = pd.DataFrame | Mapping[str, Any] | HasTable | PathLike
+PointsLike: TypeAlias = NapariLayer | TableLike | Sequence[NapariLayer | TableLike]
 
 
 class MarkedPoints(NamedTuple):
@@ -30,7 +42,7 @@ class MarkedPoints(NamedTuple):
         return MarkedPoints(self.points[chosen], self.labels[chosen])
 
 
-def as_marks(points: Any, slide: Slide | None, shape: tuple[int, int]) -> MarkedPoints:
+def as_marks(points: PointsLike, slide: Slide | None, shape: tuple[int, int]) -> MarkedPoints:
     """Marks from a Points layer, a table or sheet of x, y and label, or a list of those.
 
     A layer with no label, class or name among its features gives its own name to all its points.
@@ -96,7 +108,8 @@ def paired(one: np.ndarray, other: np.ndarray, radius: float) -> tuple[np.ndarra
         return np.zeros(0, int), np.zeros(0, int)
     near = KDTree(one).sparse_distance_matrix(KDTree(other), radius, output_type="ndarray")
     plain = (np.bincount(near["i"])[near["i"]] == 1) & (np.bincount(near["j"])[near["j"]] == 1)
-    settled, near = near[plain], near[~plain]
+    settled = near[plain]
+    near = near[~plain]
     if not len(near):
         return settled["i"], settled["j"]
     (ones, row), (others, column) = (np.unique(near[side], return_inverse=True) for side in "ij")

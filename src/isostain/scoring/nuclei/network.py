@@ -82,6 +82,10 @@ class NetworkDetector:
         own = patch.within(patch.window, centres)
         return centres[own], radii[own], heights[own]
 
+    def radii_at(self, patch: Patch, centres: np.ndarray) -> np.ndarray:
+        """The rays of the nuclei at any points of a patch."""
+        return _radii(self.maps(patch), centres + patch.outer[:2])
+
     def detect(self, patch: Patch) -> PatchNuclei:
         centres, radii, _ = self.peaks(patch, self.threshold)
         return self.classify(patch, centres, radii)
@@ -117,9 +121,13 @@ def nuclei_in_maps(maps: NetworkMaps, least: float) -> tuple[np.ndarray, np.ndar
     order = np.lexsort(centres.T[::-1])
     centres = centres[order]
     heights = heights[order]
-    radii = np.nan_to_num(maps.at("rays", centres)).clip(SHORTEST_RAY, LONGEST_RAY)
+    radii = _radii(maps, centres)
     kept = _unrivalled(centres, radii, heights)
     return centres[kept], radii[kept], heights[kept]
+
+
+def _radii(maps: NetworkMaps, centres: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(maps.at("rays", centres)).clip(SHORTEST_RAY, LONGEST_RAY)
 
 
 @kernel

@@ -11,7 +11,8 @@ from ...learning.model_file import Array
 from ...slides.level import Window
 from .kernels import ACROSS, DOWN, RAYS, fill
 
-BAND, SPAN = 256, 1 << 23  # the index sorts by band of rows, then by x, which stays under SPAN
+BAND = 256  # the index sorts by band of rows, then by x, which stays under SPAN
+SPAN = 1 << 23
 AT_ONCE = 1 << 16
 
 
@@ -75,7 +76,8 @@ class Outlines(Value):
         out = np.zeros(window.shape, np.int32 if values is None else values.dtype)
         for first in range(0, len(near), AT_ONCE):
             some = near[first : first + AT_ONCE]
-            centres, shown = self.centres[some] / scale - window[:2], 1 + (some if values is None else values[some])
+            centres = self.centres[some] / scale - window[:2]
+            shown = 1 + (some if values is None else values[some])
             if self.reach < scale.min() / 2:  # each covers its own pixel and no other
                 at = np.floor(centres).astype(int)
                 seen = ((at >= 0) & (at < window.shape)).all(axis=1)

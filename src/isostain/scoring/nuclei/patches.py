@@ -15,6 +15,7 @@ from ...slides.level import Level, Window
 from ...slides.raster import reach_of
 from ...slides.scaled import at_resolution, known_mpp
 from ...slides.slide import Slide
+from ...stains.dyes import darkness_table
 from ...stains.profile import Profile
 from . import kernels
 from .outlines import Outlines
@@ -24,6 +25,8 @@ TILE = 1024
 HALO = 120  # pixels: the filters' reach, then a rival peak's, then a neighbour's
 GRID = NETWORK_MULTIPLE  # patches start on multiples of this, so that halving them agrees everywhere
 MOST_ENLARGEMENT = 4
+DARK = 0.42  # SDA of the lightest channel, from which a pixel starts to count as black
+NEAR_BLACK = 0.55  # and from which it does in full
 APART = 3.2  # µm: the least distance between two peaks
 RIVALS = 7  # half-size pixels within which a higher peak may absorb a lower one
 DIP = 0.95  # it does, unless the way between them dips under this share of the lower
@@ -69,6 +72,7 @@ class Patch:
         """The same pixels under other stain colours."""
         patch = replace(self, profile=profile)
         vars(patch)["pixels"] = self.pixels
+        vars(patch)["computed"] = self.computed
         return patch
 
     def within(self, window: Window, points: np.ndarray) -> np.ndarray:
@@ -92,10 +96,17 @@ class Patch:
         kernels.fill(centres, radii, np.ones(2), np.arange(1, len(centres) + 1, dtype=np.int32), labels)
         return labels
 
-    def measured(self, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
-        """The mean haematoxylin, DAB, red, green and blue inside each outline."""
+    def measured(self, centres: np.ndarray, radii: np.ndarray, black_is_dab: bool = False) -> np.ndarray:
+        """The mean haematoxylin, DAB, red, green and blue inside each outline.
+
+        Dense DAB scatters light and a camera adds flare, so it looks black and unmixes in good part to haematoxylin.
+        `black_is_dab` gives that part back to DAB.
+        """
+        blackness = np.zeros((3, 256), np.float32)
+        if black_is_dab:
+            blackness[:] = (darkness_table(self.profile.white).T - DARK) / (NEAR_BLACK - DARK)
         table = self.profile.amount_table.astype(np.float32)
-        return kernels.means(self.labels(centres, radii), self.pixels, table, len(centres))
+        return kernels.means(centres, radii.astype(np.float32, copy=False), self.pixels, table, blackness)
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,8 @@ def _from_labels(labels: Any, origin: np.ndarray, axes: np.ndarray, widest: floa
     """`origin` and the rows of `axes` place the labels' corner and their two axes on the slide."""
     if labels.ndim != 2 or np.dtype(labels.dtype).kind not in "biu":
         raise IsostainError(f"Nuclei cannot be read from {name}. Give a 2D image of whole numbers.")
-    whole, pixel = Window(0, 0, *labels.shape), abs(np.linalg.det(axes))
+    whole = Window(0, 0, *labels.shape)
+    pixel = abs(np.linalg.det(axes))
     windows = [tile.overlap(whole) for *_, tile in whole.tiles(1024, 1024)]
     read = partial(_labelled, labels, int(widest / np.sqrt(pixel)) + 1, DIRECTIONS @ np.linalg.inv(axes), name)
     centres, radii, area = map(
@@ -130,8 +131,10 @@ def _rays_to(corners: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """Where each ray last crosses its closed ring, whose (y, x) corners are counted from the ring's centre."""
     radii = np.full((owner[-1] + 1, RAYS), 0.5)
     for at in range(len(corners) - 1):
-        y, x = corners[at, 0], corners[at, 1]
-        dy, dx = corners[at + 1, 0] - y, corners[at + 1, 1] - x
+        y = corners[at, 0]
+        x = corners[at, 1]
+        dy = corners[at + 1, 0] - y
+        dx = corners[at + 1, 1] - x
         for ray in range(RAYS if owner[at] == owner[at + 1] else 0):
             slant = DOWN[ray] * dx - ACROSS[ray] * dy
             if slant and -1e-9 <= (y * ACROSS[ray] - x * DOWN[ray]) / slant <= 1 + 1e-9:

@@ -18,12 +18,15 @@ from ...slides.runner import run_tiles
 from ...stains.dyes import darkness, hue
 from ..nuclei.found import MEASURES, Nuclei
 from ..nuclei.grading import GRADES, POSITIVE, grade_named
-from ..nuclei.marks import NEAR, as_marks, paired
+from ..nuclei.marks import NEAR, PointsLike, as_marks, paired
 from ..nuclei.outlines import Outlines
 from ..nuclei.patches import WORKING_MPP, PatchCutter
 
 TITLES = {"cmyk": "the CMYK rule", "fauzi": "Fauzi's rule"}
-FEWEST, MOST, FOLDS, NEIGHBOURS = 3, 5000, 5, 5
+FEWEST = 3
+MOST = 5000
+FOLDS = 5
+NEIGHBOURS = 5
 CENTRE = 2.0  # µm: σ of the weight around a nucleus's centre
 CHUNK = 2048
 
@@ -96,7 +99,7 @@ class Grader(Model):
         return Neighbours(examples=self.examples[graded], labels=self.marked[graded].astype(str).tolist(), k=k)
 
 
-def train_grader(examples: Sequence[tuple[Nuclei, Any]], method: Literal["cmyk", "fauzi"] = "cmyk") -> Grader:
+def train_grader(examples: Sequence[tuple[Nuclei, PointsLike]], method: Literal["cmyk", "fauzi"] = "cmyk") -> Grader:
     """Fit a grading rule to nuclei that the user marked.
 
     Parameters
@@ -105,6 +108,10 @@ def train_grader(examples: Sequence[tuple[Nuclei, Any]], method: Literal["cmyk",
         Points are labelled negative, weak, moderate and strong (or 0 to 3), or just negative and positive. They need
         not cover a field. Points of other classes, and those on no nucleus, are passed over.
     method : {"cmyk", "fauzi"}
+
+    Returns
+    -------
+    Grader
 
     Examples
     --------
@@ -115,7 +122,8 @@ def train_grader(examples: Sequence[tuple[Nuclei, Any]], method: Literal["cmyk",
         raise IsostainError(f"There is no grading rule {method}. Choose cmyk or fauzi.")
     if not isinstance(examples, list | tuple) or not all(isinstance(e, list | tuple) and len(e) == 2 for e in examples):
         raise IsostainError("Each example must be (nuclei, points). Give a list of those.")
-    rows, grades = [], []
+    rows = []
+    grades = []
     for nuclei, points in examples:
         nuclei = Nuclei.given(nuclei)
         marks = as_marks(points, nuclei.slide, nuclei.shape)
@@ -132,7 +140,8 @@ def train_grader(examples: Sequence[tuple[Nuclei, Any]], method: Literal["cmyk",
     for name, count in counts.items():
         if count < FEWEST:
             raise IsostainError(f"Only {count} points labelled {name} lie on a nucleus. Mark at least {FEWEST}.")
-    features, folds = np.vstack(rows), np.argsort(np.argsort(marked, kind="stable")) % FOLDS
+    features = np.vstack(rows)
+    folds = np.argsort(np.argsort(marked, kind="stable")) % FOLDS
     right = np.zeros((2, len(marked)), bool)
     for held in (folds == fold for fold in range(FOLDS)):
         rule = _fitted(method, features[~held], marked[~held])
@@ -143,7 +152,9 @@ def train_grader(examples: Sequence[tuple[Nuclei, Any]], method: Literal["cmyk",
 
 
 def _fitted(method: Any, features: np.ndarray, marked: np.ndarray) -> Grader:
-    dark, brown, positive = features[:, 0], features[:, 1], marked != 0
+    dark = features[:, 0]
+    brown = features[:, 1]
+    positive = marked != 0
     # The last cut on darkness leaves only black nuclei, which have no colour to judge, to the first step.
     darks = np.r_[np.quantile(dark, np.linspace(0.02, 1, 50)), (dark.max() + 1) / 2]
     pairs = [(cut, _cut(brown[dark <= cut], positive[dark <= cut])) for cut in darks]
@@ -196,7 +207,8 @@ def _features(method: str, nuclei: Nuclei, which: np.ndarray) -> np.ndarray:
 def _fauzi_in(cutter: PatchCutter, outlines: Outlines, window: Window) -> tuple[np.ndarray, np.ndarray]:
     patch = cutter.patch(window)
     own, centres, radii = cutter.placed(outlines, patch)
-    labels, white = patch.labels(centres, radii), cutter.profile.white
+    labels = patch.labels(centres, radii)
+    white = cutter.profile.white
     grey = cv2.transform(patch.pixels.astype(np.float32), np.array([[0.299, 0.587, 0.114] * (255 / white)]))
     at = np.nonzero(labels)
     owner = labels[at] - 1
