@@ -100,7 +100,7 @@ def test_a_small_region_of_a_huge_slide_reads_little():
     level = Endless()
     found = find(iso.Slide.of([level], mpp=0.5), [box(384_00, 384_00, 384_00 + 384, 384_00 + 384)])
     matching(found, TRUTH[["y", "x"]] + 384_00)
-    assert level.pixels < 2e6
+    assert level.pixels < 1e7  # of 2e10; most are read to check the stains and the light
 
 
 def test_regions_share_out_the_nuclei_and_exclusions_drop_them(nuclei):

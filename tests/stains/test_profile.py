@@ -175,7 +175,7 @@ def test_profiles_save_whole_and_refuse_other_files(tmp_path):
     for text, cause in [
         ("{", "not valid JSON"),
         ("[]", "not an isostain profile"),
-        (json.dumps(saved | {"version": 2}), "version 2"),
+        (json.dumps(saved | {"version": 3}), "version 3"),
         (json.dumps(saved | {"white": [1, 2]}), "damaged"),
         (json.dumps(saved | {"pixels": "AAAA"}), "damaged"),
     ]:
@@ -188,9 +188,8 @@ def test_qupath_strings():
     profile = iso.fit_profile(IMAGE)
     again = iso.Profile.from_qupath(f"setColorDeconvolutionStains('{profile.to_qupath()}');".replace('": "', '" : " '))
     assert np.allclose(again.vectors, profile.vectors, atol=1e-4) and np.array_equal(again.white, WHITE)
-    for text, cause in [("H-DAB", "not a QuPath stain string"), (profile.to_qupath().replace('"DAB"', '"Red"'), "Red")]:
-        with pytest.raises(iso.IsostainError, match=cause):
-            iso.Profile.from_qupath(text)
+    with pytest.raises(iso.IsostainError, match="not a QuPath stain string"):
+        iso.Profile.from_qupath("H-DAB")
 
 
 @needs_data

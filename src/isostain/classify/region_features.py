@@ -53,7 +53,7 @@ def white_of(survey: UsableTissue) -> np.ndarray:
 def stains_of(survey: UsableTissue) -> Stains | None:
     """Which stains a slide was normalised as, or else which its colour shows. None if that cannot be told."""
     if "profile" in survey.slide.notes:
-        return Profile.from_dict(survey.slide.notes["profile"]).stains
+        return "H-DAB" if Profile.from_dict(survey.slide.notes["profile"]).stain_set.has_chromogen else "H&E"
     if not survey.overview or not survey.overview.tissue.any():
         return None
     tissue = survey.overview.pixels[survey.overview.tissue][::7]

@@ -19,10 +19,10 @@ from ..slides.regions import Region
 from ..slides.runner import run_tiles
 from ..slides.scaled import known_mpp
 from ..slides.sources import Source, as_slide
+from ..stains.measuring import ready_to_score
 from ..stains.overview import Overview, overview_cost
 from ..stains.profile import Profile
 from ..stains.tissue import Tile, UsableTissue
-from .area.scores import dab_profile
 from .nuclei.built_in import built_in_detector
 from .nuclei.detectors import ClassifyingDetector, Detection, Detector, PatchNuclei, as_detection, checked_nuclei
 from .nuclei.found import MEASURES, GradingLike, Nuclei, as_grading_rule, members_of
@@ -108,8 +108,8 @@ def find_nuclei(
     mpp = known_mpp(slide, "Finding nuclei")
     rule = as_grading_rule(grading)
     detector = as_detector(model, as_detection(settings))
+    slide, profile = ready_to_score(slide, profile)
     tissue = _QuickTissue(slide, as_regions(regions, slide))
-    profile = dab_profile(slide, profile)
     cutter = PatchCutter.of(slide, profile, detector.mpp, detector.halo)
     # A model of 0.2.0 keeps the scores that it gave.
     black_is_dab = not isinstance(detector, NucleusModel)

@@ -5,63 +5,55 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base.errors import IsostainError
-from .dyes import Stains, hue, norm, unit
+from .dyes import hue, norm, unit
+from .looks import FEWEST, STRONG, WrongStains, is_foreign
+from .stain_sets import StainSet
 
-STRONG = 0.15
-SATURATED = {"H-DAB": 1.0, "H&E": 1.5}  # darker channels no longer add up linearly
-FEWEST = 30
-RAREST = 0.0005
+STAINED = 0.15  # the norm of SDA
+RAREST = 0.0005  # of the tissue; a stain with less is absent
+
+
+class TooLittleColour(IsostainError):
+    """A slide shows too little to tell its stains by."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """SDA of clearly stained, unsaturated blocks (n, 3), with the blocks that show the second stain marked."""
+    """SDA of clearly stained, unsaturated blocks (n, 3), with masks of the blocks that show each stain."""
 
     darkness: np.ndarray
+    first: np.ndarray
     second: np.ndarray
-    white: np.ndarray
-    stains: Stains
+    stains: StainSet
     present: tuple[bool, bool]
-    notes: tuple[str, ...]
 
 
-def cloud_of(dark: np.ndarray, white: np.ndarray, stains: Stains, name: str) -> Cloud:
-    strength, total = norm(dark), len(dark)
-    dark = dark[(strength >= min(STRONG, np.quantile(strength, 0.75))) & (dark.max(axis=1) < SATURATED[stains])]
+def cloud_of(dark: np.ndarray, white: np.ndarray, stains: StainSet, name: str) -> Cloud:
+    """The cloud of tissue blocks (n, 3), given as their SDA on glass of `white`."""
+    total = len(dark)
+    if total >= FEWEST:
+        strength = norm(dark)
+        dark = dark[(strength >= min(STAINED, np.quantile(strength, 0.75))) & (dark.max(axis=1) < stains.saturation)]
     if len(dark) < FEWEST:
-        raise IsostainError(f"Nearly all of {name} is too dark to show a colour. Choose a paler region or slide.")
+        raise TooLittleColour(f"Nearly all of {name} is too dark to show a colour. Choose a paler region or slide.")
     if unit(dark).std(axis=0).max() < 0.002 and dark.std(axis=0).max() < 0.004:
-        raise IsostainError(f"{name} is one flat colour, not stained tissue. Choose a region with tissue.")
+        raise TooLittleColour(f"{name} is one flat colour, not stained tissue. Choose a region with tissue.")
     if np.ptp((white * 10 ** -dark[:: 1 + len(dark) // 2000]), axis=1).max() < 1:
-        raise IsostainError(f"{name} is grey throughout. Stains can only be told apart in a colour image.")
+        raise WrongStains(f"{name} is grey throughout. Stains can only be told apart in a colour image.")
 
-    brown, green = hue(dark)
-    pink = (green < -9) & (np.hypot(brown, green) > 20)
-    tan = (brown > 20) & (green > -5)
-    notes: tuple[str, ...] = ()
-    if stains == "H-DAB" and pink.mean() > 0.05 and pink.sum() > 2 * tan.sum():
-        raise IsostainError(
-            f"{name} is pink, not brown: it looks like H&E or a red chromogen. "
-            "It has no DAB to score. To normalise it, choose the stains H&E; red chromogens are not supported."
-        )
-    if stains == "H&E" and tan.mean() > 0.01 and tan.sum() > 2 * pink.sum():
-        raise IsostainError(f"{name} is brown, not pink: it looks like DAB. Choose the stains H-DAB.")
-    if stains == "H-DAB":
-        foreign = (green < -15) | (green > 26)
-        if foreign.mean() > 0.02 and foreign.sum() >= FEWEST:
-            notes = (
-                f"{foreign.mean():.0%} of the stained tissue has a third colour, such as another chromogen. It was "
-                "left out of the vectors, and its amounts of haematoxylin and DAB mean nothing.",
-            )
-        if foreign.mean() > 0.9:
-            raise IsostainError(f"{name} shows neither haematoxylin nor DAB. Only H-DAB and H&E are supported.")
-        dark, brown, green = dark[~foreign], brown[~foreign], green[~foreign]
-        blue = brown < 15
-        # Brown is judged from this slide's own blue, since a scanner turns all of its colours.
-        bluest = np.quantile(brown[blue], 0.25) if blue.sum() >= FEWEST else 0
-        second = (norm(dark) > 0.25) & (brown > max(bluest + 18, 14))
-    else:
-        blue = np.hypot(brown, green) < 28
-        second = (green < -6) & (np.hypot(brown, green) > 15)
-    first_seen, second_seen = (bool(mask.sum() >= max(FEWEST, RAREST * total)) for mask in (blue, second))
-    return Cloud(dark.astype(float), second, white, stains, (first_seen, second_seen), notes)
+    if stains.has_chromogen:
+        along, off_plane = stains.hue(dark)
+        kept = ~is_foreign(off_plane, stains)
+        dark = dark[kept]
+        along = along[kept]
+        first = along < stains.counterstain_limit
+        # The chromogen is judged from this slide's own blue, since a scanner turns all of its colours.
+        bluest = np.quantile(along[first], 0.25) if first.sum() >= FEWEST else 0
+        second = (norm(dark) > STRONG) & (along > max(bluest + 0.485 * stains.separation, stains.second_limit))
+    else:  # eosin differs between laboratories in every direction, so only its distance from haematoxylin counts
+        brown, green = hue(dark)
+        distance = np.hypot(brown, green)
+        first = distance < stains.counterstain_limit
+        second = (green < -6) & (distance > stains.second_limit)
+    least = max(FEWEST, RAREST * total)
+    return Cloud(dark.astype(float), first, second, stains, (bool(first.sum() >= least), bool(second.sum() >= least)))

@@ -35,6 +35,12 @@ class Curve(Value):
     def __call__(self, amounts: np.ndarray) -> np.ndarray:
         return np.asarray(amounts + np.interp(amounts, self.x, self.y - self.x))
 
+    @property
+    def inverse(self) -> "Curve":
+        """The curve that undoes this one. A level piece goes back to its start."""
+        y, first = np.unique(self.y, return_index=True)
+        return Curve(x=y, y=self.x[first]) if len(y) > 1 else _line(1)
+
 
 def _line(slope: float) -> Curve:
     return Curve(x=[0, DARKEST], y=[0, round(DARKEST * float(np.clip(slope, *SLOPES)), 6)])

@@ -92,7 +92,7 @@ def rank_methods(source: Sample, target: Sample, controls: bool) -> pd.DataFrame
     for done, method in enumerate(methods):
         report("Trying every method", done, len(methods))
         ours, theirs = (profile_of(each, method) for each in (source, target))
-        for fit in ["none", *FITS] if controls or source.stains == "H&E" else ["none"]:
+        for fit in ["none", *FITS] if controls or not source.stains.has_chromogen else ["none"]:
             transform = match(ours, theirs, controls, fit)  # type: ignore[arg-type]
             found = judge.amounts(transform.pixels(thinned(ours.held_out, 30_000)))
             ks, rmse = np.mean(gaps_between(found, wanted), axis=0)

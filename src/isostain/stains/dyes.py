@@ -5,8 +5,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-Stains = Literal["H-DAB", "H&E"]
-NAMES: dict[str, tuple[str, str]] = {"H-DAB": ("haematoxylin", "DAB"), "H&E": ("haematoxylin", "eosin")}
+Stains = Literal["H-DAB", "H-AEC", "H-Red", "H&E"]
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -24,9 +23,11 @@ def degrees(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.degrees(np.arccos(np.sum(unit(one) * unit(other), axis=-1).clip(-1, 1)))
 
 
-# Ruifrok and Johnston's haematoxylin and DAB, and QuPath's eosin.
+# Ruifrok and Johnston's haematoxylin and DAB, Landini's AEC and Fast Red as scikit-image has them, and QuPath's eosin.
 TEXTBOOK = {
     "H-DAB": basis(np.array([[0.651, 0.701, 0.290], [0.269, 0.568, 0.778]])),
+    "H-AEC": basis(np.array([[0.651, 0.701, 0.290], [0.274, 0.680, 0.680]])),
+    "H-Red": basis(np.array([[0.651, 0.701, 0.290], [0.214, 0.851, 0.478]])),
     "H&E": basis(np.array([[0.651, 0.701, 0.290], [0.216, 0.801, 0.558]])),
 }
 
@@ -48,13 +49,14 @@ def colour_of(dark: np.ndarray, white: np.ndarray) -> np.ndarray:
     return np.rint(white * 10.0**-dark).clip(0, 255).astype(np.uint8)
 
 
-def hue(dark: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def hue(dark: np.ndarray, vectors: np.ndarray = TEXTBOOK["H-DAB"]) -> tuple[np.ndarray, np.ndarray]:
     """The direction of SDA values as two angles in degrees, `brown` and `green`.
 
     `brown` runs in the textbook H-DAB plane from haematoxylin (0) past grey (18) to DAB (37). `green` leaves the
-    plane: real H-DAB lies between -10 and 20, eosin and red chromogens below, green ink above.
+    plane: real H-DAB lies between -10 and 20, eosin and red chromogens below, green ink above. With the `vectors`
+    of other stains, the angles run in and out of their plane in the same way.
     """
-    first, _, normal = TEXTBOOK["H-DAB"].astype(np.float32)
+    first, _, normal = vectors.astype(np.float32)
     along, across, out = (dark @ axis for axis in (first, np.cross(normal, first), normal))
     return np.degrees(np.arctan2(across, along)), np.degrees(np.arctan2(out, np.hypot(along, across)))
 

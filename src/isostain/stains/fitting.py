@@ -1,31 +1,33 @@
 """Fitting a profile to slides."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard, cast
 
+import numpy as np
 from pydantic import Field
 
 from ..base.blas import one_blas_thread
-from ..base.errors import IsostainError
+from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike, read_text
 from ..base.values import Value
-from ..slides.region_sources import as_regions
-from ..slides.regions import Regions
+from ..slides.region_sources import RegionsLike, as_regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
-from .cloud import cloud_of
-from .dyes import NAMES, Stains
+from .consensus import Consensus, SlideVectors, consensus_of
+from .dyes import Stains
+from .looks import third_colour_share
 from .profile import NO_PIXELS, Profile
 from .sampling import Sample, sample_tissue
-from .vectors import Method, estimate_vectors
+from .stain_sets import StainChoice, StainSet, stain_set
+from .vectors import Method, estimate_pair, plausible_vectors
 
-CHECKED_CROPS = 64
-PROFILE_SUFFIXES = (".json", ".txt")
+PROFILE_SUFFIXES = (".json", ".txt", ".groovy")
 
 
 class ProfileSettings(Value):
-    stains: Stains = Field("H-DAB", title="Stains", description="Haematoxylin with DAB, or haematoxylin and eosin.")
+    stains: Stains = Field("H-DAB", title="Stains", description="Haematoxylin with DAB, AEC, Fast Red or eosin.")
     method: Method = Field(
         "macenko",
         title="Vector method",
@@ -37,89 +39,142 @@ DEFAULT = ProfileSettings()
 
 
 def fit_profile(
-    source: Source | list[Source], regions: Any = None, stains: Stains = DEFAULT.stains, method: Method = DEFAULT.method
+    source: Source | Sequence[Source],
+    regions: RegionsLike | Sequence[RegionsLike | None] | None = None,
+    stains: StainChoice | Profile | PathLike = DEFAULT.stains,
+    method: Method = DEFAULT.method,
 ) -> Profile:
     """Measure the glass and the stains of a slide, or of several slides of one batch.
 
-    Tissue is sampled at full resolution, without reading the whole slide, and the same way every time.
+    Tissue is sampled at full resolution, without reading the whole slide, and the same way every time. Each
+    slide is taken under its own glass and light. A batch's vectors are the median of its slides' own.
 
     Parameters
     ----------
     source : source or list of sources
     regions : regions, optional
         Where to sample; all the tissue by default. For a list of sources, a list with the regions of each.
-    stains : {"H-DAB", "H&E"}
+    stains : {"H-DAB", "H-AEC", "H-Red", "H&E"}, or a profile or its path
+        A profile, such as one from `pick_stains`, gives its pair of stains.
     method : {"macenko", "li", "li-nmf", "snmf", "li-snmf", "vahadane", "textbook"}
+
+    Returns
+    -------
+    Profile
+
+    References
+    ----------
+    Van Eycke et al., "Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining", Scientific Reports, 2017.
 
     Examples
     --------
     >>> profile = iso.fit_profile(["a1.svs", "a2.svs"])
     >>> profile.save("batch-a.json")
     """
-    settings = ProfileSettings(stains=stains, method=method)
-    return profile_of(sample_of(source, regions, settings.stains), settings.method)
+    method = ProfileSettings(method=method).method
+    return profile_of(sample_of(source, regions, stains), method)
 
 
-def sample_of(source: Source | list[Source], regions: Any, stains: Stains) -> Sample:
+def as_stain_set(stains: StainChoice | Profile | PathLike) -> StainSet:
+    """The stain set of a name, of a profile or of a saved profile."""
+    if isinstance(stains, Profile) or is_profile_file(stains):
+        return as_profile(stains).stain_set
+    return stain_set(stains)  # type: ignore[arg-type]
+
+
+def sample_of(
+    source: Source | Sequence[Source],
+    regions: RegionsLike | Sequence[RegionsLike | None] | None,
+    stains: StainChoice | Profile | PathLike,
+) -> Sample:
+    chosen = as_stain_set(stains)
     if not isinstance(source, list | tuple):
-        source, regions = [source], [regions]
-    elif regions is None:
-        regions = [None] * len(source)
+        slide = as_slide(cast(Source, source))
+        return sample_tissue([slide], [as_regions(cast(RegionsLike, regions), slide)], chosen)
     if not source:
         raise IsostainError("The list of slides is empty. Give at least one.")
+    if regions is None:
+        regions = [None] * len(source)
     if not isinstance(regions, list | tuple) or len(regions) != len(source):
         raise IsostainError("For a list of slides, give a list with the regions of each (None for all its tissue).")
     slides = [as_slide(each) for each in source]
-    return sample_tissue(slides, [as_regions(*each) for each in zip(regions, slides, strict=True)], stains)
+    return sample_tissue(slides, [as_regions(*each) for each in zip(regions, slides, strict=True)], chosen)
 
 
 @one_blas_thread()
 def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Profile:
-    cloud = cloud_of(sample.darkness, sample.glass.white, sample.stains, sample.name)
-    vectors, notes = estimate_vectors(cloud, method)
-    unseen = () if sample.glass.seen else ("No bare glass is in view, so a neutral white is assumed.",)
+    stains = sample.stains
+    pair, present, strays = _vectors_of(sample, method)
+    vectors, changes = plausible_vectors(pair, stains)
+    absent = [name for name, seen in zip(stains.names, present, strict=True) if not seen]
+    strays = [*sample.strays, *strays]
+    notes = []
+    if not sample.glass.seen:
+        notes.append("No bare glass is in view, so a neutral white is assumed.")
+    if (share := third_colour_share(sample.tissue_darkness, stains)) > 0.02:
+        notes.append(
+            f"{share:.0%} of the stained tissue has a third colour, such as another chromogen. It was left out of the "
+            f"vectors, and its amounts of {' and '.join(stains.names)} mean nothing."
+        )
+    for name in absent:
+        notes.append(f"No {name} was found, or too little to show its colour; the textbook vector stands in.")
     return Profile(
-        stains=sample.stains,
+        stains=stains,
         method=method,
         white=sample.glass.white.round(2),
         vectors=vectors.round(6),
-        absent=tuple(name for name, present in zip(NAMES[sample.stains], cloud.present, strict=True) if not present),
-        notes=unseen + cloud.notes + notes,
+        absent=absent,
+        notes=notes + changes,
         coverage=round(sample.coverage, 4),
         pixels=sample.fitting_pixels if with_pixels else NO_PIXELS,
         held_out=sample.held_out_pixels if with_pixels else NO_PIXELS,
+        strays=strays,
     )
 
 
-def with_own_counterstain(profile: Profile, slide: Slide) -> Profile:
-    """A batch's profile for one of its slides. Other stains are refused, and a lack of haematoxylin is recorded."""
-    sample = sample_tissue([slide], [Regions()], profile.stains, most=CHECKED_CROPS)
-    lacks = not cloud_of(sample.darkness, sample.glass.white, profile.stains, slide.name).present[0]
-    return profile.replace(absent=tuple(dict.fromkeys((*profile.absent, "haematoxylin")))) if lacks else profile
+def _vectors_of(sample: Sample, method: Method) -> Consensus:
+    slides = []
+    for part in sample.of_each_slide if len(sample.of_each_slide) > 1 else ():
+        with Refusal():  # a slide with too little colour has no say
+            cloud = part.cloud
+            blocks = np.where(cloud.present, [cloud.first.sum(), cloud.second.sum()], 0).tolist()
+            slides.append(SlideVectors(part.name, estimate_pair(cloud, method), (blocks[0], blocks[1])))
+    if slides:
+        return consensus_of(slides, sample.stains)
+    return Consensus(estimate_pair(sample.cloud, method), sample.cloud.present, [])
 
 
 def load_profile(path: PathLike) -> Profile:
     """A saved profile, or a file that holds QuPath's stain string."""
     text = read_text(path)
-    return Profile.from_qupath(text) if '"values 1' in text[:2000].lower() else Profile.load(path)
+    return Profile.from_qupath(text) if '"values 1' in text.lower() else Profile.load(path)
 
 
-def is_profile_file(source: object) -> bool:
+def is_profile_file(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in PROFILE_SUFFIXES
 
 
-def as_profile(profile: Any) -> Profile:
-    if is_profile_file(profile):
+def as_profile(profile: Profile | PathLike) -> Profile:
+    if not isinstance(profile, Profile) and is_profile_file(profile):
         return load_profile(profile)
     if not isinstance(profile, Profile):
         raise IsostainError(f"A {type(profile).__name__} is not a profile. Call fit_profile on the slide first.")
     return profile
 
 
-def profile_for(slide: Slide, profile: Any = None, stains: Stains = DEFAULT.stains) -> Profile:
-    """The profile to measure a slide with: the given one, else the one it was normalised to, else its own."""
+def carried_profile(slide: Slide) -> Profile | None:
+    """The profile that a slide was normalised to, if it was."""
+    if "profile" not in slide.notes:
+        return None
+    return Profile.from_dict(slide.notes["profile"], f"The profile in {slide.name}")
+
+
+def profile_for(slide: Slide, profile: Profile | PathLike | None = None) -> Profile:
+    """The profile to show a slide's stains with: the given one, else the one it was normalised to, else its own.
+
+    Scores take theirs from `ready_to_score`, which also checks the slide.
+    """
     if profile is not None:
         return as_profile(profile)
-    if "profile" in slide.notes:
-        return Profile.from_dict(slide.notes["profile"], f"The profile in {slide.name}")
-    return fit_profile(slide, stains=stains)
+    return carried_profile(slide) or fit_profile(slide)

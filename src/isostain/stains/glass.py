@@ -32,25 +32,37 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
     Glass is the brightest large mode of the flat blocks. Pure white is usually what fills unscanned areas, so it counts
     only where no other glass shows. Without a flat mode, the brightest gaps in the tissue serve if they are neutral.
     """
-    black, pure = _most(colours) <= BLACK, _least(colours) >= 254.5
+    black = _most(colours) <= BLACK
+    pure = _least(colours) >= 254.5
     scanned = colours[~black & ~pure]
     mode = _flat_mode(colours[flat & ~black & ~pure], len(scanned) * (0.02 if pure.mean() > 0.02 else 0.002))
     if mode is not None and not _is_pale_stain(mode, scanned) and np.mean(scanned @ THIRDS > mode.mean() + 10) < 0.05:
         return Glass(mode, True)
     if pure.mean() > 0.02 and pure.sum() > black.sum():
         return Glass(np.full(3, 255.0), True)
-    brightest = np.zeros(3)
-    if len(scanned) and black.mean() < 0.6 and np.median(_most(scanned)) > DARKEST / 2:
-        lowest = _least(scanned)
-        brightest = np.median(scanned[lowest >= np.quantile(lowest, 0.995)], axis=0).astype(float)
+    require_brightfield(colours[~pure], name)
+    lowest = _least(scanned)
+    brightest = np.median(scanned[lowest >= np.quantile(lowest, 0.995)], axis=0).astype(float)
     if brightest.min() < DARKEST:
-        raise IsostainError(
-            f"{name} has no bright background, so it is blank, fluorescence or underexposed. "
-            "Give a brightfield image with stained tissue."
-        )
+        raise _no_background(name)
     if np.ptp(brightest) <= 25 and not _is_tinted(brightest) and brightest.min() >= 190:
         return Glass(brightest, True)
     return Glass(np.full(3, max(ASSUMED, brightest.max())), False)
+
+
+def require_brightfield(colours: np.ndarray, name: str) -> None:
+    """Refuse block means (n, 3) that are nearly all dark."""
+    brightest = _most(colours)
+    black = brightest <= BLACK
+    if black.all() or black.mean() >= 0.6 or np.median(brightest[~black]) <= DARKEST / 2:
+        raise _no_background(name)
+
+
+def _no_background(name: str) -> IsostainError:
+    return IsostainError(
+        f"{name} has no bright background, so it is blank, fluorescence or underexposed. "
+        "Give a brightfield image with stained tissue."
+    )
 
 
 def _is_pale_stain(mode: np.ndarray, colours: np.ndarray) -> bool:
@@ -76,7 +88,8 @@ def _flat_mode(colours: np.ndarray, fewest: float) -> np.ndarray | None:
         near = colours[_most(np.abs(colours - mode)) <= RADIUS]
         if not len(near):
             return None
-        mode, last = np.median(near, axis=0), mode
+        last = mode
+        mode = np.median(near, axis=0)
         if np.abs(mode - last).max() < 0.05:
             break
     return mode.astype(float)

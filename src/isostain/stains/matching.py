@@ -61,16 +61,16 @@ def match(profile: Profile, target: Profile, controls: bool = DEFAULT.controls, 
         raise IsostainError(
             f"The source is {source.stains} and the target {target.stains}. Choose a target of the same stains."
         )
-    fit, notes = settings.fit, []
-    sampled = len(source.pixels) and len(target.pixels)
+    stains = source.stain_set
+    fit = settings.fit
+    notes = []
     if fit == "auto":
-        fit = "bspline" if source.stains == "H-DAB" else "linear"
-        if not settings.controls and (source.stains == "H-DAB" or not sampled):
-            fit = "none"
-    if fit != "none" and source.stains == "H-DAB" and not settings.controls:
+        sampled = len(source.pixels) and len(target.pixels)
+        fit = stains.default_fit if settings.controls or (sampled and not stains.has_chromogen) else "none"
+    if fit != "none" and stains.has_chromogen and not settings.controls:
         raise IsostainError(
-            f"The fit {fit} would change DAB strength, which may be biology. Fit H-DAB only between sections of the "
-            "same reference block, and declare them as controls."
+            f"The fit {fit} would change {stains.names[1]} strength, which may be biology. Fit {stains} only between "
+            "sections of the same reference block, and declare them as controls."
         )
     curves: list[Curve | None] = [None, None]
     if fit != "none" or settings.controls:

@@ -40,9 +40,11 @@ def core_places(slide: Slide, cores: Sequence[Region], count: int) -> list[Place
     most = np.sqrt(count * CROP**2 / len(cores) / 2)
     places = []
     for core in cores:
-        centre, diameter = core.geometry.centroid, 2 * np.sqrt(core.geometry.area / np.pi)
+        centre = core.geometry.centroid
+        diameter = 2 * np.sqrt(core.geometry.area / np.pi)
         side = max(4, int(min(most, 0.44 * diameter, CORE_CROP_UM / slide.mpp if slide.mpp else most)))
-        top, middle = round(centre.y - side / 2), round(centre.x)
+        top = round(centre.y - side / 2)
+        middle = round(centre.x)
         for left in (middle - side, middle):
             window = Window(top, left, top + side, left + side).overlap(slide.pyramid[0].whole)
             if all(window.shape):
@@ -50,11 +52,13 @@ def core_places(slide: Slide, cores: Sequence[Region], count: int) -> list[Place
     return places
 
 
-class Cells:
+class CropGrid:
     """A grid over a slide, on its stored tiles where they suit, from which crops are picked."""
 
     def __init__(self, slide: Slide, area: shapely.Geometry) -> None:
-        self.slide, self.area, (height, width) = slide, area, slide.pyramid[0].tile
+        self.slide = slide
+        self.area = area
+        height, width = slide.pyramid[0].tile
         self.side = height if height == width and 128 <= height <= 320 else CROP
         self.edges = grid_edges(slide.shape, self.side)
 
@@ -98,7 +102,8 @@ class Cells:
 
     def _places(self, cells: np.ndarray, among: int) -> list[Place]:
         share = len(cells) / max(1, among)
-        (rows, columns), (ys, xs) = np.divmod(cells, self.inside.shape[1]), self.edges
+        rows, columns = np.divmod(cells, self.inside.shape[1])
+        ys, xs = self.edges
         return [
             Place(Window(*each), coverage=share)
             for each in np.c_[ys[rows], xs[columns], ys[rows + 1], xs[columns + 1]].tolist()

@@ -1,20 +1,22 @@
 """A profile: the glass, the stain colours and the stain amounts of one slide or batch."""
 
-import json
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_serializer, model_validator
 
-from ..base.errors import IsostainError
-from ..base.values import Floats, Pixels, Saved
-from .dyes import NAMES, Stains, basis, darkness_table, degrees
+from ..base.values import Floats, Migration, Pixels, Saved
+from .dyes import darkness_table
+from .qupath import read_stain_string, stain_string
+from .stain_sets import STAIN_SETS, StainChoice, StainSet, stain_set
 
 if TYPE_CHECKING:
     import pandas as pd
 
 NO_PIXELS = np.empty((0, 3), np.uint8)
+ABOUT_SLIDES = ("strays",)  # fields that name or show slides, and so stay out of exports
 
 
 class Profile(Saved):
@@ -22,10 +24,14 @@ class Profile(Saved):
 
     Attributes
     ----------
+    stains : str or StainSet
+        "H-DAB", "H-AEC", "H-Red" or "H&E"; or the record of a user's own pair.
+    method : str
+        How the vectors were found.
     white : (3,) array
         RGB of the glass.
     vectors : (3, 3) array
-        Unit rows in log10 SDA: haematoxylin, the second stain, and their cross product.
+        Unit rows in log10 SDA: the counterstain, the second stain, and their cross product.
     absent : tuple of str
         Stains that were not found. Their vectors are the textbook's.
     notes : tuple of str
@@ -35,11 +41,15 @@ class Profile(Saved):
         the tissue and show no structure.
     coverage : float
         The share of the tissue that the sampled crops cover; 1 for a TMA, whose every core is sampled.
+    strays : tuple of (str, str)
+        The name and fault of each slide that does not belong in the batch, and had no say in its vectors.
     """
 
     kind = "profile"
+    version = 2
+    migrations: ClassVar[dict[int, Migration]] = {1: dict}  # version 2 only adds fields
 
-    stains: Stains = "H-DAB"
+    stains: StainChoice = "H-DAB"
     method: str = "macenko"
     white: Floats
     vectors: Floats
@@ -48,6 +58,17 @@ class Profile(Saved):
     pixels: Pixels = NO_PIXELS
     held_out: Pixels = NO_PIXELS
     coverage: float = Field(1, ge=0, le=1)
+    strays: tuple[tuple[str, str], ...] = ()
+
+    @field_validator("stains")
+    @classmethod
+    def _ours_by_name(cls, stains: StainChoice) -> StainChoice | str:
+        return stains.name if isinstance(stains, StainSet) and STAIN_SETS.get(stains.name) == stains else stains
+
+    @model_serializer(mode="wrap")
+    def _without_empty_extras(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """Stored scores know their profile by its digest, which must not change with fields that it does not use."""
+        return {name: value for name, value in dump(self).items() if name not in ABOUT_SLIDES or value}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -60,13 +81,21 @@ class Profile(Saved):
         return self
 
     @property
+    def stain_set(self) -> StainSet:
+        return stain_set(self.stains)
+
+    @property
     def names(self) -> tuple[str, str]:
-        return NAMES[self.stains]
+        return self.stain_set.names
+
+    @property
+    def has_counterstain(self) -> bool:
+        return self.names[0] not in self.absent
 
     @cached_property
     def colours(self) -> "Profile":
         """The profile without its pixels: all that applying or scoring needs."""
-        return self.replace(pixels=NO_PIXELS, held_out=NO_PIXELS)
+        return self.replace(pixels=NO_PIXELS, held_out=NO_PIXELS, **dict.fromkeys(ABOUT_SLIDES, ()))
 
     @cached_property
     def unmixing(self) -> np.ndarray:
@@ -91,41 +120,13 @@ class Profile(Saved):
 
     def to_qupath(self, name: str | None = None) -> str:
         """The string that QuPath's ``setColorDeconvolutionStains`` takes."""
-        values = [" ".join(f"{value:.5f}" for value in vector) for vector in self.vectors]
-        return json.dumps(
-            {
-                "Name": name or f"{self.stains} isostain",
-                "Stain 1": "Hematoxylin",
-                "Values 1": values[0],
-                "Stain 2": "DAB" if self.stains == "H-DAB" else "Eosin",
-                "Values 2": values[1],
-                "Background": " ".join(f"{value:.0f}" for value in self.white),
-            }
-        )
+        return stain_string(name or f"{self.stains} isostain", self.names, self.vectors, self.white)
 
     @classmethod
     def from_qupath(cls, text: str) -> "Profile":
-        """A profile from QuPath's stain string, alone or inside the script line that sets it."""
-        try:
-            saved: dict[str, Any] = json.loads(text[text.index("{") : text.rindex("}") + 1])
-            fields = {key.strip().lower(): str(value).strip() for key, value in saved.items()}
-            names = [fields[f"stain {n}"].lower().replace("haem", "hem") for n in (1, 2)]
-            *pair, white = (np.array(fields[key].split(), float) for key in ("values 1", "values 2", "background"))
-            if any(each.shape != (3,) for each in (*pair, white)) or degrees(*pair) < 1:
-                raise ValueError
-        except (KeyError, ValueError):
-            raise IsostainError(
-                "This is not a QuPath stain string: it needs Stain 1, Values 1, Stain 2, Values 2 and Background, "
-                "with three numbers each. Copy it from QuPath's workflow."
-            ) from None
-        if names[1] == "hematoxylin":
-            names, pair = names[::-1], pair[::-1]
-        if names not in (["hematoxylin", "dab"], ["hematoxylin", "eosin"]):
-            raise IsostainError(
-                f"The stains {fields['stain 1']} and {fields['stain 2']} are not supported. Use H-DAB or H&E vectors."
-            )
-        stains = "H-DAB" if names[1] == "dab" else "H&E"
-        return cls(stains=stains, method="qupath", white=white, vectors=basis(np.array(pair)))
+        """A profile from QuPath's stain string, alone or inside a script that sets it."""
+        stains, vectors, white = read_stain_string(text)
+        return cls(stains=stains, method="qupath", white=white, vectors=vectors)
 
     def __repr__(self) -> str:
         vectors = ", ".join(

@@ -12,6 +12,7 @@ from ..slides.sources import Source
 from . import diagnostics
 from .comparison import Comparison, compare
 from .fitting import ProfileSettings, is_profile_file, load_profile, profile_of, sample_of
+from .profile import Profile
 from .sampling import Sample
 from .vectors import Method
 
@@ -63,7 +64,7 @@ class BatchQC:
         return [
             f"{side}: {note}"
             for side, profile, sample in sides
-            for note in profile.notes + (diagnostics.core_notes(sample) if sample else ())
+            for note in profile.notes + stray_notes(profile) + (diagnostics.core_notes(sample) if sample else ())
         ] + list([*self.comparison.transforms.values()][-1].notes)
 
     @cached_property
@@ -89,6 +90,11 @@ class BatchQC:
         return diagnostics.settling(self.source, self.comparison.target, self.method, self.comparison.controls)
 
 
+def stray_notes(profile: Profile) -> tuple[str, ...]:
+    """A sentence on each slide that does not belong in its batch."""
+    return tuple(f"{name} does not belong, and had no say in the vectors. {fault}" for name, fault in profile.strays)
+
+
 def check_batch(source: Source, target: Source, regions: tuple[Any, Any] = (None, None), **settings: Any) -> BatchQC:
     """Compare two slides, with all that the Batch QC dock shows.
 
@@ -110,6 +116,10 @@ def check_batch(source: Source, target: Source, regions: tuple[Any, Any] = (None
         **{name: settings.pop(name) for name in ProfileSettings.model_fields if name in settings}
     )
     ours = sample_of(source, regions[0], profiling.stains)
-    theirs = None if is_profile_file(target) else sample_of(target, regions[1], profiling.stains)
-    wanted = profile_of(theirs, profiling.method) if theirs else load_profile(target)
+    if is_profile_file(target):
+        theirs = None
+        wanted = load_profile(target)
+    else:
+        theirs = sample_of(target, regions[1], profiling.stains)
+        wanted = profile_of(theirs, profiling.method)
     return BatchQC(ours.name, compare(profile_of(ours, profiling.method), wanted, **settings), ours, theirs)

@@ -11,10 +11,12 @@ from ..base.errors import IsostainError
 from ..base.values import Saved
 from ..slides.level import Level, MappedLevel, Window
 from ..slides.runner import run_tiles
-from ..slides.sources import Source, as_slide, is_lazy
+from ..slides.slide import Slide
+from ..slides.sources import Source, as_slide, is_array, is_lazy
 from .curves import DARKEST, Curve, Fit
 from .darkness import in_kind
 from .dyes import darkness_table
+from .lighting import evenly_lit, own_glass
 from .profile import Profile
 
 if TYPE_CHECKING:
@@ -54,6 +56,11 @@ class Transform(Saved):
         uint8 RGB
             A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide` that carries
             the target's profile.
+
+        Notes
+        -----
+        A slide is taken under its own glass, with uneven light divided out. An array may be any tile of a slide, so
+        it is mapped colour by colour under the glass of the source's profile.
         """
         rgb8 = getattr(source, "dtype", None) == np.uint8 and getattr(source, "shape", ())[2:] == (3,)
         if rgb8 and isinstance(source, np.ndarray):
@@ -67,14 +74,26 @@ class Transform(Saved):
         if "transform" in slide.notes:
             self._refuse_second_time(transform_of(slide), slide.name)
             notes["earlier"] = [*slide.notes.get("earlier", ()), slide.notes["transform"]]
-        pyramid = tuple(_NormalisedLevel(level, self) for level in slide.pyramid)
+        even = slide if is_array(source) else evenly_lit(slide)
+        if "light" in even.notes:
+            notes["light"] = even.notes["light"]
+        white = self.source.white if is_array(source) else own_glass(slide, self.source.white)
+        own = self.replace(source=self.source.replace(white=white))
+        pyramid = tuple(_NormalisedLevel(level, own) for level in even.pyramid)
         return in_kind(
             source, slide.replace(pyramid=pyramid, name=f"{slide.name} normalised", notes=notes, origin=(slide, self))
         )
 
+    @property
+    def inverse(self) -> "Transform":
+        """The transform that takes the target's colours back to the source's."""
+        curves = [curve.inverse if curve else None for curve in self.curves]
+        return self.replace(source=self.target, target=self.source, curves=curves)
+
     def _refuse_second_time(self, earlier: "Transform", name: str) -> None:
         """A transform for the colours that a slide was scanned in would correct it twice."""
-        scanned, now = _apart(self.source, earlier.source), _apart(self.source, earlier.target)
+        scanned = _apart(self.source, earlier.source)
+        now = _apart(self.source, earlier.target)
         if (scanned == 0 and (now > 0 or any(earlier.curves))) or (now > 1 and scanned < now / 2):
             raise IsostainError(
                 f"{name} is normalised already, and this transform is for its batch as scanned. "
@@ -94,7 +113,8 @@ class Transform(Saved):
     def _apply_array(self, image: np.ndarray) -> np.ndarray:
         if image.size <= 6 * BAND:
             return self.pixels(image)
-        out, rows = np.empty(image.shape, np.uint8), max(1, BAND // image.shape[1])
+        out = np.empty(image.shape, np.uint8)
+        rows = max(1, BAND // image.shape[1])
         bands = [slice(top, top + rows) for top in range(0, len(image), rows)]
         for _ in run_tiles(lambda band: self._fill(out, [(band, image[band])]), bands, len(bands)):
             pass
@@ -133,6 +153,23 @@ def transform_of(source: Source) -> Transform:
     return Transform.from_dict(slide.notes["transform"], f"The transform in {slide.name}")
 
 
+def as_scanned(slide: Slide) -> tuple[Slide, Transform | None]:
+    """A slide in the colours that it was scanned in, and the first transform that it went through, if any.
+
+    An export no longer has its scan, so its transforms are undone.
+    """
+    if slide.origin:
+        scan, earlier = as_scanned(slide.origin[0])
+        return scan.replace(name=slide.name), earlier or slide.origin[1]
+    transform = None
+    if "transform" in slide.notes:
+        for saved in reversed([*slide.notes.get("earlier", ()), slide.notes["transform"]]):
+            transform = Transform.from_dict(saved, f"The transform in {slide.name}")
+            inverse = transform.inverse
+            slide = slide.replace(pyramid=tuple(_NormalisedLevel(level, inverse) for level in slide.pyramid))
+    return slide, transform
+
+
 def _apart(one: Profile, other: Profile) -> float:
     """How far two profiles' colours differ, where 1 is beyond what measuring one slide twice gives."""
     return max(np.abs(one.white - other.white).max() / 4, np.abs(one.vectors - other.vectors)[:2].max() / 0.05)
@@ -153,7 +190,9 @@ class _NormalisedLevel(MappedLevel):
 def _kernel_for(transform: Transform) -> Callable[..., np.ndarray]:
     from .kernel import STEPS, Tables, map_parts
 
-    source, target, grid = transform.source, transform.target, np.arange(DARKEST * STEPS) / STEPS
+    source = transform.source
+    target = transform.target
+    grid = np.arange(DARKEST * STEPS) / STEPS
     amounts = np.ascontiguousarray(darkness_table(source.white).T[:, :, None] * source.unmixing[:, None, :])
     gains = np.array([curve(grid) - grid if curve else 0 * grid for curve in transform.curves])
     memo = np.zeros(1 << 24, np.uint32)

@@ -1,4 +1,4 @@
-"""Estimating two stain vectors from a cloud of colours. docs/methods.md gives the formulas and their sources."""
+"""Estimating two stain vectors from a cloud of colours. docs/methods/normalisation.md has the formulas."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -7,30 +7,34 @@ import cv2
 import numpy as np
 
 from .cloud import Cloud
-from .dyes import NAMES, TEXTBOOK, basis, colour_of, darkness, degrees, hue, norm, unit
+from .dyes import basis, colour_of, darkness, degrees, norm, unit
 from .factorise import factorise, nndsvd
 from .places import thinned
+from .stain_sets import CLOSEST, StainSet
 
 Method = Literal["macenko", "li", "li-nmf", "snmf", "li-snmf", "vahadane", "textbook"]
 FURTHEST = 25  # degrees from the textbook's vector
-CLOSEST = 10  # degrees between the two vectors; closer ones cannot separate anything
 FACTORISED = 25_000
 SPARSITY = 0.01
 VAHADANE_SPARSITY = 0.02 / np.log(10)  # 0.02 in the natural-log units of the paper
 
 
 def macenko(cloud: Cloud) -> np.ndarray:
-    """The edges of the cloud in its main plane. DAB is taken from the brown blocks alone, so rare DAB is found."""
-    dark, textbook = cloud.darkness, TEXTBOOK[cloud.stains]
+    """The edges of the cloud in its main plane (Macenko et al., ISBI 2009).
+
+    A chromogen is taken from its own blocks alone, so that it is found however rare.
+    """
+    dark = cloud.darkness
+    textbook = cloud.stains.vectors
     _, axes = np.linalg.eigh(dark.T @ dark)
-    along, across = axes[:, 2] * np.sign(axes[:, 2].sum()), axes[:, 1]
-    across = across * np.sign(across @ (textbook[1] - textbook[0]))
+    along = axes[:, 2] * np.sign(axes[:, 2].sum())
+    across = axes[:, 1] * np.sign(axes[:, 1] @ (textbook[1] - textbook[0]))
     angles = np.arctan2(dark @ across, dark @ along)
-    if cloud.stains == "H&E":
+    if not cloud.stains.has_chromogen:
         edges = np.quantile(angles, [0.01, 0.99])
     else:  # each edge from its own stain's blocks, so that neither moves with the share of positive tissue
-        blue, strength = hue(dark)[0] < 15, norm(dark)
-        blue &= strength >= np.median(strength[blue])  # noise widens the angles of pale blocks
+        strength = norm(dark)
+        blue = cloud.first & (strength >= np.median(strength[cloud.first]))  # noise widens the angles of pale blocks
         edges = np.array([np.quantile(angles[blue], 0.03), np.quantile(angles[cloud.second], 0.95)])
     return np.outer(np.cos(edges), along) + np.outer(np.sin(edges), across)
 
@@ -40,7 +44,7 @@ def li(cloud: Cloud) -> np.ndarray:
     dark = _balanced(cloud)
     hues, saturation, value = cv2.cvtColor((10**-dark).astype(np.float32)[None], cv2.COLOR_RGB2HSV)[0].T
     points = np.exp(1j * np.radians(hues))
-    start = colour_of(TEXTBOOK[cloud.stains][:2] * 0.5, np.full(3, 255)).astype(np.float32)
+    start = colour_of(cloud.stains.vectors[:2] * 0.5, np.full(3, 255)).astype(np.float32)
     centres = np.exp(1j * np.radians(cv2.cvtColor(start[None], cv2.COLOR_RGB2HSV)[0, :, 0]))
     for _ in range(20):
         nearest = (points[:, None] * centres.conj()).real.argmax(axis=1)
@@ -55,26 +59,30 @@ def li(cloud: Cloud) -> np.ndarray:
 
 
 def li_nmf(cloud: Cloud) -> np.ndarray:
+    """Non-negative factorisation, started from `li`."""
     return factorise(_balanced(cloud), li(cloud))
 
 
 def snmf(cloud: Cloud) -> np.ndarray:
+    """Sparse non-negative factorisation, as Van Eycke et al. (Scientific Reports, 2017) compare it."""
     dark = _balanced(cloud)
     return factorise(dark, nndsvd(dark), squared_l1=SPARSITY)
 
 
 def li_snmf(cloud: Cloud) -> np.ndarray:
+    """The same, started from `li`."""
     return factorise(_balanced(cloud), li(cloud), squared_l1=SPARSITY)
 
 
 def vahadane(cloud: Cloud) -> np.ndarray:
-    return factorise(_balanced(cloud), TEXTBOOK[cloud.stains][:2], l1=VAHADANE_SPARSITY)
+    """Factorisation with an L1 penalty on the amounts (Vahadane et al., IEEE TMI 2016)."""
+    return factorise(_balanced(cloud), cloud.stains.vectors[:2], l1=VAHADANE_SPARSITY)
 
 
 def _balanced(cloud: Cloud) -> np.ndarray:
     """Blocks for the clustering methods, with up to half kept for the second stain so that a rare one has a say."""
     second = thinned(cloud.darkness[cloud.second], FACTORISED // 2)
-    if cloud.stains == "H&E" or len(second) > len(cloud.darkness) / 5:
+    if not cloud.stains.has_chromogen or len(second) > len(cloud.darkness) / 5:
         return thinned(cloud.darkness, FACTORISED)
     return np.vstack([thinned(cloud.darkness[~cloud.second], min(FACTORISED // 2, 4 * len(second))), second])
 
@@ -84,22 +92,25 @@ METHODS: dict[str, Callable[[Cloud], np.ndarray]] = {
 }  # fmt: skip
 
 
-def estimate_vectors(cloud: Cloud, method: Method) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The (3, 3) stain matrix, and a note for each vector that is not purely the method's estimate."""
-    textbook, names = TEXTBOOK[cloud.stains][:2], NAMES[cloud.stains]
-    notes = [
-        f"No {name} was found, or too little to show its colour; the textbook vector stands in."
-        for name, present in zip(names, cloud.present, strict=True)
-        if not present
-    ]
+def estimate_pair(cloud: Cloud, method: Method) -> np.ndarray:
+    """The two vectors (2, 3) as a method finds them. An absent stain has the textbook's."""
+    textbook = cloud.stains.vectors[:2]
     if method == "textbook" or not any(cloud.present):
-        return TEXTBOOK[cloud.stains], tuple(notes)
+        return textbook
     if all(cloud.present):
-        pair = _assigned(unit(METHODS[method](cloud).clip(0)), textbook)
-    else:
-        pair, only = textbook.copy(), cloud.present.index(True)
-        pair[only] = _single(cloud.darkness[cloud.second == bool(only)])
-    for stain, name in enumerate(names):
+        return _assigned(unit(METHODS[method](cloud).clip(0)), textbook)
+    pair = textbook.copy()
+    only = cloud.present.index(True)
+    pair[only] = _single(cloud.darkness[cloud.second == bool(only)])
+    return pair
+
+
+def plausible_vectors(pair: np.ndarray, stains: StainSet) -> tuple[np.ndarray, list[str]]:
+    """The (3, 3) stain matrix of an estimated pair, and a note for each vector that had to be changed."""
+    textbook = stains.vectors[:2]
+    pair = pair.copy()
+    notes = []
+    for stain, name in enumerate(stains.names):
         if (off := degrees(pair[stain], textbook[stain])) > FURTHEST:
             sideways = unit(pair[stain] - (pair[stain] @ textbook[stain]) * textbook[stain])
             pair[stain] = unit(textbook[stain] + np.tan(np.radians(FURTHEST)) * sideways)
@@ -107,7 +118,7 @@ def estimate_vectors(cloud: Cloud, method: Method) -> tuple[np.ndarray, tuple[st
     if degrees(*pair) < CLOSEST:
         pair = textbook
         notes.append("The two stains could not be told apart; the textbook vectors stand in.")
-    return basis(pair), tuple(notes)
+    return basis(pair), notes
 
 
 def _single(dark: np.ndarray) -> np.ndarray:

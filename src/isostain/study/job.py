@@ -23,7 +23,7 @@ from ..slides.raster import union_of
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
-from ..stains.fitting import profile_for, with_own_counterstain
+from ..stains.measuring import ready_to_score
 from ..stains.profile import Profile
 from ..stains.tissue import UsableTissue
 from .model import Study
@@ -61,14 +61,7 @@ class SlideJob:
 
     @cached_property
     def profile(self) -> Profile:
-        key = self.slide.token, self.slide.mpp, self.marker.stains
-        if (profile := _profiles.get(key)) is None:
-            profile = profile_for(self.slide, stains=self.marker.stains)
-            if "profile" in self.slide.notes:
-                profile = with_own_counterstain(profile, self.scanned)
-            _profiles.clear()
-            _profiles[key] = profile
-        return profile
+        return ready_to_score(self.slide, stains=self.marker.stains).profile
 
     @cached_property
     def drawn(self) -> Regions:
@@ -210,7 +203,6 @@ class SlideJob:
         return Scores(slide=self.name, kind=kind, inputs=inputs, problem=refusal.message)
 
 
-_profiles: dict[tuple[Any, ...], Profile] = {}  # the last one, for a preview is repeated on the same slide
 _widths: dict[tuple[str, float | None], float] = {}
 
 

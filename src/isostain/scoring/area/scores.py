@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from ...base.errors import IsostainError
 from ...base.values import Value, digest
 from ...slides.geojson import scored_features
 from ...slides.level import Level, Window, around, in_blocks
@@ -19,7 +18,7 @@ from ...slides.runner import run_tiles
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
 from ...stains.dyes import darkness, norm
-from ...stains.fitting import profile_for
+from ...stains.measuring import ready_to_score, require_counterstain
 from ...stains.overview import FAINTEST
 from ...stains.profile import Profile
 from ...stains.tissue import Tile, UsableTissue, region_table
@@ -134,13 +133,11 @@ def score_area(
     --------
     >>> iso.score_area(normalised, grid, thresholds={"mode": "nuclear", "dab": 0.25}).table
     """
-    slide = as_slide(source, mpp)
+    slide, profile = ready_to_score(as_slide(source, mpp), profile)
     survey = UsableTissue(slide, as_regions(regions, slide))
     rule = pixel_rule(survey, profile, thresholds)
-    if rule.thresholds.mode == "nuclear" and "haematoxylin" in rule.profile.absent:
-        raise IsostainError(
-            f"{slide.name} has no counterstain, so negative nuclei cannot be seen. Score a share of tissue."
-        )
+    if rule.thresholds.mode == "nuclear":
+        require_counterstain(profile, slide.name)
     level = slide.pyramid[0]
     tiles, counts = survey.tiles(level, level.aligned(512)), np.zeros((len(survey.rows), 4), np.int64)
     for found in run_tiles(partial(_count, level, rule), tiles, len(tiles), f"Scoring {slide.name}"):
@@ -149,22 +146,12 @@ def score_area(
     return AreaScores(_table(survey.rows, counts, rule.thresholds, slide.mpp), slide, survey.rows, rule)
 
 
-def pixel_rule(
-    survey: UsableTissue, profile: Profile | None, thresholds: Thresholds | Mapping[str, Any] | None
-) -> PixelRule:
+def pixel_rule(survey: UsableTissue, profile: Profile, thresholds: Thresholds | Mapping[str, Any] | None) -> PixelRule:
+    """The rule for a slide, given its profile from `ready_to_score`."""
     thresholds = thresholds if isinstance(thresholds, Thresholds) else Thresholds(**thresholds or {})
-    profile = dab_profile(survey.slide, profile)
     # A slide whose glass is greyer than its batch's must not count that glass as tissue.
     grey = float(norm(darkness(survey.glass.white, profile.white))) if survey.glass else 0
     return PixelRule(profile, thresholds, min(grey, GREYEST_GLASS))
-
-
-def dab_profile(slide: Slide, profile: Profile | None) -> Profile:
-    """The colours to score DAB with."""
-    profile = profile_for(slide, profile)
-    if profile.stains != "H-DAB":
-        raise IsostainError(f"{slide.name} has an {profile.stains} profile. DAB can only be scored on H-DAB slides.")
-    return profile.colours
 
 
 def classes_of(level: Level, rule: PixelRule, window: Window) -> np.ndarray:

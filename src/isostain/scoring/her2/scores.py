@@ -18,9 +18,9 @@ from ...slides.runner import run_tiles
 from ...slides.scaled import known_mpp
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
+from ...stains.measuring import ready_to_score
 from ...stains.profile import Profile
 from ...stains.tissue import UsableTissue, region_table
-from ..area.scores import dab_profile
 from ..nuclei.detectors import Detection
 from ..nuclei.found import members_of
 from ..nuclei.outlines import Outlines
@@ -168,9 +168,10 @@ def score_her2(
             f"{slide.name} has {size:.3g} µm per pixel, too coarse to show membranes. "
             "Use a scan at 20× or more, or correct mpp."
         )
+    slide, profile = ready_to_score(slide, profile)
     survey = UsableTissue(slide, as_regions(regions, slide))
     detection = Detection(nuclear_dab=False, sensitivity=settings.sensitivity)
-    reader = PatchCutter.of(slide, dab_profile(slide, profile))
+    reader = PatchCutter.of(slide, profile)
     windows = [tile.window for tile in survey.tiles(reader.level, TILE)]
     parts = run_tiles(
         partial(cells_in, reader, detection, settings.faint), windows, len(windows), f"HER2 of {slide.name}"

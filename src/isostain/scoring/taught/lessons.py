@@ -19,7 +19,7 @@ from ...slides.runner import run_tiles
 from ...slides.scaled import known_mpp
 from ...slides.sources import as_slide
 from ...stains.dyes import basis
-from ..area.scores import dab_profile
+from ...stains.measuring import ready_to_score
 from ..nuclei.built_in import built_in_detector
 from ..nuclei.detectors import Detection
 from ..nuclei.marks import MarkedPoints, as_marks, paired
@@ -69,7 +69,7 @@ def lessons_of(
     lessons, total, spellings = [], 0.0, dict[str, str]()
     for source, points, *rest in examples:
         fields = rest[0] if rest else None
-        slide = as_slide(source, mpp)
+        slide, colours = ready_to_score(as_slide(source, mpp), profile)
         pixel = known_mpp(slide, "Teaching nuclei") ** 2 / 1e6
         marks, regions = as_marks(points, slide, slide.shape), as_regions(fields, slide)
         labels = [spellings.setdefault(each.casefold(), each) for each in marks.labels]  # Tumour is tumour
@@ -86,7 +86,7 @@ def lessons_of(
         lessons.append(
             Lesson(
                 slide.name,
-                PatchCutter.of(slide, dab_profile(slide, profile), settings.working_mpp, HALO),
+                PatchCutter.of(slide, colours, settings.working_mpp, HALO),
                 marks,
                 field,
                 settings,
