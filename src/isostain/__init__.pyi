@@ -50,10 +50,13 @@ from .scoring.taught.graders import train_grader as train_grader
 from .scoring.taught.model import NucleusModel as NucleusModel
 from .scoring.taught.model import train_nuclei as train_nuclei
 from .slides.geojson import write_geojson as write_geojson
+from .slides.readers import ListedScan as ListedScan
+from .slides.readers import list_scans as list_scans
 from .slides.readers import open_slide as open_slide
 from .slides.region_sources import combine_regions as combine_regions
 from .slides.regions import Regions as Regions
 from .slides.runner import cluster as cluster
+from .slides.scan import ScanDetails as ScanDetails
 from .slides.slide import Slide as Slide
 from .slides.writers import ExportSettings as ExportSettings
 from .slides.writers import write_slide as write_slide

@@ -30,7 +30,6 @@ from .texture_samples import THUMBNAIL, Sample, samples_of
 KS = (1, 3, 5, 7)
 SHOWN = 3
 MOST_EXAMPLES = 5000
-IMAGES = (*SUFFIXES, ".bmp")  # a BMP file is refused by name, not passed over
 
 
 class TextureSettings(Value):
@@ -243,7 +242,7 @@ def _is_folder(source: object) -> bool:
 
 
 def _images(folder: Path) -> list[Path]:
-    found = [each for each in sorted(folder.iterdir()) if _shown(each) and each.suffix.lower() in IMAGES]
+    found = [each for each in sorted(folder.iterdir()) if _shown(each) and each.suffix.lower() in SUFFIXES]
     if not found:
         raise IsostainError(f"The folder {folder.name} holds no images. Add some, or remove it.")
     return found

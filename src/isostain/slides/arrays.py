@@ -11,14 +11,19 @@ from ..base.errors import IsostainError
 from .level import UNSCANNED, Level, MappedLevel, Window
 
 PROBE = 256
+RGB = (0, 1, 2)
+DIM = 0.7  # a deep image whose brightest pixels reach less of its range is brightened
+BRIGHTENED = 245 / 255  # to this share, which leaves room for noise
 
 
 class ArrayLevel(Level):
     """A y-x-channel array from NumPy, dask or zarr, as it is."""
 
     def __init__(self, array: Any) -> None:
-        self.array, self.dtype = array, np.dtype(array.dtype)
-        self.shape, self.bands = tuple(array.shape[:2]), tuple(array.shape[2:])
+        self.array = array
+        self.dtype = np.dtype(array.dtype)
+        self.shape = tuple(array.shape[:2])
+        self.bands = tuple(array.shape[2:])
         self.lazy = hasattr(array, "__dask_graph__")
         self.token = array.name if self.lazy else secrets.token_hex(12)  # other arrays can change unseen
         if self.lazy:
@@ -41,18 +46,24 @@ def check_rgb(shape: Sequence[int], dtype: np.dtype, name: str) -> None:
         raise IsostainError(f"{name} holds no colour values (shape {tuple(shape)}, type {dtype}). Give an RGB image.")
 
 
-def as_rgb8(levels: Sequence[Level], name: str) -> list[Level]:
-    """Levels of RGB or RGBA numbers of any type, as 8-bit RGB."""
+def as_rgb8(levels: Sequence[Level], name: str, bands: tuple[int, ...] = ()) -> list[Level]:
+    """Levels of RGB or RGBA numbers of any type, as 8-bit RGB. `bands` says which are red, green and blue."""
     first = levels[0]
     check_rgb((*first.shape, *first.bands), first.dtype, name)
-    if first.dtype == np.uint8 and first.bands == (3,):
+    if first.dtype == np.uint8 and first.bands == (3,) and bands in ((), RGB):
         return list(levels)
-    white = 255 if first.dtype == np.uint8 else _full_scale(probe(levels[-1])[:, :3], name)
-    return [MappedLevel(level, partial(to_rgb8, full=white), f"rgb8 {white}") for level in levels]
+    sample = probe(levels[-1])
+    if not bands and first.bands == (4,) and not sample[:, 3].any() and np.ptp(sample[:, :3], axis=0).any():
+        bands = RGB  # a picture that is transparent all over only has a spare fourth sample
+    white = 255 if first.dtype == np.uint8 else _full_scale(sample[:, list(bands or RGB)], name)
+    convert = partial(to_rgb8, full=white, bands=bands)
+    return [MappedLevel(level, convert, f"rgb8 {white} {bands}") for level in levels]
 
 
-def to_rgb8(pixels: np.ndarray, full: float = 255) -> np.ndarray:
+def to_rgb8(pixels: np.ndarray, full: float = 255, bands: tuple[int, ...] = ()) -> np.ndarray:
     """Scale so that `full` becomes 255, and draw transparent and NaN pixels as unscanned."""
+    if bands:
+        pixels = pixels.take(bands, axis=-1)
     if pixels.dtype == np.uint8:
         rgb = pixels[..., :3].copy()
     else:
@@ -71,14 +82,19 @@ def probe(level: Level) -> np.ndarray:
 
 
 def _full_scale(pixels: np.ndarray, name: str) -> float:
-    """The value of full white. Brightfield images are bright, so their top values show the range in use."""
+    """The value of full white. Brightfield images are bright, so their top values show the range in use.
+
+    A camera with bits to spare is often exposed to far less than its range. Stain is measured against the glass, so a
+    gain changes no amount.
+    """
     finite = pixels[np.isfinite(pixels)]
     top = np.quantile(finite, 0.999) if finite.size else 0
     if pixels.dtype.kind == "f" and top <= 2:
         return 1
     for bits in (8, 10, 12, 14, 16):
-        if top <= (2**bits - 1) * 1.05:
-            return 2**bits - 1
+        full = 2**bits - 1
+        if top <= full * 1.05:
+            return float(top / BRIGHTENED) if bits > 8 and top < full * DIM else full
     raise IsostainError(f"{name} has values up to {top:.3g}. Scale it to 0–1, 0–255 or at most 16 bits.")
 
 

@@ -2,16 +2,30 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import shapely
 from shapely.geometry import mapping
 
 from ..base.errors import IsostainError
 from ..base.files import PathLike, staged
+from .regions import Region, Regions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# This member says that the coordinates are those of a slide as we show it, upright and with square pixels.
+UPRIGHT_KEY = "isostain"
+GREY = (160, 160, 160)
+
+
+class HasFeatures(Protocol):
+    """A result with outlines: a grid, scores or nuclei."""
+
+    def features(self) -> Iterable[dict[str, Any]]: ...
 
 
 def feature(
@@ -37,30 +51,63 @@ def feature(
     }
 
 
-def write_geojson(result: Any, path: PathLike, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Path:
+def write_geojson(
+    result: HasFeatures | Regions | Sequence[HasFeatures | Regions],
+    path: PathLike,
+    overwrite: bool = False,
+    inputs: Iterable[Path] = (),
+) -> Path:
     """Write a result's cores, regions or nuclei, with their scores, for QuPath's *Import objects from file*.
 
-    A list of results, such as ``[scores, nuclei]``, goes into one file.
+    Parameters
+    ----------
+    result : Grid, Regions, scores or nuclei, or a list of these
+        A list, such as ``[scores, nuclei]``, goes into one file.
+    path : path
+    overwrite : bool
+        Replace an existing file.
+    inputs : list of Path
+        Files that must not be replaced, even so.
+
+    Returns
+    -------
+    Path
+        The file. Its coordinates are the slide's level-0 pixels.
     """
-    results = result if isinstance(result, list) else [result]
+    results = list(result) if isinstance(result, Sequence) else [result]
     for each in results:
-        if not hasattr(each, "features"):
+        if not (isinstance(each, Regions) or hasattr(each, "features")):
             raise IsostainError(f"A {type(each).__name__} has no outlines. Give a grid, regions, scores or nuclei.")
+    slide = next((slide for each in results if (slide := getattr(each, "slide", None))), None)
+    about = json.dumps({"pixels": "upright", **(slide.scan.as_note() if slide else {})})
     with staged(path, overwrite, inputs) as part, part.open("w", encoding="utf-8") as file:
-        file.write('{"type": "FeatureCollection", "features": [')
-        for index, each in enumerate(found for one in results for found in one.features()):
-            file.write(",\n"[not index :] + json.dumps(each, ensure_ascii=False, allow_nan=False))
+        file.write(f'{{"type": "FeatureCollection", "{UPRIGHT_KEY}": {about}, "features": [')
+        separator = "\n"
+        for each in results:
+            for found in region_features(each) if isinstance(each, Regions) else each.features():
+                file.write(separator + json.dumps(found, ensure_ascii=False, allow_nan=False))
+                separator = ",\n"
         file.write("\n]}\n")
     return Path(path).expanduser()
 
 
-def scored_features(rows: Iterable[Any], table: Any) -> Iterable[dict[str, Any]]:
+def region_features(regions: Regions) -> Iterator[dict[str, Any]]:
+    """Each region as an annotation that carries its details. Those to use are cut to the limit, if there is one."""
+    used = regions.rows_in(regions.image) if regions.within else [each for each in regions.items if not each.excluded]
+    for region in [*used, *(each for each in regions.items if each.excluded)]:
+        if not region.geometry.is_empty:
+            yield feature(region.geometry, region.name, classification=_class_of(region), values=region.details)
+
+
+def scored_features(rows: Iterable[Region], table: "pd.DataFrame") -> Iterator[dict[str, Any]]:
     """Each region as an annotation that carries its row of a table."""
     for region, values in zip(rows, table.drop(columns="region").to_dict("records"), strict=True):
         if not region.geometry.is_empty:
-            yield feature(region.geometry, region.name, classification=problem_class(region), values=values)
+            yield feature(region.geometry, region.name, classification=_class_of(region), values=values)
 
 
-def problem_class(region: Any) -> tuple[str, tuple[int, int, int]] | None:
-    """A missing or excluded core is classed so, and stays unscored when it is read back."""
-    return (region.problem, (160, 160, 160)) if region.problem else None
+def _class_of(region: Region) -> tuple[str, tuple[int, int, int]] | None:
+    """An exclusion, or a missing or excluded core, is classed so, and stays unscored when it is read back."""
+    if region.excluded:
+        return "Ignore*", GREY
+    return (region.problem, GREY) if region.problem else None

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -12,14 +11,16 @@ from numpy.typing import ArrayLike
 
 from ..base.errors import IsostainError
 from ..base.files import PathLike
-from ..base.values import read_json
+from .outlines import read_outlines
+from .outlines.shapes import CORE_PROBLEMS, check_count, ellipse_points, labelled_region
 from .raster import outline_of, union_of
 from .regions import Region, Regions
 from .slide import Slide
 from .sources import NapariLayer, Source, as_slide, is_layer, layer_mpp, world_matrix
 
 EXCLUDE = "exclude"
-MOST_REGIONS = 100_000
+SHAPE_DETAILS = ("row", "column", "case", "tissue")  # the features of a shape that become its details
+PIECE_OF = "piece of"  # shapes of one name that share this feature are one region
 LABEL_PIXELS = 1 << 25  # a larger Labels layer is outlined at a coarser level
 
 
@@ -41,7 +42,22 @@ def combine_regions(
     exclude: RegionsLike | None = None,
     within: RegionsLike | None = None,
 ) -> Regions:
-    """Regions of a slide, less some areas and limited to others. Each argument takes any form of regions.
+    """Regions of a slide, less some areas and limited to others.
+
+    Parameters
+    ----------
+    source : source
+        The slide.
+    regions : regions, optional
+        A Grid, a Shapes or Labels layer, (y, x) polygons in level-0 pixels, or a file: GeoJSON, or the outlines of
+        ImageScope, HALO, ASAP, NDP.view or ImageJ. By default the whole slide.
+    exclude, within : regions, optional
+        The areas to leave out, and those to keep to, in any of these forms.
+
+    Returns
+    -------
+    Regions
+        Its `table` has the area of each region.
 
     Examples
     --------
@@ -51,61 +67,53 @@ def combine_regions(
     slide = as_slide(source)
     regions = as_regions(regions, slide)
     left_out = tuple(each.replace(excluded=True) for each in as_regions(exclude, slide).items)
-    limit, name = regions.within, regions.within_name
-    if within is not None:
-        rows = as_regions(within, slide).rows(slide)
-        inside, names = union_of(row.geometry for row in rows), dict.fromkeys(row.name for row in rows)
-        named = len(names) < 4 and not any(re.fullmatch(r"region \d+", each) for each in names)
-        limit = inside if limit is None else limit & inside
-        name = " in ".join(filter(None, [name, " or ".join(names) if named else "the chosen areas"]))
-    return Regions(items=regions.items + left_out, within=limit, within_name=name)
+    combined = regions.replace(items=regions.items + left_out, image=slide.shape)
+    if within is None:
+        return combined
+    rows = as_regions(within, slide).rows(slide)
+    inside = union_of(row.geometry for row in rows)
+    names = dict.fromkeys(row.name for row in rows)
+    are_named = len(names) < 4 and not any(re.fullmatch(r"region \d+", each) for each in names)
+    name = " or ".join(names) if are_named else "the chosen areas"
+    return combined.replace(
+        within=inside if regions.within is None else regions.within & inside,
+        within_name=f"{regions.within_name} in {name}" if regions.within_name else name,
+    )
 
 
 def as_regions(regions: RegionsLike | None, slide: Slide) -> Regions:
-    """Regions in the pixels of `slide`, from a Shapes or Labels layer, a Grid, a GeoJSON file or (y, x) polygons."""
-    if regions is not None and hasattr(regions, "check_fits"):
-        regions.check_fits(slide)
-    regions = getattr(regions, "regions", regions)
-    if regions is None or isinstance(regions, Regions):
-        return regions or Regions()
-    if isinstance(regions, str | os.PathLike):
-        found, origin = _from_geojson(Path(regions)), Path(regions).name
-    elif is_layer(regions) and hasattr(regions, "shape_type"):
-        found, origin = _from_shapes(regions, slide), f"The layer {regions.name}"
-    elif is_layer(regions) and hasattr(regions, "selected_label"):
-        found, origin = _from_labels(regions, slide), f"The layer {regions.name}"
-    elif isinstance(regions, Sequence | np.ndarray):
-        found, origin = ((_polygon(points), []) for points in regions), "The list of regions"
+    """Regions in the pixels of `slide`, from any of their forms."""
+    given: Any = regions
+    if hasattr(given, "check_fits"):
+        given = given.on(slide) if hasattr(given, "on") else given
+        given.check_fits(slide)
+    given = getattr(given, "regions", given)
+    if given is None or isinstance(given, Regions):
+        return given or Regions()
+    found: Iterable[Region]
+    if isinstance(given, str | os.PathLike):
+        file = read_outlines(given)
+        found = file.on(slide)
+        origin = file.name
+    elif is_layer(given) and (hasattr(given, "shape_type") or hasattr(given, "selected_label")):
+        found = _from_shapes(given, slide) if hasattr(given, "shape_type") else _from_labels(given, slide)
+        origin = f"The layer {given.name}"
+    elif isinstance(given, Sequence | np.ndarray):
+        found = (Region(name="", geometry=_polygon(points)) for points in given)
+        origin = "The list of regions"
     else:
         raise IsostainError(
-            f"A {type(regions).__name__} cannot serve as regions. "
-            "Give a Shapes or Labels layer, a GeoJSON file or a list of (y, x) polygons."
+            f"A {type(given).__name__} cannot serve as regions. "
+            "Give a Shapes or Labels layer, a file of outlines or a list of (y, x) polygons."
         )
     items: list[Region] = []
-    for geometry, names in found:
-        _check_count(len(items) + 1, origin)
-        names = [name.strip() for name in names if isinstance(name, str) and name.strip()]
-        excluded = bool({EXCLUDE, "ignore*"} & set(map(str.lower, names)))  # Ignore* is QuPath's class for that
-        problem = next((name for name in names[1:] if name in ("missing core", "excluded core")), "")
-        region = Region(
-            name=names[0] if names else f"region {len(items) + 1}",
-            geometry=geometry,
-            excluded=excluded,
-            problem=problem,
-        )
+    for region in found:
+        check_count(len(items) + 1, origin)
         if region.geometry.area:
-            items.append(region)
+            items.append(region if region.name else region.replace(name=f"region {len(items) + 1}"))
     if not items:
         raise IsostainError(f"{origin} holds no area. Draw a rectangle, ellipse or polygon, or use no regions.")
     return Regions(items=tuple(items))
-
-
-def _check_count(count: int, origin: str) -> None:
-    if count > MOST_REGIONS:
-        raise IsostainError(f"{origin} has over {MOST_REGIONS:,} regions, which is the limit. Merge or split them.")
-
-
-Found = Iterator[tuple[Any, list[Any]]]  # a geometry and its names, the most specific first
 
 
 def _polygon(points: Any) -> shapely.Polygon:
@@ -118,42 +126,50 @@ def _polygon(points: Any) -> shapely.Polygon:
     return shapely.Polygon(points[:, ::-1])
 
 
-def _from_geojson(path: Path) -> Found:
-    saved = read_json(path)
-    features = saved.get("features", [saved]) if isinstance(saved, dict) else saved
-    if not isinstance(features, list) or not all(isinstance(each, dict) and "type" in each for each in features):
-        raise IsostainError(f"{path.name} is not GeoJSON. Export the regions as GeoJSON again.")
-    _check_count(len(features), path.name)
-    for feature in features:
-        properties = feature["properties"] if isinstance(feature.get("properties"), dict) else {}
-        kind = properties.get("classification")
-        geometry = feature.get("geometry", feature)
-        if geometry:
-            yield geometry, [properties.get("name"), kind.get("name") if isinstance(kind, dict) else kind]
+def shape_features(regions: Sequence[Region]) -> dict[str, list[str]]:
+    """The features with which a Shapes layer, of one shape for each polygon, gives these regions back."""
+    rows = []
+    for index, region in enumerate(regions):
+        pieces = sum(bool(part.area) for part in shapely.get_parts(region.geometry))
+        kind = EXCLUDE if region.excluded else region.problem if region.problem in CORE_PROBLEMS else ""
+        row = {"name": region.name, "class": kind, PIECE_OF: str(index + 1) if pieces > 1 else ""}
+        row |= {key: str(region.details[key]) for key in SHAPE_DETAILS if region.details.get(key) is not None}
+        rows += [row] * pieces
+    used = [key for key in ("class", *SHAPE_DETAILS, PIECE_OF) if any(row.get(key) for row in rows)]
+    return {key: [row.get(key, "") for row in rows] for key in ("name", *used)}
 
 
-def _from_shapes(layer: Any, slide: Slide) -> Found:
-    columns = [column for column in layer.features if str(column).lower() in ("name", "class", "label")]
+def _from_shapes(layer: Any, slide: Slide) -> Iterator[Region]:
+    columns = {str(column).lower(): values.tolist() for column, values in layer.features.items()}
+    pieces: dict[object, list[Region]] = {}
     for index, (points, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True)):
-        if kind in ("line", "path"):
-            continue
         if kind == "ellipse":  # napari stores the corners of its bounding box
-            turn = np.linspace(0, 2 * np.pi, 128, endpoint=False)[:, None]
-            across, down = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
-            points = points.mean(axis=0) + np.cos(turn) * across + np.sin(turn) * down
-        names = [layer.features[column].iloc[index] for column in columns]
-        if len(points) > 2:
-            yield _polygon(to_slide(points, layer, slide)), [*names, EXCLUDE if _excludes(layer) else None]
+            points = ellipse_points(points.mean(axis=0), (points[1] - points[0]) / 2, (points[3] - points[0]) / 2)
+        if kind not in ("line", "path") and len(points) > 2:
+            texts = {key: each[index].strip() for key, each in columns.items() if isinstance(each[index], str)}
+            region = _shape_region(_polygon(to_slide(points, layer, slide)), texts, _excludes(layer))
+            pieces.setdefault((region.name, texts.get(PIECE_OF) or index), []).append(region)
+    for first, *others in pieces.values():
+        yield first.replace(geometry=union_of(each.geometry for each in (first, *others))) if others else first
 
 
-def _from_labels(layer: Any, slide: Slide) -> Found:
+def _shape_region(polygon: shapely.Polygon, texts: Mapping[str, str], excluded: bool) -> Region:
+    details: dict[str, int | str] = {key: texts[key] for key in ("case", "tissue") if texts.get(key)}
+    if texts.get("row", "").isdecimal() and texts.get("column", "").isdecimal():
+        details = {"row": int(texts["row"]), "column": int(texts["column"]), "case": "", "tissue": "", **details}
+    name = texts.get("name") or texts.get("label")
+    return labelled_region(polygon, name, texts.get("class") or texts.get("label"), details=details, excluded=excluded)
+
+
+def _from_labels(layer: Any, slide: Slide) -> Iterator[Region]:
     from scipy.ndimage import find_objects
 
     levels = list(layer.data) if layer.multiscale else [layer.data]
     level = next((level for level in levels if np.prod(level.shape) <= LABEL_PIXELS), levels[-1])
     if level.ndim != 2:
         raise IsostainError(f"The layer {layer.name} has {level.ndim} dimensions. Give 2D labels.")
-    labels, factor = np.asarray(level), np.divide(levels[0].shape, level.shape)
+    labels = np.asarray(level)
+    factor = np.divide(levels[0].shape, level.shape)
     for label, box in enumerate(find_objects(labels), 1):
         if box:
             corner = np.array([box[0].start, box[1].start])
@@ -161,7 +177,7 @@ def _from_labels(layer: Any, slide: Slide) -> Found:
                 outline_of(labels[box] == label),
                 lambda xy, corner=corner: to_slide((xy[:, ::-1] + corner) * factor - 0.5, layer, slide)[:, ::-1],
             )
-            yield outline, [str(label), EXCLUDE if _excludes(layer) else None]
+            yield Region(name=str(label), geometry=outline, excluded=_excludes(layer))
 
 
 def _excludes(layer: Any) -> bool:
@@ -173,8 +189,8 @@ def to_slide(points: np.ndarray, layer: Any, slide: Slide) -> np.ndarray:
     own = world_matrix(layer)
     world = np.asarray(points, float)[:, -2:] @ own[:2, :2].T + own[:2, 2]
     if slide.placement:
-        from_unit, to_unit = layer.units[-1], slide.placement["units"][-1]
-        size = 1.0 * from_unit
+        to_unit = slide.placement["units"][-1]
+        size = 1.0 * layer.units[-1]
         world = world * (size.to(to_unit).magnitude if size.is_compatible_with(to_unit) else 1)
         back = np.linalg.inv(slide.placement["matrix"])
         return world @ back[:2, :2].T + back[:2, 2] + 0.5

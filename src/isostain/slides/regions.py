@@ -1,7 +1,8 @@
 """Regions of a slide: what to use and what to leave out."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import shapely
@@ -11,27 +12,35 @@ from shapely.geometry import mapping, shape
 from ..base.errors import IsostainError
 from ..base.values import Value
 from .raster import Pieces, union_of
+from .scan import moved_points
 from .slide import Slide
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 ALL = "all tissue"
+FARTHEST = 1e12  # no coordinate is larger, even in nanometres
 
 
-def _area(value: Any) -> shapely.Geometry:
+def as_area(value: Any) -> shapely.Geometry:
     """A valid polygon or set of polygons. A self-crossing outline keeps all that it encloses."""
     try:
         geometry = value if isinstance(value, shapely.Geometry) else shape(value)
-    except (shapely.errors.ShapelyError, AttributeError, KeyError, TypeError) as error:
+    except (shapely.errors.ShapelyError, ArithmeticError, AttributeError, LookupError, TypeError) as error:
         raise ValueError("is not a GeoJSON geometry") from error
-    if not np.isfinite(shapely.get_coordinates(geometry)).all():
-        raise ValueError("has coordinates that are not finite")
+    if not (np.abs(shapely.get_coordinates(geometry)) < FARTHEST).all():
+        raise ValueError("has coordinates that are not finite, or far too large")
+    if geometry.has_z:
+        geometry = shapely.force_2d(geometry)
     if not geometry.is_valid:
         geometry = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
     if geometry.geom_type in ("Polygon", "MultiPolygon"):
         return geometry
-    return shapely.MultiPolygon([part for part in shapely.get_parts(shapely.get_parts(geometry)) if part.area])
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    return shapely.union_all([part for part in parts if part.area] or [shapely.MultiPolygon()])
 
 
-Area = Annotated[Any, PlainValidator(_area), PlainSerializer(mapping)]
+Area = Annotated[Any, PlainValidator(as_area), PlainSerializer(mapping)]
 
 
 class Region(Value):
@@ -57,19 +66,48 @@ class Region(Value):
         if self.problem or self.geometry.area:
             return self.problem
         within = self.details.get("within")
-        return f"nothing left to score: {f'no {within} here' if within else 'outside the image'}, or all excluded"
+        cause = f"no {within} here" if within else "outside the image"
+        return f"nothing left to score: {cause}, or all excluded"
+
+    def moved(self, matrix: np.ndarray) -> Self:
+        """The region after a 3 × 3 affine transform of x and y."""
+        if np.array_equal(matrix, np.eye(3)):
+            return self
+        return self.replace(geometry=shapely.transform(self.geometry, partial(moved_points, matrix=matrix)))
 
 
 class Regions(Value):
-    """Areas to use and areas to leave out. With no area to use, the whole slide is meant."""
+    """Areas to use and areas to leave out. With no area to use, the whole slide is meant.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each area to use: region, its details (such as case), area_px (level-0 pixels inside the image, less
+        holes and exclusions) and a note that says why it would have no score.
+    """
 
     items: tuple[Region, ...] = ()
     within: Area | None = None
     within_name: str = Field("", exclude=True)  # such as tumour; it becomes a column of the tables
+    image: tuple[int, int] | None = Field(None, exclude=True)  # the slide's height and width, for `table`
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = self.rows_in(self.image)
+        table = pd.DataFrame([{"region": row.name, **row.details} for row in rows])
+        return table.assign(area_px=[row.geometry.area for row in rows], note=[row.obstacle for row in rows])
 
     def rows(self, slide: Slide) -> list[Region]:
         """The regions to score, each cut to the slide and to `within`, less the exclusions."""
-        whole = shapely.box(0, 0, slide.shape[1], slide.shape[0])
+        return self.rows_in(slide.shape)
+
+    def rows_in(self, shape: tuple[int, int] | None) -> list[Region]:
+        """The same for an image of a height and width, if that is known."""
+        if shape is None and all(each.excluded for each in self.items):
+            raise IsostainError("These regions mean a whole slide. Use combine_regions to say which.")
+        whole = shapely.box(0, 0, shape[1], shape[0]) if shape else None
         rows = [each for each in self.items if not each.excluded] or [Region(name=ALL, geometry=whole)]
         if self.within_name:
             rows = [row.replace(details=row.details | {"within": self.within_name}) for row in rows]
@@ -81,7 +119,7 @@ class Regions(Value):
             for limit in limits:
                 if not limit.area.covers(area):
                     near = limit.near(area)
-                    area = near if area.covers(near) else _area(area & near)
+                    area = near if area.covers(near) else as_area(area & near)
             if excluded.area.intersects(area):
                 area -= excluded.near(area)
             return row if area is row.geometry else row.replace(geometry=area)
@@ -108,6 +146,6 @@ def counted_in(rows: Sequence[Region], classes: Sequence[str] = ()) -> str:
 
 
 def spans_cases(rows: Sequence[Region]) -> bool:
-    """Whether these are cores that are not known to be of one case, so that one verdict for them means nothing."""
-    cores = [row for row in rows if row.is_core and not row.problem]
-    return len({row.details.get("case") or row.name for row in cores}) > 1
+    """Whether these are of several cases, or cores that may be, so that one verdict for them means nothing."""
+    of_a_case = [row for row in rows if (row.is_core or row.details.get("case")) and not row.problem]
+    return len({row.details.get("case") or row.name for row in of_a_case}) > 1

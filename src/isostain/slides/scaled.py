@@ -26,26 +26,32 @@ def at_resolution(slide: Slide, mpp: float, tolerance: float = 0.02) -> Level:
     level = slide.level_for(wanted * (1 + tolerance))
     ratio = wanted / slide.downsample(level)[1]
     if (whole := int(ratio * (1 + tolerance))) > 1:
-        level, ratio = _BinnedLevel(level, whole), ratio / whole
-    return level if abs(ratio - 1) <= tolerance else _ResampledLevel(level, ratio)
+        level = _BinnedLevel(level, whole)
+        ratio /= whole
+    if abs(ratio - 1) <= tolerance:
+        return level
+    return ResampledLevel(level, (max(1, round(level.shape[0] / ratio)), max(1, round(level.shape[1] / ratio))))
 
 
 class _BinnedLevel(Level):
     def __init__(self, source: Level, side: int) -> None:
-        self.source, self.side, self.token = source, side, digest(source.token, "binned", side)
-        self.shape = -(-source.shape[0] // side), -(-source.shape[1] // side)
+        self.source = source
+        self.side = side
+        self.token = digest(source.token, "binned", side)
+        self.shape = (-(-source.shape[0] // side), -(-source.shape[1] // side))
 
     def read(self, window: Window) -> np.ndarray:
         below = Window(*(self.side * edge for edge in window)).overlap(self.source.whole)
         return block_means(self.source.read(below), self.side)
 
 
-class _ResampledLevel(Level):
-    """Bilinear, for ratios under two. Positions are rounded in whole-level terms, so every window agrees."""
+class ResampledLevel(Level):
+    """Bilinear, to enlarge or to shrink by under two. Positions are rounded for the whole level, so windows agree."""
 
-    def __init__(self, source: Level, ratio: float) -> None:
-        self.source, self.token = source, digest(source.token, "resampled", ratio)
-        self.shape = max(1, round(source.shape[0] / ratio)), max(1, round(source.shape[1] / ratio))
+    def __init__(self, source: Level, shape: tuple[int, int]) -> None:
+        self.source = source
+        self.shape = shape
+        self.token = digest(source.token, "resampled", shape)
 
     def read(self, window: Window) -> np.ndarray:
         y, x = (

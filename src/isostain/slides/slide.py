@@ -12,6 +12,7 @@ import numpy as np
 
 from ..base.errors import IsostainError
 from .level import HalvedLevel, Level, MappedLevel
+from .scan import SCAN_NOTE, ScanDetails
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -37,6 +38,8 @@ class Slide:
         What was done to the pixels, as JSON values. It travels with an export.
     placement : mapping
         The scale, units and data-to-world matrix of the layer that the slide came from, if any.
+    scan : ScanDetails
+        Which scan and focal plane of its file this is, its ICC profile, and how its pixels relate to the stored ones.
     """
 
     pyramid: tuple[Level, ...]
@@ -47,6 +50,7 @@ class Slide:
     placement: Mapping[str, Any] = field(default_factory=dict)
     stated_mpp: float | None = None  # what the file says, whatever `mpp` was set to
     origin: "tuple[Slide, Any] | None" = None  # the slide and the transform of a lazily normalised one
+    scan: ScanDetails = field(default_factory=ScanDetails)
 
     def __post_init__(self) -> None:
         if self.mpp is not None and not (isinstance(self.mpp, int | float | np.floating) and 0 < self.mpp < math.inf):
@@ -80,7 +84,13 @@ class Slide:
     @property
     def inputs(self) -> list[Path]:
         """The files that no output may replace."""
-        return [self.path] if self.path else []
+        return list(dict.fromkeys([self.path, *self.scan.files])) if self.path else []
+
+    @property
+    def export_notes(self) -> dict[str, Any]:
+        """The notes, and how the pixels relate to those of the scanner's file."""
+        scan = self.scan.as_note()
+        return {**self.notes, SCAN_NOTE: scan} if scan else dict(self.notes)
 
     def replace(self, **changes: Any) -> "Slide":
         return dataclasses.replace(self, **changes)

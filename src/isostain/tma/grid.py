@@ -10,9 +10,10 @@ import shapely
 from pydantic import Field, model_validator
 
 from ..base.errors import IsostainError
-from ..base.values import Saved, Value, digest
-from ..slides.geojson import feature, problem_class
+from ..base.values import Migration, Saved, Value, digest
+from ..slides.geojson import region_features
 from ..slides.regions import Region, Regions
+from ..slides.scan import moved_points
 from ..slides.slide import Slide
 from .lattice import Lattice, free_place
 from .naming import Naming
@@ -62,12 +63,15 @@ class Grid(Saved):
     """
 
     kind: ClassVar[str] = "grid"
+    version: ClassVar[int] = 2
+    migrations: ClassVar[Mapping[int, Migration]] = {1: lambda saved: saved | {"upright": False}}
 
     cores: tuple[Core, ...] = Field((), max_length=10 * MOST_CORES)
     naming: Naming = Field(default_factory=Naming)
     deleted: tuple[Core, ...] = ()  # they hold their row and column open, and are not found again
     image: tuple[int, int] | None = None  # height and width of the slide
     scan: str = ""  # the name of the slide's file, by which `show` tells apart sections of one size
+    upright: bool = True  # False while the circles are in the pixels as stored, as version 1 has them; see `on`
 
     @model_validator(mode="after")
     def _unique(self) -> Self:
@@ -84,7 +88,7 @@ class Grid(Saved):
     @cached_property
     def token(self) -> str:
         """Without `scan`: renaming a file changes no score."""
-        return digest(type(self).__name__, self.model_dump_json(exclude={"scan"}))
+        return digest(type(self).__name__, self.model_dump_json(exclude={"scan", "upright"}))
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -140,14 +144,40 @@ class Grid(Saved):
 
     def on(self, slide: Slide) -> "Grid":
         """This grid as that of a slide, which must have the size of the one that it was made for."""
-        self.check_fits(slide)
-        return self.replace(image=slide.shape, scan=slide.path.name if slide.path else "")
+        grid = self if self.upright else self.moved(slide.scan.from_stored)
+        grid.check_fits(slide)
+        return grid.replace(image=slide.shape, scan=slide.path.name if slide.path else "", upright=True)
+
+    def moved(self, matrix: np.ndarray) -> "Grid":
+        """The grid after its image is mirrored, turned by quarters or stretched. Each core keeps its name and case.
+
+        `matrix` is the 3 × 3 affine transform of x and y.
+        """
+        linear = matrix[:2, :2]
+        signs = np.sign(linear).astype(int)
+        scale = float(np.sqrt(abs(np.linalg.det(linear))))
+        first = np.minimum(0, signs @ (np.array(self.shape[::-1]) - 1))
+
+        def move(core: Core) -> Core:
+            x, y = moved_points(np.array([core.x, core.y]), matrix).tolist()
+            column, row = (signs @ (core.column, core.row) - first).tolist()
+            return core.replace(row=row, column=column, y=y, x=x, radius=core.radius * scale)
+
+        cores = tuple(map(move, self.cores))
+        size = self.image and np.rint(np.abs(linear) @ self.image[::-1]).astype(int).tolist()
+        labelled = self.replace(
+            cores=tuple(core.replace(label=name) for core, name in zip(cores, self.names, strict=True)),
+            deleted=tuple(map(move, self.deleted)),
+            naming=self.naming.turned(signs),
+            image=size and (size[1], size[0]),
+        )
+        # Few schemes have a counterpart for rows and columns that changed places. Without one, the labels stay.
+        names = tuple(core.label or labelled.naming.name(core.row, core.column, labelled.shape) for core in cores)
+        return (labelled.replace(cores=cores) if names == self.names else labelled)._with([])
 
     def features(self) -> Iterable[dict[str, Any]]:
         """QuPath annotations, for `write_geojson`. Missing and excluded cores are classified so."""
-        for region in self.regions.items:
-            if not region.geometry.is_empty:
-                yield feature(region.geometry, region.name, classification=problem_class(region), values=region.details)
+        return region_features(self.regions)
 
     def changed(self, changes: Mapping[Any, Mapping[str, Any]]) -> "Grid":
         """A grid with new values for fields of some cores, given by name or id."""

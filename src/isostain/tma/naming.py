@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from ..base.values import Value
@@ -27,6 +28,15 @@ class Naming(Value):
             shape[0] - 1 - row if "bottom" in self.corner else row,
             shape[1] - 1 - column if "right" in self.corner else column,
         )
+
+    def turned(self, signs: np.ndarray) -> "Naming":
+        """The naming that starts at the same core after a flip or turn, whose 2 × 2 matrix acts on x and y."""
+        across, down = signs @ (1 if "right" in self.corner else -1, 1 if "bottom" in self.corner else -1)
+        corner = f"{'bottom' if down > 0 else 'top'} {'right' if across > 0 else 'left'}"
+        if signs[0, 0]:
+            return self.replace(corner=corner)
+        counterparts = {"A1": "A1 by column", "A1 by column": "A1"}
+        return self.replace(corner=corner, scheme=counterparts.get(self.scheme, self.scheme))
 
     def name(self, row: int, column: int, shape: tuple[int, int]) -> str:
         row, column = self.counted(row, column, shape)

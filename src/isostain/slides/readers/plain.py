@@ -1,32 +1,38 @@
-"""PNG and JPEG images, which are decoded whole."""
+"""PNG, JPEG, BMP, JPEG 2000 and WebP images, which are decoded whole."""
 
+import threading
 from pathlib import Path
 
 import numpy as np
-from PIL import ImageFile, JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image
+from PIL.ImageFile import ImageFile
 
-from ...base.errors import IsostainError
-from ..arrays import as_rgb8
 from ..level import Window
-from ..slide import Slide
-from .stored import FileLevel, check_untiled, stated_mpp
+from .formats import picture_format
+from .stored import (
+    FileLevel,
+    PlaneAddress,
+    StoredImage,
+    channel_problem,
+    size_from_resolution,
+    truncated_error,
+    untiled_problem,
+)
+
+COLOUR_MODES = ("RGB", "RGBA", "RGBX", "P", "CMYK")
+PNG_DEPTH_AT = 24
+BAND_PIXELS = 1 << 22
+_limit_lock = threading.Lock()
 
 
 class PictureLevel(FileLevel):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, 0, _levels)
-        with path.open("rb") as file:
-            is_png = file.read(4) == b"\x89PNG"
-        # Image.open would apply Pillow's own, lower limit on size.
-        image: ImageFile.ImageFile = (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(path)
-        with image:
-            check_untiled(image.height, image.width, path)
-            if image.mode not in ("RGB", "RGBA", "P", "CMYK"):
-                raise IsostainError(f"{path.name} is a greyscale image. Stains can only be told apart in an RGB image.")
-            mode = "RGBA" if image.has_transparency_data else "RGB"
-            self.pixels = np.asarray(image if image.mode == mode else image.convert(mode))
-            self.dpi = image.info.get("dpi", (0,))[0]
-        self.shape, self.bands = self.pixels.shape[:2], self.pixels.shape[2:]
+    def __init__(self, address: PlaneAddress) -> None:
+        super().__init__(address, 0)
+        self.pixels = _decode(address.path)
+        self.pixels.flags.writeable = False
+        self.shape = self.pixels.shape[:2]
+        self.bands = self.pixels.shape[2:]
+        self.dtype = self.pixels.dtype
 
     def read(self, window: Window) -> np.ndarray:
         return self.pixels[window.slices]
@@ -35,10 +41,64 @@ class PictureLevel(FileLevel):
         return self.read(self.tile_window(row, column))
 
 
-def _levels(path: Path) -> list[PictureLevel]:
-    return [PictureLevel(path)]
+def images(path: Path) -> list[StoredImage]:
+    with _open_picture(path) as picture:
+        shape = (picture.height, picture.width)
+        # A PNG's own getexif would decode all its pixels.
+        orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
+        profile = picture.info.get("icc_profile")
+        across, down = picture.info.get("dpi", (0, 0))
+        return [
+            StoredImage(
+                shape=shape,
+                open_levels=lambda address: [PictureLevel(address)],
+                problem=untiled_problem(shape, path) if picture.mode in COLOUR_MODES else channel_problem(1, (), path),
+                pixel_size=size_from_resolution(across, down, "inch"),
+                is_tiled=False,
+                orientation=orientation if isinstance(orientation, int) else 1,
+                read_icc=lambda: profile,
+            )
+        ]
 
 
-def read(path: Path) -> Slide:
-    level = PictureLevel(path)
-    return Slide.of(as_rgb8([level], path.name), mpp=stated_mpp(25400 / level.dpi) if level.dpi else None)
+def _open_picture(path: Path) -> ImageFile:
+    """Pillow's limit on size is lower than ours, and global, so it is lifted just while the header is read."""
+    with _limit_lock:
+        limit = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = None
+        try:
+            return Image.open(path, formats=[picture_format(path)])
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+def _decode(path: Path) -> np.ndarray:
+    with _open_picture(path) as picture:
+        if picture.format == "JPEG2000" or (picture.format == "PNG" and _png_depth(path) == 16):
+            import imagecodecs  # Pillow would keep only the top eight bits, which a 12-bit camera hardly uses
+
+            decode = imagecodecs.png_decode if picture.format == "PNG" else imagecodecs.jpeg2k_decode
+            return np.asarray(decode(path.read_bytes()))
+        try:
+            picture.load()
+        except OSError as error:
+            if "truncated" in str(error).lower():
+                raise truncated_error(path) from error
+            raise
+        return _as_array(picture)
+
+
+def _as_array(picture: Image.Image) -> np.ndarray:
+    """Copied in bands, for Pillow would hold two more copies of the whole."""
+    mode = "RGBA" if picture.has_transparency_data else "RGB"
+    pixels = np.empty((picture.height, picture.width, len(mode)), np.uint8)
+    step = max(1, min(BAND_PIXELS, Image.MAX_IMAGE_PIXELS or BAND_PIXELS) // picture.width)
+    for top in range(0, picture.height, step):
+        band = picture.crop((0, top, picture.width, min(top + step, picture.height)))
+        pixels[top : top + step] = np.asarray(band if band.mode == mode else band.convert(mode))
+    return pixels
+
+
+def _png_depth(path: Path) -> int:
+    with path.open("rb") as file:
+        return file.read(PNG_DEPTH_AT + 1)[-1]

@@ -8,19 +8,20 @@ from typing import Any
 import cv2
 import numpy as np
 import zarr
-from numcodecs import Zstd
+from numcodecs import Blosc
 
 from ...base.errors import IsostainError
+from ..readers.formats import ZARR_MARKS
 from ..readers.stored import NOTES_KEY
 from ..slide import Slide
 from .pyramid import Layout, Place, Sink
 
-CODEC = Zstd(level=1)
+CODEC = Blosc(cname="zstd", clevel=1, shuffle=Blosc.NOSHUFFLE)  # QuPath's reader knows only zlib and Blosc
 
 
 def check_replaceable(path: Path) -> None:
     """Overwriting removes a whole folder, so it must be a Zarr store and nothing else."""
-    if path.expanduser().is_dir() and not any((path.expanduser() / name).exists() for name in (".zgroup", "zarr.json")):
+    if path.expanduser().is_dir() and not any((path.expanduser() / name).exists() for name in ZARR_MARKS):
         raise IsostainError(f"{path.name} is a folder that is not a Zarr image. Choose another name.")
 
 
@@ -51,7 +52,8 @@ def _encode(tile: np.ndarray) -> bytes:
 
 
 def _attributes(slide: Slide, layout: Layout) -> dict[str, Any]:
-    size, unit = slide.mpp or 1.0, {"unit": "micrometer"} if slide.mpp else {}
+    size = slide.mpp or 1.0
+    unit = {"unit": "micrometer"} if slide.mpp else {}
     datasets = [
         {
             "path": str(level),
@@ -70,5 +72,5 @@ def _attributes(slide: Slide, layout: Layout) -> dict[str, Any]:
     return {
         "multiscales": [{"version": "0.4", "name": "image", "type": "mean", "axes": axes, "datasets": datasets}],
         "omero": {"channels": channels, "rdefs": {"model": "color"}},
-        NOTES_KEY: dict(slide.notes),
+        NOTES_KEY: slide.export_notes,
     }

@@ -73,7 +73,7 @@ def _write_directories(path: Path, slide: Slide, layout: Layout, quality: int | 
         if quality is None
         else {"compression": "jpeg", "photometric": "ycbcr", "subsampling": _colour_subsampling(quality)}
     )
-    description = _ome_xml(slide) if ome else json.dumps({NOTES_KEY: dict(slide.notes)})
+    description = _ome_xml(slide) if ome else json.dumps({NOTES_KEY: slide.export_notes})
     with tifffile.TiffWriter(path, bigtiff=True, ome=False) as tiff:
         for level, shape in enumerate(layout.shapes):
             per_cm = 1e4 / slide.mpp / 2**level if slide.mpp else None
@@ -109,10 +109,10 @@ def _ome_xml(slide: Slide) -> str:
     )
     SubElement(pixels, "Channel", ID="Channel:0:0", SamplesPerPixel="3")
     SubElement(pixels, "TiffData", IFD="0", PlaneCount="1")
-    if slide.notes:
+    if slide.export_notes:
         SubElement(image, "AnnotationRef", ID="Annotation:0")
         annotations = SubElement(root, "StructuredAnnotations")
         entries = SubElement(SubElement(annotations, "MapAnnotation", ID="Annotation:0", Namespace=NOTES_KEY), "Value")
-        for key, value in slide.notes.items():
+        for key, value in slide.export_notes.items():
             SubElement(entries, "M", K=key).text = json.dumps(value)
     return '<?xml version="1.0" encoding="UTF-8"?>' + tostring(root, "us-ascii").decode()

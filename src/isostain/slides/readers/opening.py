@@ -1,0 +1,192 @@
+"""From a file to a slide: choosing the scan and the focal plane, and making its pixels RGB, square and upright."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+
+from ...base.errors import IsostainError
+from ...base.files import PathLike
+from ..arrays import as_rgb8, check_brightfield
+from ..level import Level, MappedLevel
+from ..scaled import ResampledLevel
+from ..scan import SCAN_NOTE, ScanDetails, SceneChoice, translation
+from ..slide import Slide
+from ..upright import TURNS, TurnedLevel
+from .formats import reader_for, slide_name
+from .icc import ToSrgb, profile_name
+from .roles import scan_indices
+from .stored import PlaneAddress, StoredImage
+
+SQUARE_WITHIN = 0.01  # scanners calibrate the two axes apart, and they differ by a little
+MOST_OBLONG = 4  # beyond this, one of the two sizes is a mistake
+
+
+def open_slide(
+    path: PathLike,
+    mpp: float | None = None,
+    *,
+    scene: SceneChoice | None = None,
+    plane: int | None = None,
+    icc: bool = False,
+) -> Slide:
+    """Open a brightfield slide or photo as a lazy RGB pyramid, upright and with square pixels.
+
+    Parameters
+    ----------
+    path : path
+        SVS, TIFF, OME-TIFF, OME-Zarr, NDPI, MRXS, SCN, BIF, CZI, PNG, JPEG, BMP, JP2 or WebP; or a DICOM slide's
+        folder, or any one of its files.
+    mpp : float, optional
+        µm per pixel, overriding what the file states.
+    scene : int, optional
+        Which scan, from 0. A file that holds several is refused without it; `list_scans` lists them.
+    plane : int, optional
+        Which focal plane, from 0. By default the one that the file marks, or else the middle one.
+    icc : bool
+        Convert the colours to sRGB by the embedded ICC profile, if there is one, as a scanner's own viewer does.
+
+    Returns
+    -------
+    Slide
+        Its `scan` records these choices.
+
+    Examples
+    --------
+    >>> slide = iso.open_slide("section.svs")
+    >>> corner = np.asarray(slide.levels[0][:512, :512])
+    >>> second = iso.open_slide("two sections.ome.tif", scene=1)
+    """
+    path = Path(path).expanduser().absolute()
+    with reading(path):
+        list_images = image_lister(path)
+        images = list_images(path)
+        scans = scan_indices(images)
+        index = _chosen_image(images, scans, scene, path)
+        image = images[index]
+        if image.problem:
+            raise IsostainError(image.problem)
+        address = PlaneAddress(list_images, path, index, _chosen_plane(image, plane, path))
+        slide = _assemble(image, address, scene if len(scans) > 1 else None, icc)
+    return slide if mpp is None else slide.replace(mpp=mpp)
+
+
+def image_lister(path: Path) -> Callable[[Path], Sequence[StoredImage]]:
+    """The function that lists the images of a file. Each reader is imported when a file needs it."""
+    lister: Callable[[Path], Sequence[StoredImage]] = import_module(f"{__package__}.{reader_for(path)}").images
+    return lister
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a library raises into a refusal. That a library fails does not show that the file is damaged."""
+    try:
+        yield
+    except IsostainError:
+        raise
+    except Exception as error:  # parsers raise almost anything
+        if isinstance(error, OSError) and error.errno:
+            raise IsostainError(f"{path.name} cannot be read: {error.strerror}. Check the path.") from error
+        raise IsostainError(
+            f"{path.name} cannot be read: {str(error).rstrip('.') or type(error).__name__}. "
+            "If its scanner's viewer opens it, export it from there as OME-TIFF or SVS; if not, copy it again."
+        ) from error
+
+
+def scan_name(path: Path, scene: SceneChoice | None) -> str:
+    """A slide's name: that of its file, and its number if the file holds several scans."""
+    return slide_name(path) if scene in (None, "all") else f"{slide_name(path)} scan {scene}"
+
+
+def _chosen_image(images: Sequence[StoredImage], scans: list[int], scene: SceneChoice | None, path: Path) -> int:
+    if not scans:
+        raise IsostainError(f"{path.name} holds no scan. Check the file.")
+    if len(scans) == 1 and scene in (None, "all"):
+        return scans[0]
+    if scene == "all" and images[-1].role == "composite":
+        return len(images) - 1
+    if isinstance(scene, Integral) and 0 <= int(scene) < len(scans):
+        return scans[int(scene)]
+    listed = [f"{number}: {_described(images[index])}" for number, index in enumerate(scans[:12])]
+    if len(scans) > len(listed):
+        listed.append("…")
+    cause = f"holds {len(scans)} scans" if scene is None else f"has no scan {scene!r}"
+    raise IsostainError(f"{path.name} {cause}. Choose a scene from {'; '.join(listed)}.")
+
+
+def _described(image: StoredImage) -> str:
+    size = f"{image.shape[1]:,} × {image.shape[0]:,} px"
+    return f"{image.name}, {size}" if image.name else size
+
+
+def _chosen_plane(image: StoredImage, plane: int | None, path: Path) -> int:
+    if plane is None:
+        return int(image.marked_plane or 0) if image.marked_plane in range(image.planes) else image.planes // 2
+    if not isinstance(plane, Integral) or not 0 <= plane < image.planes:
+        choice = f"Choose one from 0 to {image.planes - 1}." if image.planes > 1 else "It has only one."
+        raise IsostainError(f"{path.name} has no focal plane {plane!r}. {choice}")
+    return int(plane)
+
+
+def _assemble(image: StoredImage, address: PlaneAddress, scene: SceneChoice | None, icc: bool) -> Slide:
+    path = address.path
+    levels = as_rgb8(image.open_levels(address), path.name, image.bands)
+    if image.may_be_fluorescence:
+        check_brightfield(levels[-1], path.name)
+    profile = profile_name(image.read_icc())
+    if icc and profile:
+        convert = ToSrgb(address, profile)
+        levels = [MappedLevel(level, convert, "sRGB") for level in levels]
+    levels, mpp, from_stored = _square_and_upright(levels, image)
+    notes = dict(image.notes)
+    inherited = notes.get(SCAN_NOTE, {})
+    scan = ScanDetails(
+        scene=scene,
+        plane=address.plane,
+        planes=image.planes,
+        icc_profile=profile,
+        icc_applied=bool(icc and profile),
+        crop_origin=image.crop_origin,
+        from_stored=from_stored,
+        from_glass=_from_glass(image, from_stored, inherited.get("from_glass")),
+        files=image.files,
+        inherited=inherited,
+    )
+    return Slide.of(levels, name=scan_name(path, scene), path=path, mpp=mpp, stated_mpp=mpp, notes=notes, scan=scan)
+
+
+def _square_and_upright(levels: list[Level], image: StoredImage) -> tuple[list[Level], float | None, np.ndarray]:
+    """The new levels, their pixel size, and the matrix from stored pixels. Only the coarser axis is resampled."""
+    down, mpp = image.pixel_size
+    matrix = np.eye(3)
+    if down and mpp and abs(down / mpp - 1) > SQUARE_WITHIN:
+        stretch = np.array([down, mpp]) / min(down, mpp)
+        if stretch.max() > MOST_OBLONG:
+            mpp = None
+        else:
+            mpp = min(down, mpp)
+            height, width = levels[0].shape
+            levels = [ResampledLevel(level, _stretched(level.shape, stretch)) for level in levels]
+            matrix = np.diag([levels[0].shape[1] / width, levels[0].shape[0] / height, 1])
+    if turn := TURNS.get(image.orientation):
+        matrix = turn.matrix(levels[0].shape) @ matrix
+        levels = [TurnedLevel(level, turn) for level in levels]
+    return levels, mpp, matrix
+
+
+def _stretched(shape: tuple[int, int], stretch: np.ndarray) -> tuple[int, int]:
+    return round(shape[0] * stretch[0]), round(shape[1] * stretch[1])
+
+
+def _from_glass(image: StoredImage, from_stored: np.ndarray, recorded: list[list[float]] | None) -> np.ndarray | None:
+    if recorded:
+        return np.vstack([recorded, (0, 0, 1)])
+    down, across = image.pixel_size
+    if image.glass_offset is None or not (down and across):
+        return None
+    to_centre = translation(-image.glass_offset[1], -image.glass_offset[0])
+    to_pixels = np.diag([1 / (1000 * across), 1 / (1000 * down), 1])
+    return np.asarray(from_stored @ translation(image.shape[1] / 2, image.shape[0] / 2) @ to_pixels @ to_centre)
