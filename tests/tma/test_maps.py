@@ -121,3 +121,23 @@ def test_a_laboratorys_workbook(make_grid):
         Placement(partial=True),
     )
     assert [grid.core(name).case for name in ("A1", "B7", "G5")] == ["pt1.tma1", "pt9.tma1", "pt14.tma1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cases"),
+    [
+        ("\t12\t13\n\t15\t16", ["", "12", "13", "", "15", "16"]),  # the first column of cores has no IDs
+        ("11\t12\t\n14\t15\t", ["11", "12", "", "14", "15", ""]),
+        ("\t007\t12\t13\n\t14\t\t16", CASES),  # it is a column of headings that was left blank
+        ("\t7\t8\t9\nE\t007\t12\t13\nF\t14\t\t16", CASES),
+        ("\t7\t8\t9\n11\t007\t12\t13\n12\t14\t\t16", CASES),
+        ("D\tE\tF\n007\t12\t13\n14\t\t16", CASES),
+        ("\tI\tII\tIII\n0.8 mm\t007\t12\t13\n1.6 mm\t14\t\t16", CASES),
+        ("11\t12\t13\n14\t15\t16", ["11", "12", "13", "14", "15", "16"]),
+        ("11\t12\t13\nliver\ttonsil\tliver", ["11", "12", "13", "liver", "tonsil", "liver"]),
+        ("7\t8\t9\nP1\tP2\tP3\nP4\tP5\tP6", ["P1", "P2", "P3", "P4", "P5", "P6"]),
+    ],
+)
+def test_a_qpmap_is_read_by_position_with_any_headings(make_grid, tmp_path, text, cases):
+    (tmp_path / "a.qpmap").write_text(text)
+    assert apply_map(make_grid((2, 3)), read_map(tmp_path / "a.qpmap")).table.case.tolist() == cases

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,16 @@ CLASSES = ("grade", "her2_grade", "allred", "hot_spot")  # their mean is no scor
 UNPOOLED = r"(her2_)?(membrane_|nucleus_|rule_grade)"  # HER2's features, which no mean of the cores gives
 
 
-def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, str] | None = None) -> pd.DataFrame:
+class HasTable(Protocol):
+    """Scores with a row for each region."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+
+def by_case(
+    scores: HasTable | pd.DataFrame, by: Sequence[str] | None = None, weights: Mapping[str, str] | None = None
+) -> pd.DataFrame:
     """One row a case, as if its scored cores were one piece of tissue.
 
     Areas and counts are added. LI and QS are pooled over the area that they are a share of, shares of cells and
@@ -48,7 +57,8 @@ def by_case(scores: Any, by: Sequence[str] | None = None, weights: Mapping[str, 
     table = scores if isinstance(scores, pd.DataFrame) else scores.table
     if "case" not in table or not (known := table["case"].fillna("").astype(str) != "").any():
         raise IsostainError("No core has a case ID. Import a map or set the cases, and score again.")
-    table, by = table[known].reset_index(drop=True), list(by or (name for name in GROUPS if name in table))
+    table = table[known].reset_index(drop=True)
+    by = list(by or (name for name in GROUPS if name in table))
     if absent := [name for name in (*by, *(weights or {}).values()) if name not in table]:
         raise IsostainError(f"The scores have no column {absent[0]}. Choose from {', '.join(table)}.")
     values = table.drop(columns=[*by, *OF_A_CORE, "case"], errors="ignore").select_dtypes("number").astype(float)

@@ -46,6 +46,13 @@ class Core(Value):
     label: str = ""  # a name in place of the scheme's
     edited: bool = False  # the user set the circle or `missing`, so finding again leaves them
 
+    @property
+    def problem(self) -> str:
+        """Why the core gets no score; empty if it gets one."""
+        if self.excluded:
+            return "excluded core"
+        return "missing core" if self.missing else ""
+
 
 class Grid(Saved):
     """The cores of a tissue microarray. Every edit returns a new grid; cores are given by name or id.
@@ -132,7 +139,7 @@ class Grid(Saved):
                     name=name,
                     geometry=outline,
                     details={"row": core.row, "column": core.column, "case": core.case, "tissue": core.tissue},
-                    problem="excluded core" if core.excluded else "missing core" if core.missing else "",
+                    problem=core.problem,
                 )
                 for (name, core), outline in zip(self.items(), _outlines(self.cores), strict=True)
             )
@@ -188,15 +195,15 @@ class Grid(Saved):
 
     def move(self, core: Key, y: float | None = None, x: float | None = None, radius: float | None = None) -> "Grid":
         """Move or resize a core, which keeps its name. A missing core that is moved is taken to be found."""
-        return self.changed({core: _given(y=y, x=x, radius=radius, missing=False, edited=True)})
+        return self.changed({core: _stated(y=y, x=x, radius=radius, missing=False, edited=True)})
 
     def mark(self, cores: Key | Iterable[Key], missing: bool | None = None, excluded: bool | None = None) -> "Grid":
         """Mark cores as missing or excluded, or clear the mark. They keep their rows in tables, with no score."""
-        fields = _given(missing=missing, excluded=excluded, edited=None if missing is None else True)
+        fields = _stated(missing=missing, excluded=excluded, edited=None if missing is None else True)
         return self.changed(dict.fromkeys(_keys(cores), fields))
 
     def set_case(self, cores: Key | Iterable[Key], case: str | None = None, tissue: str | None = None) -> "Grid":
-        return self.changed(dict.fromkeys(_keys(cores), _given(case=case, tissue=tissue)))
+        return self.changed(dict.fromkeys(_keys(cores), _stated(case=case, tissue=tissue)))
 
     def rename(self, core: Key, name: str) -> "Grid":
         """Give a core a name of its own. An empty name restores the scheme's."""
@@ -209,7 +216,8 @@ class Grid(Saved):
     def delete(self, cores: Key | Iterable[Key]) -> "Grid":
         """Remove cores. No other name changes."""
         gone = {self.core(key).id for key in _keys(cores)}
-        kept, removed = (tuple(each for each in self.cores if (each.id in gone) == out) for out in (False, True))
+        kept = tuple(core for core in self.cores if core.id not in gone)
+        removed = tuple(core for core in self.cores if core.id in gone)
         return self.replace(cores=kept, deleted=self.deleted + removed)
 
     def add(self, y: float, x: float, radius: float | None = None, edited: bool = True) -> "Grid":
@@ -223,7 +231,8 @@ class Grid(Saved):
         taken = {(core.row, core.column) for core in self.cores if not core.missing}
         row, column = free_place(self._lattice.place_of(np.array([y, x])), taken)
         grid = self._shifted("row", 0, max(0, -row))._shifted("column", 0, max(0, -column))
-        row, column = max(row, 0), max(column, 0)
+        row = max(row, 0)
+        column = max(column, 0)
         for core in grid.cores:
             if (core.row, core.column) == (row, column):
                 return grid.changed({core.id: fields})
@@ -277,7 +286,8 @@ class Grid(Saved):
             raise IsostainError(
                 "The earlier grid belongs to an image of another size. Find the cores without it, and match the grids."
             )
-        old, fresh = self.cores + self.deleted, [core for core in found.cores if not core.missing]
+        old = self.cores + self.deleted
+        fresh = [core for core in found.cores if not core.missing]
         if not old:
             return found.replace(naming=self.naming)
         distance = np.linalg.norm(_circles(fresh)[:, None, :2] - _circles(old)[:, :2], axis=2) / found._radius
@@ -319,21 +329,25 @@ class Grid(Saved):
 
         return self.replace(cores=tuple(map(shift, self.cores)), deleted=tuple(map(shift, self.deleted)))
 
+    def _count(self, axis: str) -> int:
+        return self.shape[0] if axis == "row" else self.shape[1]
+
     def _check_line(self, axis: str, index: int, extra: int) -> None:
-        count = self.shape[axis == "column"]
+        count = self._count(axis)
         if not self.cores or not 0 <= index < count + extra:
             raise IsostainError(f"The grid has {count} {axis}s, counted from 0, so {index} is outside. Choose another.")
 
     def _inserted(self, axis: str, before: int) -> "Grid":
         self._check_line(axis, before, 1)
-        turn = 1 if axis == "row" else -1
-        at = before - (1 if before == 0 else 0 if before == self.shape[axis == "column"] else 0.5)
+        other_axis = "column" if axis == "row" else "row"
+        is_between = 0 < before < self._count(axis)
+        at = before - 0.5 if is_between else before or -1  # where the new line lies on the present lattice
         added = []
-        for other in range(self.shape[axis == "row"]):
-            y, x = self._lattice.point_at(np.array([at, other][::turn])).round(1)
-            row, column = (before, other)[::turn]
-            fields = {"row": row, "column": column, "y": y, "x": x, "radius": self._radius}
-            added.append(Core(id=self._next_id + other, missing=True, edited=at % 1 > 0, **fields))
+        for other in range(self._count(other_axis)):
+            place = {axis: at, other_axis: other}
+            y, x = self._lattice.point_at(np.array([place["row"], place["column"]])).round(1)
+            fields = {axis: before, other_axis: other, "y": y, "x": x, "radius": self._radius}
+            added.append(Core(id=self._next_id + other, missing=True, edited=is_between, **fields))
         return self._shifted(axis, before, 1)._with(added)
 
     def _without(self, axis: str, index: int) -> "Grid":
@@ -341,7 +355,7 @@ class Grid(Saved):
         return self.delete([core.id for core in self.cores if getattr(core, axis) == index])._shifted(axis, index, -1)
 
 
-def _given(**fields: Any) -> dict[str, Any]:
+def _stated(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -357,7 +371,8 @@ def _outlines(cores: tuple[Core, ...]) -> list[shapely.Geometry]:
     """The circles, each overlapping pair cut along its common chord. An excluded core keeps its side; a missing one
     takes nothing from its neighbours."""
     circles = _circles(cores)
-    centres, radii = circles[:, 1::-1], circles[:, 2]
+    centres = circles[:, 1::-1]
+    radii = circles[:, 2]
     discs = shapely.buffer(shapely.points(centres), radii, quad_segs=16)
     outlines = list(discs)
     for one, other in shapely.STRtree(discs).query(discs, "intersects").T:
@@ -370,6 +385,7 @@ def _outlines(cores: tuple[Core, ...]) -> list[shapely.Geometry]:
             continue
         towards = (centres[other] - centres[one]) / apart
         chord = centres[one] + towards * (apart**2 + radii[one] ** 2 - radii[other] ** 2) / (2 * apart)
-        side, beyond = 2 * radii[one] * towards[::-1] * [1, -1], 4 * radii[one] * towards
+        side = 2 * radii[one] * towards[::-1] * [1, -1]
+        beyond = 4 * radii[one] * towards
         outlines[one] -= shapely.Polygon([chord + side, chord - side, chord - side + beyond, chord + side + beyond])
     return outlines

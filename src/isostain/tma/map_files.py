@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Literal
 
 from ..base.errors import IsostainError
@@ -23,7 +24,7 @@ NAME = {"core": ["core name", "position", "core position", "spot", "tma core", "
 EMPTY = frozenset(["", "-", "–", "—", "x", "empty", "blank", "na", "n/a", "#n/a"])
 
 
-class Entry(Value):
+class MapEntry(Value):
     """What a map says of one core, which is given by its row and column (from 0) or by its name."""
 
     row: int = 0
@@ -34,13 +35,35 @@ class Entry(Value):
 
 
 class CaseMap(Value):
-    """A map as it was read. `notes` say which lines were passed over, and `corner` where its headings start."""
+    """A map as it was read.
 
-    entries: tuple[Entry, ...]
+    Attributes
+    ----------
+    entries : tuple of MapEntry
+    holds : tuple of str
+        Whether the entries give cases, tissue types or both.
+    notes : tuple of str
+        Which lines were passed over.
+    corner : str
+        Where its headings start.
+    unsure_headings : (int, int)
+        How many of its first rows and columns could be headings as well as IDs, so that only the slide can tell.
+    """
+
+    entries: tuple[MapEntry, ...]
     holds: tuple[Holds, ...]
     name: str = "The map"
     notes: tuple[str, ...] = ()
     corner: str = "top left"
+    unsure_headings: tuple[int, int] = (0, 0)
+
+    def without_headings(self) -> "CaseMap":
+        """The map less the lines that could be headings."""
+        rows, columns = self.unsure_headings
+        entries = tuple(each for each in self.entries if each.row >= rows and each.column >= columns)
+        lines = " and ".join(name for name, count in (("row", rows), ("column", columns)) if count)
+        note = f"The first {lines} of the map was read as headings."
+        return self.replace(entries=entries, notes=(*self.notes, note), unsure_headings=(0, 0))
 
     def translated(self, path: PathLike, code: str = "core id", worksheet: str | None = None) -> "CaseMap":
         """Replace the map's short codes by the case IDs that a second sheet lists beside its column `code`."""
@@ -70,16 +93,22 @@ def read_map(path: PathLike, worksheet: str | None = None, holds: Holds = "case"
     holds : {"case", "tissue"}
         What the cells of a grid are.
 
+    Returns
+    -------
+    CaseMap
+        For `apply_map` or `fit_map`.
+
     Examples
     --------
     >>> grid = apply_map(grid, read_map("block 12.xlsx"), Placement(orientation="flipped left-right"))
     """
     sheets = read_sheets(path, worksheet)
     cells = only_sheet([each for each in sheets if re.search("map|layout", each.title, re.I)] or sheets, path)
-    found = _list(cells) or _grid(cells, holds)
+    found = _list(cells) or _grid(cells, holds, Path(path).suffix.lower() == ".qpmap")
     if not any(each.case or each.tissue for each in found.entries):
         raise IsostainError(f"{cells.name} holds no case ID or tissue type. Check the file and the worksheet.")
-    if any(max(values) - min(values) >= MOST_LINES for values in zip(*((e.row, e.column) for e in found.entries))):  # noqa: B905
+    places = [(each.row, each.column) for each in found.entries]
+    if any(max(lines) - min(lines) >= MOST_LINES for lines in zip(*places, strict=True)):
         raise IsostainError(f"{cells.name} spans over {MOST_LINES} rows or columns, which is the limit. Check it.")
     spelt: dict[str, str] = {}  # "Liver" and "liver" are one type
     entries = (each.replace(tissue=spelt.setdefault(each.tissue.casefold(), each.tissue)) for each in found.entries)
@@ -97,7 +126,7 @@ def _list(cells: Cells) -> CaseMap | None:
         return None
     table = cells.table(where | {what: CONTENT[what]}, CONTENT)
     holds = tuple(name for name in CONTENT if name in table.columns)
-    entries: dict[object, Entry] = {}
+    entries: dict[object, MapEntry] = {}
     notes = []
     for row in table.rows:
         values = {name: _content(row[name]) for name in holds}
@@ -112,7 +141,7 @@ def _list(cells: Cells) -> CaseMap | None:
             continue
         if not all(row[name] for name in where):
             raise IsostainError(f"{row.where} lacks its {' or '.join(where)}. Fill it in, or remove the line.")
-        entry = Entry(**values, **({"core": row["core"]} if where is NAME else {n: _index(row, n) for n in where}))
+        entry = MapEntry(**values, **({"core": row["core"]} if where is NAME else {n: _index(row, n) for n in where}))
         earlier = entries.setdefault((entry.row, entry.column, plain(entry.core)), entry)
         if (earlier.case, earlier.tissue) != (entry.case, entry.tissue):
             raise IsostainError(
@@ -137,20 +166,22 @@ def _count(heading: str) -> int | None:
 
 
 def _headings(line: Sequence[str], remarks: bool = False) -> list[int]:
-    """The positions in a line of a run such as A, B, C or 3, 2, 1 that is all it holds, but for a corner cell and,
-    if allowed, remarks after it."""
+    """The positions in a line of a run such as A, B, C or 7, 6, 5.
+
+    The run is all that the line holds, but for a corner cell and, if allowed, remarks after it.
+    """
     filled = [at for at, text in enumerate(line) if text]
     while remarks and filled and _count(line[filled[-1]]) is None:
         filled.pop()
     for run in (filled, filled[1:]):
         counts = [count for at in run if (count := _count(line[at])) is not None]
         steps = {after - before for before, after in pairwise(counts)}
-        if len(counts) == len(run) > 1 and steps in ({1}, {-1}) and min(counts) <= 1:
+        if len(counts) == len(run) > 1 and steps in ({1}, {-1}):
             return run
     return []
 
 
-def _grid(cells: Cells, holds: Holds) -> CaseMap:
+def _grid(cells: Cells, holds: Holds, is_qpmap: bool) -> CaseMap:
     rows = [list(row) for row in cells.rows]
     wide = max(sum(map(bool, row)) for row in rows) > 2
     for order in (rows, rows[::-1]):
@@ -165,17 +196,42 @@ def _grid(cells: Cells, holds: Holds) -> CaseMap:
         for at, (line, row) in enumerate(zip(cells.lines, cells.rows, strict=True))
         if any(row) and not top <= at < bottom
     ]
-    entries = [
-        Entry(row=row - top, column=column - left, **{holds: _content(rows[row][column])})
+    notes = tuple(f"Line {line} was read as a title, remark or heading." for line in passed)
+    corner = _starting_corner(rows, top, bottom, left, right)
+    is_bare = is_qpmap and not passed and not any(any(row[:left]) for row in rows)
+    if is_bare:  # QuPath goes by position alone, so a blank line at the edge may be one of cores with no ID
+        right = right if left else len(rows[0])
+        top = 0
+        left = 0
+    entries = tuple(
+        MapEntry(row=row - top, column=column - left, **{holds: _content(rows[row][column])})
         for row in range(top, min(bottom, top + MOST_LINES + 1))
         for column in range(left, right)
         if rows[row][column] or (row, column) in ((top, left), (bottom - 1, right - 1))
-    ]
-    notes = [f"Line {line} was read as a title, remark or heading." for line in passed]
-    over = [row[left:right] for row in rows[:top] if any(row)][-1:]
-    upwards = left > 0 and _descends([row[left - 1] for row in rows[top:bottom]])
-    corner = f"{'bottom' if upwards else 'top'} {'right' if over and _descends(over[0]) else 'left'}"
-    return CaseMap(entries=tuple(entries), holds=(holds,), name=cells.name, notes=tuple(notes), corner=corner)
+    )
+    unsure = _unsure_headings([row[left:right] for row in rows[top:bottom]], is_bare)
+    return CaseMap(entries=entries, holds=(holds,), name=cells.name, notes=notes, corner=corner, unsure_headings=unsure)
+
+
+def _unsure_headings(block: list[list[str]], is_bare_qpmap: bool) -> tuple[int, int]:
+    """Any labels around an empty corner of a .qpmap; or numbers such as 17, 18, 19 beside IDs that are not numbers."""
+    if len(block) < 2 or len(block[0]) < 2:
+        return 0, 0
+    first_column = [row[0] for row in block]
+    if is_bare_qpmap and not block[0][0] and any(block[0]) and all(first_column[1:]):
+        return 1, 1
+    if _headings(block[0]) and not any(text.isdigit() for row in block[1:] for text in row):
+        return 1, 0
+    if _headings(first_column) and not any(text.isdigit() for row in block for text in row[1:]):
+        return 0, 1
+    return 0, 0
+
+
+def _starting_corner(rows: list[list[str]], top: int, bottom: int, left: int, right: int) -> str:
+    over = [row[left:right] for row in rows[:top] if any(row)]
+    runs_up = left > 0 and _descends([row[left - 1] for row in rows[top:bottom]])
+    runs_left = bool(over) and _descends(over[-1])
+    return f"{'bottom' if runs_up else 'top'} {'right' if runs_left else 'left'}"
 
 
 def _descends(line: list[str]) -> bool:
@@ -191,10 +247,8 @@ def _is_remark(texts: list[str]) -> bool:
 
 def _extent(rows: list[list[str]]) -> tuple[int, int, int, int]:
     """The first and past-the-last row and column of the cores, inside any headings."""
-    down, across = (
-        [at for at, row in enumerate(rows) if any(row)],
-        [at for at, column in enumerate(zip(*rows, strict=True)) if any(column)],
-    )
+    down = [at for at, row in enumerate(rows) if any(row)]
+    across = [at for at, column in enumerate(zip(*rows, strict=True)) if any(column)]
     if not down:
         return 0, 0, 0, 0
     left = across[0]
@@ -205,7 +259,9 @@ def _extent(rows: list[list[str]]) -> tuple[int, int, int, int]:
         if over and beside and corner:
             return top + 1 + beside[0], top + 2 + beside[-1], left + over[0], left + over[-1] + 1
     # Headings on one side only: letters, or numbers where the IDs are not numbers.
-    top, bottom, right = down[0], down[-1] + 1, across[-1] + 1
+    top = down[0]
+    bottom = down[-1] + 1
+    right = across[-1] + 1
     if _heads(rows[top], [text for row in rows[top + 1 :] for text in row]):
         top += 1
     elif _heads([row[left] for row in rows], [text for row in rows for text in row[left + 1 :]]):
@@ -214,9 +270,14 @@ def _extent(rows: list[list[str]]) -> tuple[int, int, int, int]:
 
 
 def _heads(line: list[str], others: list[str]) -> bool:
-    run, others = _headings(line), [text for text in others if _content(text)]
-    alike = [text for text in others if run and _count(text) is not None and text.isdigit() == line[run[0]].isdigit()]
-    return bool(run and others and not alike)
+    run = _headings(line)
+    others = [text for text in others if _content(text)]
+    if not run or not others:
+        return False
+    first = line[run[0]]
+    if first.isdigit() and min(_count(line[at]) or 0 for at in run) > 1:
+        return False  # such as 17, 18, 19, which could be IDs
+    return not any(_count(text) is not None and text.isdigit() == first.isdigit() for text in others)
 
 
 def _content(text: str) -> str:

@@ -10,7 +10,7 @@ from ..base.errors import IsostainError
 from ..base.values import Value
 from .grid import Grid
 from .lattice import main_block
-from .map_files import CaseMap, Entry, read_map
+from .map_files import CaseMap, MapEntry, read_map
 from .naming import listed, plain
 from .orientations import ORIENTATIONS, Orientation, oriented
 
@@ -70,6 +70,18 @@ class MapFit:
 def apply_map(grid: Grid, case_map: CaseMap, placement: Placement | None = None) -> Grid:
     """Give the cores their case IDs or tissue types, or refuse and name the mismatch.
 
+    Parameters
+    ----------
+    grid : Grid
+    case_map : CaseMap
+        As `read_map` gives it.
+    placement : Placement, optional
+        How the map lies on the slide; by default as it is drawn.
+
+    Returns
+    -------
+    Grid
+
     Examples
     --------
     >>> grid = apply_map(grid, read_map("block 12.qpmap"), Placement(orientation="turned 180°"))
@@ -84,7 +96,18 @@ def apply_map(grid: Grid, case_map: CaseMap, placement: Placement | None = None)
 
 
 def fit_map(grid: Grid, case_map: CaseMap, placement: Placement | None = None) -> MapFit:
-    """Lay a map on a grid without refusing a mismatch, for a preview."""
+    """Lay a map on a grid without refusing a mismatch, for a preview.
+
+    Parameters
+    ----------
+    grid, case_map, placement
+        As for `apply_map`.
+
+    Returns
+    -------
+    MapFit
+        The grid with the map's IDs, and what does not fit.
+    """
     placement = placement or Placement()
     fit = _fit(grid, case_map, placement)
     if placement.partial or placement.first_core:
@@ -113,9 +136,20 @@ def fitting_orientations(grid: Grid, case_map: CaseMap, placement: Placement | N
 
 
 def _fit(grid: Grid, case_map: CaseMap, placement: Placement) -> MapFit:
+    """Lines that could be headings or IDs are headings if the map fits only without them, as in QuPath."""
+    fit = _lay(grid, case_map, placement)
+    if fit.problems and any(case_map.unsure_headings):
+        headed = _lay(grid, case_map.without_headings(), placement)
+        if not headed.problems:
+            return headed
+    return fit
+
+
+def _lay(grid: Grid, case_map: CaseMap, placement: Placement) -> MapFit:
     if not grid.cores:
         raise IsostainError("The grid has no cores for a map to lie on. Find or draw the cores first.")
-    entries, notes = case_map.entries, list(case_map.notes)
+    entries = case_map.entries
+    notes = list(case_map.notes)
     present = np.array([(core.row, core.column) for core in grid.cores if not core.missing]).reshape(-1, 2)
     every = np.array([(core.row, core.column) for core in grid.cores])
     used = np.array([bool(each.case or each.tissue) for each in entries])
@@ -125,12 +159,13 @@ def _fit(grid: Grid, case_map: CaseMap, placement: Placement) -> MapFit:
         places = oriented(np.array([(each.row, each.column) for each in entries]), placement.orientation)
         if placement.first_core:
             first = grid.core(placement.first_core)
-            places, problems = places - places.min(axis=0) + (first.row, first.column), []
+            places = places - places.min(axis=0) + (first.row, first.column)
+            problems = []
         else:
             places, problems = _by_position(places, used, every, present, placement.close_gaps, notes)
     at = {tuple(place): each for place, each, filled in zip(places.tolist(), entries, used, strict=True) if filled}
     changes: dict[int, dict[str, str]] = {
-        core.id: {name: getattr(at.get((core.row, core.column), Entry()), name) for name in case_map.holds}
+        core.id: {name: getattr(at.get((core.row, core.column), MapEntry()), name) for name in case_map.holds}
         for core in grid.cores
     }
     unlabelled = [
@@ -183,7 +218,8 @@ def _lines(
     own: np.ndarray, used: np.ndarray, block: np.ndarray, tissue: np.ndarray, close_gaps: bool
 ) -> np.ndarray | None:
     """The slide's line for each of the map's, along one axis, or None if they cannot be paired."""
-    drawn, seen = np.unique(own[used]), np.unique(tissue)
+    drawn = np.unique(own[used])
+    seen = np.unique(tissue)
     if len(drawn) == len(seen) and (close_gaps or np.array_equal(np.diff(drawn) > 1, np.diff(seen) > 1)):
         return np.asarray(seen[np.searchsorted(drawn, own).clip(max=len(seen) - 1)])
     for span in (own, own[used]):

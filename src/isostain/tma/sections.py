@@ -59,6 +59,10 @@ def match_grids(one: Grid, other: Grid, strict: bool = True) -> GridMatch:
     strict : bool
         Refuse layouts that disagree. Otherwise the reason is the result's `problem`.
 
+    Returns
+    -------
+    GridMatch
+
     Examples
     --------
     >>> first, second = match_grids(grid_a, grid_b).pairs["B3"]
@@ -77,13 +81,16 @@ def match_grids(one: Grid, other: Grid, strict: bool = True) -> GridMatch:
 
 
 def _disagreement(one: Grid, other: Grid) -> str:
-    first, second = _layout(one), _layout(other)
+    first = _layout(one)
+    second = _layout(other)
     if not first or not second:
         return ""
-    places, offsets = np.array(list(second)), np.array(list(second.values()))
+    places = np.array(list(second))
+    offsets = np.array(list(second.values()))
     scores = {}
     for name in ORIENTATIONS:
-        turned, moved = oriented(places, name), oriented(offsets, name)
+        turned = oriented(places, name)
+        moved = oriented(offsets, name)
         turned -= oriented(np.array([(0, 0), np.subtract(other.shape, 1)]), name).min(axis=0)
         for shift in product(SHIFTS, SHIFTS):
             scores[name, shift] = _likeness(first, dict(zip(map(tuple, (turned + shift).tolist()), moved, strict=True)))
