@@ -28,7 +28,8 @@ class LevelArray(da.Array):
         tasks = _Tasks(level, window)
         chunks = (*(tuple(np.diff(edges).tolist()) for edges in tasks.edges), *((n,) for n in level.bands))
         array = cls(tasks, tasks.name, chunks, meta=np.empty((0,) * len(chunks), level.dtype))
-        array.level, array.window = level, window
+        array.level = level
+        array.window = window
         return array
 
     def __getitem__(self, index: Any) -> da.Array:
@@ -57,7 +58,8 @@ class _Tasks(Mapping[tuple, Task]):
     """The graph of a window. Tasks are made when dask asks for them."""
 
     def __init__(self, level: Level, window: Window) -> None:
-        self.level, self.name = level, _name(level, window)
+        self.level = level
+        self.name = _name(level, window)
         side = level.aligned(TILE)
         self.edges = [
             [start, *range((start // side + 1) * side, stop, side), stop]

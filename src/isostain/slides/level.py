@@ -3,8 +3,8 @@
 import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -32,7 +32,8 @@ class Window(NamedTuple):
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
     def overlap(self, other: "Window") -> "Window":
-        top, left = max(self.top, other.top), max(self.left, other.left)
+        top = max(self.top, other.top)
+        left = max(self.left, other.left)
         return Window(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
 
     def within(self, outer: "Window") -> tuple[slice, slice]:
@@ -62,7 +63,7 @@ def in_blocks(window: Window, side: int) -> Window:
     return Window(*(side * edge for edge in cells_of(window, side)))
 
 
-def grid_edges(shape: tuple[int, int], side: int, scale: Any = (1, 1)) -> list[np.ndarray]:
+def grid_edges(shape: tuple[int, int], side: int, scale: Sequence[float] | np.ndarray = (1, 1)) -> list[np.ndarray]:
     """Where squares of `side` pixels start and end on an image, down and across, times `scale`."""
     return [np.append(np.arange(0, size, side), size) * by for size, by in zip(shape, scale, strict=True)]
 
@@ -131,7 +132,8 @@ class TiledLevel(Level):
 def _spans(start: int, stop: int, side: int) -> Iterator[tuple[int, slice, slice]]:
     """Along one axis: each tile's index, and the part that it shares with a span, counted from each of the two."""
     for edge in range(start - start % side, stop, side):
-        first, last = max(start, edge), min(stop, edge + side)
+        first = max(start, edge)
+        last = min(stop, edge + side)
         yield edge // side, slice(first - start, last - start), slice(first - edge, last - edge)
 
 
@@ -146,8 +148,12 @@ class MappedLevel(Level):
         dtype: type = np.uint8,
         bands: tuple[int, ...] = (3,),
     ) -> None:
-        self.source, self.function = source, function
-        self.shape, self.tile, self.dtype, self.bands = source.shape, source.tile, np.dtype(dtype), bands
+        self.source = source
+        self.function = function
+        self.shape = source.shape
+        self.tile = source.tile
+        self.dtype = np.dtype(dtype)
+        self.bands = bands
         self.token = digest(source.token, name)
 
     def read(self, window: Window) -> np.ndarray:
@@ -162,7 +168,9 @@ class HalvedLevel(TiledLevel):
     _KEPT = 96
 
     def __init__(self, source: Level) -> None:
-        self.source, self.shape, self.token = source, halved_shape(source.shape), digest(source.token, "halved")
+        self.source = source
+        self.shape = halved_shape(source.shape)
+        self.token = digest(source.token, "halved")
 
     def read_tile(self, row: int, column: int) -> np.ndarray:
         key = self.token, row, column
@@ -192,5 +200,6 @@ def padded(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
 
 def block_means(pixels: np.ndarray, side: int) -> np.ndarray:
     """The mean of each `side` × `side` block. A partial block repeats its edge."""
-    rows, columns = -(-pixels.shape[0] // side), -(-pixels.shape[1] // side)
+    rows = -(-pixels.shape[0] // side)
+    columns = -(-pixels.shape[1] // side)
     return cv2.resize(padded(pixels, rows * side, columns * side), (columns, rows), interpolation=cv2.INTER_AREA)

@@ -131,7 +131,9 @@ def shape_features(regions: Sequence[Region]) -> dict[str, list[str]]:
     rows = []
     for index, region in enumerate(regions):
         pieces = sum(bool(part.area) for part in shapely.get_parts(region.geometry))
-        kind = EXCLUDE if region.excluded else region.problem if region.problem in CORE_PROBLEMS else ""
+        kind = region.problem if region.problem in CORE_PROBLEMS else ""
+        if region.excluded:
+            kind = EXCLUDE
         row = {"name": region.name, "class": kind, PIECE_OF: str(index + 1) if pieces > 1 else ""}
         row |= {key: str(region.details[key]) for key in SHAPE_DETAILS if region.details.get(key) is not None}
         rows += [row] * pieces

@@ -65,6 +65,21 @@ def list_scans(*paths: PathLike) -> list[ListedScan]:
     return list(found.values())
 
 
+def opening_problem(path: PathLike) -> str:
+    """Why a file, or a folder that is a slide, would give no slide; empty if it would.
+
+    Only the header is read, and a few pixels where those alone can tell brightfield from fluorescence.
+    """
+    path = Path(path).expanduser().absolute()
+    with Refusal() as refusal, reading(path):
+        images = image_lister(path)(path)
+        scans = [images[index] for index in scan_indices(images)]
+        scene, scan = min(enumerate(scans), key=lambda numbered: bool(numbered[1].problem))
+        if scan.problem or scan.may_be_fluorescence:
+            open_slide(path, scene=scene)
+    return refusal.message
+
+
 def is_slide_folder(folder: Path) -> bool:
     """Whether a folder is one slide and not a folder of slides: an OME-Zarr, an MRXS's data, or one DICOM series."""
     if is_zarr(folder) or folder.with_name(f"{folder.name}.mrxs").exists():

@@ -1,6 +1,6 @@
 """OME-Zarr 0.4, the version that both napari's readers and Bio-Formats open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -51,26 +51,30 @@ def _encode(tile: np.ndarray) -> bytes:
     return bytes(CODEC.encode(np.stack(cv2.split(tile))))
 
 
-def _attributes(slide: Slide, layout: Layout) -> dict[str, Any]:
-    size = slide.mpp or 1.0
-    unit = {"unit": "micrometer"} if slide.mpp else {}
-    datasets = [
-        {
-            "path": str(level),
-            "coordinateTransformations": [
-                {"type": "scale", "scale": [1.0, *[size * 2**level] * 2]},
-                {"type": "translation", "translation": [0.0, *[size * (2**level - 1) / 2] * 2]},
-            ],
-        }
-        for level in range(len(layout.shapes))
-    ]
+def multiscales(mpp: float | None, factors: Sequence[float], has_channels: bool = True) -> list[dict[str, Any]]:
+    """The description of the levels 0, 1 and so on, which are so many times coarser than the first."""
+    size = mpp or 1.0
+    unit = {"unit": "micrometer"} if mpp else {}
     axes = [{"name": "c", "type": "channel"}, *({"name": name, "type": "space", **unit} for name in "yx")]
+    kept = slice(None) if has_channels else slice(1, None)
+    datasets = []
+    for level, factor in enumerate(factors):
+        shift = size * (factor - 1) / 2
+        steps = [
+            {"type": "scale", "scale": [1.0, size * factor, size * factor][kept]},
+            {"type": "translation", "translation": [0.0, shift, shift][kept]},
+        ]
+        datasets.append({"path": str(level), "coordinateTransformations": steps})
+    return [{"version": "0.4", "name": "image", "type": "mean", "axes": axes[kept], "datasets": datasets}]
+
+
+def _attributes(slide: Slide, layout: Layout) -> dict[str, Any]:
     channels = [
         {"label": label, "color": colour, "active": True, "window": {"min": 0, "max": 255, "start": 0, "end": 255}}
         for label, colour in (("Red", "FF0000"), ("Green", "00FF00"), ("Blue", "0000FF"))
     ]
     return {
-        "multiscales": [{"version": "0.4", "name": "image", "type": "mean", "axes": axes, "datasets": datasets}],
+        "multiscales": multiscales(slide.mpp, [2**level for level in range(len(layout.shapes))]),
         "omero": {"channels": channels, "rdefs": {"model": "color"}},
         NOTES_KEY: slide.export_notes,
     }
