@@ -380,6 +380,37 @@ def test_a_sound_file_that_cannot_be_read_is_listed_with_its_cause_and_not_calle
     assert [scan.problem for scan in iso.list_scans(tmp_path)] == [str(refusal.value)]
 
 
+@pytest.fixture(scope="module")
+def small_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("garbled")
+    small = IMAGE[:16, :24].copy()
+    write_scans(folder / "a.ome.tif", [small])
+    write_turned(folder / "a.tif", small, 6)
+    write_ndpi(folder / "a.ndpi", {0: small, 9: small})
+    tifffile.imwrite(folder / "a.svs", small, description=APERIO, tile=(16, 16), compression="jpeg", metadata=None)
+    tifffile.imwrite(folder / "b.tif", small, photometric="ycbcr")
+    Image.fromarray(small).save(folder / "a.jpg")
+    return {path: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=150)
+@given(st.integers(0, 5), st.lists(st.tuples(st.integers(-700, 400), st.integers(0, 255)), min_size=1, max_size=3))
+def test_a_garbled_header_is_read_or_clearly_refused(small_files, choice, edits):
+    path, sound = list(small_files.items())[choice]
+    data = bytearray(sound)
+    for place, value in edits:
+        data[place % len(data)] = value
+    path.write_bytes(data)
+    for scan in iso.list_scans(path):
+        try:
+            level = scan.open().pyramid[0]
+            window = Window(0, 0, 16, 16).overlap(level.whole)
+            assert level.read(window).shape == (*window.shape, 3)
+        except iso.IsostainError as error:
+            assert str(error).startswith((path.name, f"{scan.name} "))
+
+
 def test_opening_a_tiff_imports_no_other_formats_library(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", IMAGE)
     heavy = {"pydicom", "wsidicom", "openslide", "pylibCZIrw", "roifile", "zarr", "napari"}

@@ -1,8 +1,13 @@
+import contextlib
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from synthetic import DATA, needs_data
 
 from isostain import IsostainError
+from isostain.tma.grid import Core, Grid
 from isostain.tma.maps import Placement, apply_map, fit_map, fitting_orientations, read_map
 
 CASES = ["007", "12", "13", "14", "", "16"]
@@ -105,6 +110,8 @@ def test_marker_cores_need_not_be_on_the_map(make_grid, written):
         ("row,column,case\n1,1.5,5", "not a column"),
         ("row,column,age\n1,1,5", "lacks a column"),
         ("-,-\n-,-", "no case ID"),
+        ("1.23E+11,12,13\n14,15,16", "1.23E.11, which a spreadsheet"),
+        ("#REF!,12,13\n14,15,16", "#REF!, which a spreadsheet"),
     ],
 )
 def test_bad_maps(make_grid, written, text, message):
@@ -131,6 +138,8 @@ def test_a_laboratorys_workbook(make_grid):
         ("\t007\t12\t13\n\t14\t\t16", CASES),  # it is a column of headings that was left blank
         ("\t7\t8\t9\nE\t007\t12\t13\nF\t14\t\t16", CASES),
         ("\t7\t8\t9\n11\t007\t12\t13\n12\t14\t\t16", CASES),
+        ("007\t12.0\t\uff11\uff13\n14.0\tNaN\t16.0", CASES),
+        ("7.0\t7.1\t7.10\n8\t9\t5", ["7.0", "7.1", "7.10", "8", "9", "5"]),
         ("D\tE\tF\n007\t12\t13\n14\t\t16", CASES),
         ("\tI\tII\tIII\n0.8 mm\t007\t12\t13\n1.6 mm\t14\t\t16", CASES),
         ("11\t12\t13\n14\t15\t16", ["11", "12", "13", "14", "15", "16"]),
@@ -141,3 +150,17 @@ def test_a_laboratorys_workbook(make_grid):
 def test_a_qpmap_is_read_by_position_with_any_headings(make_grid, tmp_path, text, cases):
     (tmp_path / "a.qpmap").write_text(text)
     assert apply_map(make_grid((2, 3)), read_map(tmp_path / "a.qpmap")).table.case.tolist() == cases
+
+
+CELLS = st.sampled_from(["", "", "A", "B", "1", "2", "3", "007", "row", "column", "case", "core", "A1", "a b:", '"'])
+
+
+@settings(max_examples=80)
+@given(st.lists(st.lists(CELLS, max_size=4), max_size=4), st.sampled_from(["a.qpmap", "a.csv"]))
+def test_any_sheet_gives_a_map_or_a_clear_refusal(tmp_path_factory, rows, name):
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_text("\n".join("\t".join(row) for row in rows))
+    cores = [Core(id=n, row=n // 3, column=n % 3, y=n // 3 * 99, x=n % 3 * 99, radius=30) for n in range(6)]
+    with contextlib.suppress(IsostainError):
+        cases = apply_map(Grid(cores=cores), read_map(path)).table.case
+        assert all(word in path.read_text() for case in cases for word in case.split())

@@ -21,7 +21,9 @@ CONTENT = {
 }
 POSITION = {"row": ["row no", "row number", "tma row"], "column": ["col", "column no", "column number", "tma column"]}
 NAME = {"core": ["core name", "position", "core position", "spot", "tma core", "core id", "name", "region"]}
-EMPTY = frozenset(["", "-", "–", "—", "x", "empty", "blank", "na", "n/a", "#n/a"])
+EMPTY = frozenset(["", "-", "–", "—", "x", "empty", "blank", "na", "n/a", "#n/a", "nan"])
+FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # as East Asian keyboards type ASCII
+MANGLED = re.compile(r"#[A-Z/0]+[!?]|\d[.,]\d+E\+\d+")  # a formula's error, or a long ID that was rounded
 
 
 class MapEntry(Value):
@@ -110,9 +112,27 @@ def read_map(path: PathLike, worksheet: str | None = None, holds: Holds = "case"
     places = [(each.row, each.column) for each in found.entries]
     if any(max(lines) - min(lines) >= MOST_LINES for lines in zip(*places, strict=True)):
         raise IsostainError(f"{cells.name} spans over {MOST_LINES} rows or columns, which is the limit. Check it.")
-    spelt: dict[str, str] = {}  # "Liver" and "liver" are one type
-    entries = (each.replace(tissue=spelt.setdefault(each.tissue.casefold(), each.tissue)) for each in found.entries)
-    return found.replace(entries=tuple(entries))
+    return found.replace(entries=_tidied(found))
+
+
+def _tidied(found: CaseMap) -> tuple[MapEntry, ...]:
+    """Undo what spreadsheets do to IDs, or refuse where that cannot be done. "Liver" and "liver" are one type."""
+    cases = [each.case for each in found.entries]
+    if mangled := next(filter(MANGLED.fullmatch, cases), None):
+        raise IsostainError(
+            f"{found.name} has the case {mangled}, which a spreadsheet has put in place of an ID. "
+            "Format the cells as text, and enter it again."
+        )
+    # Whole numbers beside an empty cell are often saved as 12.0. Beside 12.1, that is an ID of its own.
+    are_whole = not any(re.fullmatch(r"\d+\.(?!0$)\d+", case) for case in cases)
+    spellings: dict[str, str] = {}
+    return tuple(
+        each.replace(
+            case=re.sub(r"^(\d+)\.0$", r"\1", each.case) if are_whole else each.case,
+            tissue=spellings.setdefault(each.tissue.casefold(), each.tissue),
+        )
+        for each in found.entries
+    )
 
 
 def _list(cells: Cells) -> CaseMap | None:
@@ -215,7 +235,7 @@ def _grid(cells: Cells, holds: Holds, is_qpmap: bool) -> CaseMap:
 
 def _unsure_headings(block: list[list[str]], is_bare_qpmap: bool) -> tuple[int, int]:
     """Any labels around an empty corner of a .qpmap; or numbers such as 17, 18, 19 beside IDs that are not numbers."""
-    if len(block) < 2 or len(block[0]) < 2:
+    if not any(_content(text) for row in block[1:] for text in row[1:]):
         return 0, 0
     first_column = [row[0] for row in block]
     if is_bare_qpmap and not block[0][0] and any(block[0]) and all(first_column[1:]):
@@ -281,4 +301,5 @@ def _heads(line: list[str], others: list[str]) -> bool:
 
 
 def _content(text: str) -> str:
+    text = text.translate(FULL_WIDTH)
     return "" if text.casefold() in EMPTY else text

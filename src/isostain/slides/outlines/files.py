@@ -25,8 +25,8 @@ OUTLINE_SUFFIXES = (".geojson", ".json", ".xml", ".annotations", ".ndpa", ".roi"
 MOST_BYTES = 256 << 20  # unpacked
 HALO_STEP = 256  # HALO starts a cropped slide at the multiple of this before its scanned bounds
 MALFORMED = (
-    ValueError, IndexError, EOFError, OverflowError, RuntimeError, OSError, struct.error, zlib.error,
-    zipfile.BadZipFile, shapely.errors.ShapelyError,
+    ValueError, TypeError, IndexError, EOFError, OverflowError, RuntimeError, OSError, struct.error,
+    zlib.error, zipfile.BadZipFile, shapely.errors.ShapelyError,
 )  # fmt: skip
 
 Frame = Literal["upright", "stored", "uncropped", "halo", "glass"]
@@ -73,6 +73,8 @@ def read_outlines(path: PathLike) -> OutlineFile:
 def _parse(data: bytes, path: Path) -> tuple[list[Region], Frame]:
     if data.startswith(b"\x1f\x8b"):
         data = _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), path.name)
+    if not data:
+        raise IsostainError(f"{path.name} is empty. Export the outlines again.")
     if data.startswith(b"PK"):
         return _parse_zip(data, path)
     if data.startswith(b"Iout"):
