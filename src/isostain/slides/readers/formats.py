@@ -25,6 +25,7 @@ PICTURE_STARTS = {
     "JPEG2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "WEBP": rb"RIFF....WEBP",
 }
+JPEG_END = b"\xff\xd9"
 TIFF_START = rb"II[*+]\0|MM\0[*+]"
 DICOM_START = rb".{128}DICM"
 ZARR_MARKS = (".zgroup", "zarr.json")

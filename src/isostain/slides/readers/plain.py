@@ -3,12 +3,13 @@
 import threading
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile
 
 from ..level import Window
-from .formats import picture_format
+from .formats import JPEG_END, picture_format
 from .stored import (
     FileLevel,
     PlaneAddress,
@@ -21,7 +22,6 @@ from .stored import (
 
 COLOUR_MODES = ("RGB", "RGBA", "RGBX", "P", "CMYK")
 PNG_DEPTH_AT = 24
-BAND_PIXELS = 1 << 22
 _limit_lock = threading.Lock()
 
 
@@ -74,31 +74,19 @@ def _open_picture(path: Path) -> ImageFile:
 
 def _decode(path: Path) -> np.ndarray:
     with _open_picture(path) as picture:
-        if picture.format == "JPEG2000" or (picture.format == "PNG" and _png_depth(path) == 16):
-            import imagecodecs  # Pillow would keep only the top eight bits, which a 12-bit camera hardly uses
-
-            decode = imagecodecs.png_decode if picture.format == "PNG" else imagecodecs.jpeg2k_decode
-            return np.asarray(decode(path.read_bytes()))
+        data = path.read_bytes()
+        # Pillow would keep only the top eight bits of these, which a 12-bit camera hardly uses.
+        if picture.format == "JPEG2000":
+            return np.asarray(imagecodecs.jpeg2k_decode(data))
+        if picture.format == "PNG" and data[PNG_DEPTH_AT] == 16:
+            return np.asarray(imagecodecs.png_decode(data))
+        # Pillow takes three times the memory, but only it can tell whether a JPEG with another ending is whole.
+        if picture.format == "JPEG" and picture.mode == "RGB" and data.endswith(JPEG_END):
+            return np.asarray(imagecodecs.jpeg8_decode(data, outcolorspace="RGB"))
+        mode = "RGBA" if picture.has_transparency_data else "RGB"
         try:
-            picture.load()
+            return np.asarray(picture if picture.mode == mode else picture.convert(mode))
         except OSError as error:
             if "truncated" in str(error).lower():
                 raise truncated_error(path) from error
             raise
-        return _as_array(picture)
-
-
-def _as_array(picture: Image.Image) -> np.ndarray:
-    """Copied in bands, for Pillow would hold two more copies of the whole."""
-    mode = "RGBA" if picture.has_transparency_data else "RGB"
-    pixels = np.empty((picture.height, picture.width, len(mode)), np.uint8)
-    step = max(1, min(BAND_PIXELS, Image.MAX_IMAGE_PIXELS or BAND_PIXELS) // picture.width)
-    for top in range(0, picture.height, step):
-        band = picture.crop((0, top, picture.width, min(top + step, picture.height)))
-        pixels[top : top + step] = np.asarray(band if band.mode == mode else band.convert(mode))
-    return pixels
-
-
-def _png_depth(path: Path) -> int:
-    with path.open("rb") as file:
-        return file.read(PNG_DEPTH_AT + 1)[-1]

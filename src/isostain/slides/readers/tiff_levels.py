@@ -15,10 +15,10 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
 from ..level import TILE, UNSCANNED, Window
+from .formats import JPEG_END
 from .stored import FileLevel, PlaneAddress, truncated_error
 from .ycbcr import subsampling_of, unpack_subsampled, ycbcr_to_rgb
 
-JPEG_END = b"\xff\xd9"
 JPEG_CODINGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 
 

@@ -16,7 +16,8 @@ from ..readers.stored import NOTES_KEY
 from ..slide import Slide
 from .pyramid import Layout, Place, Sink
 
-CODEC = Blosc(cname="zstd", clevel=1, shuffle=Blosc.NOSHUFFLE)  # QuPath's reader knows only zlib and Blosc
+# QuPath's reader knows only zlib and Blosc. One block for a whole tile is twice as quick as the default.
+CODEC = Blosc(cname="zstd", clevel=1, shuffle=Blosc.NOSHUFFLE, blocksize=1 << 20)
 
 
 def check_replaceable(path: Path) -> None:
