@@ -52,12 +52,19 @@ def as_rgb8(levels: Sequence[Level], name: str, bands: tuple[int, ...] = ()) -> 
     check_rgb((*first.shape, *first.bands), first.dtype, name)
     if first.dtype == np.uint8 and first.bands == (3,) and bands in ((), RGB):
         return list(levels)
-    sample = probe(levels[-1])
-    if not bands and first.bands == (4,) and not sample[:, 3].any() and np.ptp(sample[:, :3], axis=0).any():
-        bands = RGB  # a picture that is transparent all over only has a spare fourth sample
-    white = 255 if first.dtype == np.uint8 else _full_scale(sample[:, list(bands or RGB)], name)
+    if not bands and first.bands == (4,) and _has_spare_sample(levels[-1]):
+        bands = RGB
+    white = 255 if first.dtype == np.uint8 else _full_scale(probe(levels[-1])[:, list(bands or RGB)], name)
     convert = partial(to_rgb8, full=white, bands=bands)
     return [MappedLevel(level, convert, f"rgb8 {white} {bands}") for level in levels]
+
+
+def _has_spare_sample(level: Level) -> bool:
+    """Whether the fourth sample is zero all over a picture, so that it cannot mean transparent."""
+    if level.read(Window(0, 0, 1, 1))[..., 3].any():
+        return False
+    pixels = probe(level)
+    return bool(not pixels[:, 3].any() and np.ptp(pixels[:, :3], axis=0).any())
 
 
 def to_rgb8(pixels: np.ndarray, full: float = 255, bands: tuple[int, ...] = ()) -> np.ndarray:

@@ -84,7 +84,7 @@ class Slide:
     @property
     def inputs(self) -> list[Path]:
         """The files that no output may replace."""
-        return list(dict.fromkeys([self.path, *self.scan.files])) if self.path else []
+        return [path for path in dict.fromkeys([self.path, *self.scan.files]) if path]
 
     @property
     def export_notes(self) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from ..base.errors import IsostainError
 from ..base.files import PathLike
 from .arrays import ArrayLevel, as_rgb8, check_rgb
 from .readers import open_slide
+from .readers.opening import is_shown_as_stored
+from .scan import ScanDetails
 from .slide import Slide
 
 SLIDE_KEY = "isostain"  # where a layer's metadata holds its Slide
@@ -41,6 +43,7 @@ Source: TypeAlias = PathLike | Slide | NapariLayer | PixelArray
 
 
 def as_slide(source: Source, mpp: float | None = None) -> Slide:
+    """An 8-bit RGB slide, with `mpp` µm per pixel if that is given."""
     if isinstance(source, str | os.PathLike):
         return open_slide(source, mpp)
     if isinstance(source, Slide):
@@ -83,7 +86,8 @@ def _from_layer(layer: Any) -> Slide:
     slide = layer.metadata.get(SLIDE_KEY)
     if not (isinstance(slide, Slide) and getattr(arrays[0], "name", None) == slide.levels[0].name):
         slide = _from_arrays([_as_plane(array, layer.rgb) for array in arrays], layer.name)
-        slide = slide.replace(path=Path(layer.source.path) if layer.source.path else None)
+        if layer.source.path:
+            slide = _of_file(slide, Path(layer.source.path))
     placement = {
         "scale": tuple(layer.scale[-2:].tolist()),
         "units": tuple(str(unit) for unit in layer.units[-2:]),
@@ -91,6 +95,13 @@ def _from_layer(layer: Any) -> Slide:
         "matrix": world_matrix(layer).tolist(),
     }
     return slide.replace(name=layer.name, mpp=layer_mpp(layer), placement=placement)
+
+
+def _of_file(slide: Slide, path: Path) -> Slide:
+    """Another plugin's layer stands for its file only if we would show that alike. Else drawings would move."""
+    if is_shown_as_stored(path):
+        return slide.replace(path=path)
+    return slide.replace(scan=ScanDetails(files=(path,)))
 
 
 def _as_plane(array: Any, rgb: bool) -> Any:

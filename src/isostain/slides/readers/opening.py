@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...base.errors import IsostainError
+from ...base.errors import IsostainError, Refusal
 from ...base.files import PathLike
 from ..arrays import as_rgb8, check_brightfield
 from ..level import Level, MappedLevel
@@ -74,6 +74,20 @@ def open_slide(
     return slide if mpp is None else slide.replace(mpp=mpp)
 
 
+def is_shown_as_stored(path: Path) -> bool:
+    """False if `open_slide` would turn or resample the file's pixels, as other readers do not."""
+    with Refusal(), reading(path):
+        images = image_lister(path)(path)
+        scans = [images[index] for index in scan_indices(images)]
+        return not any(scan.orientation in TURNS or _is_oblong(scan) for scan in scans)
+    return True
+
+
+def _is_oblong(image: StoredImage) -> bool:
+    down, across = image.pixel_size
+    return bool(down and across and abs(down / across - 1) > SQUARE_WITHIN)
+
+
 def image_lister(path: Path) -> Callable[[Path], Sequence[StoredImage]]:
     """The function that lists the images of a file. Each reader is imported when a file needs it."""
     lister: Callable[[Path], Sequence[StoredImage]] = import_module(f"{__package__}.{reader_for(path)}").images
@@ -114,7 +128,7 @@ def _chosen_image(images: Sequence[StoredImage], scans: list[int], scene: SceneC
     if len(scans) > len(listed):
         listed.append("…")
     cause = f"holds {len(scans)} scans" if scene is None else f"has no scan {scene!r}"
-    raise IsostainError(f"{path.name} {cause}. Choose a scene from {'; '.join(listed)}.")
+    raise IsostainError(f"{path.name} {cause}. Choose a scene, in open_slide or a sheet: {'; '.join(listed)}.")
 
 
 def _described(image: StoredImage) -> str:
@@ -162,7 +176,7 @@ def _square_and_upright(levels: list[Level], image: StoredImage) -> tuple[list[L
     """The new levels, their pixel size, and the matrix from stored pixels. Only the coarser axis is resampled."""
     down, mpp = image.pixel_size
     matrix = np.eye(3)
-    if down and mpp and abs(down / mpp - 1) > SQUARE_WITHIN:
+    if down and mpp and _is_oblong(image):
         stretch = np.array([down, mpp]) / min(down, mpp)
         if stretch.max() > MOST_OBLONG:
             mpp = None
