@@ -8,18 +8,21 @@ from synthetic import EOSIN, HAEMATOXYLIN, paint
 KINDS = ["fibrillary", "smooth"]
 
 
-def sheet(dab=0.0, arc=360, stained=144, cytoplasm=0.0, nucleus=0.45, seed=0):
-    """12 × 12 cells at 0.5 µm/px. The first `stained` have a membrane of `dab` over `arc` degrees."""
+def sheet(dab=0.0, arc=360, stained=144, cytoplasm=0.0, nucleus=0.45, seed=0, radii=(7, 12)):
+    """12 × 12 cells at 0.5 µm/px. The first `stained` have a membrane of `dab` over `arc` degrees.
+
+    `radii` are those of the nucleus and the membrane, in pixels.
+    """
     rng, layers = np.random.default_rng(seed), np.zeros((2, 440, 440), np.float32)
     layers[0, 20:-20, 20:-20] = 0.05
     layers[0] = cv2.GaussianBlur(layers[0], (0, 0), 8)
     for row, column in np.ndindex(12, 12):
         centre = 44 + 32 * column + int(rng.integers(-1, 2)), 44 + 32 * row + int(rng.integers(-1, 2))
         cv2.circle(layers[1], centre, 17, cytoplasm, -1)
-        cv2.circle(layers[1], centre, 5, 0, -1)
-        cv2.circle(layers[0], centre, 5, nucleus, -1)
+        cv2.circle(layers[1], centre, radii[0], 0, -1)
+        cv2.circle(layers[0], centre, radii[0], nucleus, -1)
     for row, column in list(np.ndindex(12, 12))[:stained] if dab else ():
-        cv2.ellipse(layers[1], (44 + 32 * column, 44 + 32 * row), (8, 8), 0, 0, arc, dab + cytoplasm, 2)
+        cv2.ellipse(layers[1], (44 + 32 * column, 44 + 32 * row), (radii[1],) * 2, 0, 0, arc, dab + cytoplasm, 2)
     return paint(cv2.GaussianBlur(np.dstack(layers), (0, 0), 0.6), seed=seed)
 
 

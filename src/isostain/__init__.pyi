@@ -92,3 +92,8 @@ from .tma.naming import Naming as Naming
 from .tma.sections import match_grids as match_grids
 
 __version__: str
+from .scoring.her2.pooling import pool_her2 as pool_her2
+from .scoring.her2.scores import Her2Scores as Her2Scores
+from .scoring.nuclei.whole_cells import WholeCells as WholeCells
+from .scoring.presets import MarkerPreset as MarkerPreset
+from .scoring.presets import preset_for as preset_for

@@ -3,17 +3,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 from drawn_tissue import sheet
 from sklearn.metrics import cohen_kappa_score
 from synthetic import DAB, EOSIN, HAEMATOXYLIN, WHITE, paint, tissue
 
 import isostain as iso
 from isostain.scoring.her2.model import Her2Model, train_her2
-from isostain.scoring.her2.rules import Her2Settings, graded
 from isostain.slides.level import Window
+from isostain.slides.regions import Region, Regions
 from isostain.stains.dyes import basis
 
 PROFILE = iso.Profile(white=WHITE, vectors=basis(np.array([HAEMATOXYLIN, DAB])))
+ALL_CELLS = {"count": "all cells"}
 
 
 def score(image, regions=None, **options):
@@ -26,14 +28,15 @@ def score(image, regions=None, **options):
         ({}, "0", "0"),
         ({"dab": 0.12, "arc": 140, "stained": 8}, "0 (ultralow)", "0 (ultralow)"),
         ({"dab": 0.12, "arc": 140}, "1+", "1+"),
-        ({"dab": 0.35, "arc": 200}, "1+", "2+"),
+        ({"dab": 0.9, "arc": 100}, "1+", "1+"),
+        ({"dab": 0.35, "arc": 200}, "2+", "2+"),
         ({"dab": 0.35}, "2+", "2+"),
         ({"dab": 0.9, "arc": 200}, "2+", "3+"),
         ({"dab": 0.9, "stained": 8}, "2+", "0 (ultralow)"),
         ({"dab": 0.9, "stained": 24}, "3+", "3+"),
         ({"dab": 0.9, "cytoplasm": 0.25}, "3+", "3+"),
         ({"dab": 0.9, "nucleus": 0.05}, "3+", "3+"),
-        ({"cytoplasm": 0.5}, "0", "0"),
+        ({"cytoplasm": 0.3}, "0", "0"),
     ],
 )
 def test_grades(drawn, breast, gastric):
@@ -50,13 +53,18 @@ def test_a_cluster_counts_in_a_gastric_biopsy():
     assert score(sheet(0.9, stained=3), variant="gastric", settings={"biopsy": True}).table.grade.item() == 0
 
 
-def test_exactly_ten_percent():
-    classes, apart = np.repeat([2, 0], [10, 90]), np.arange(200).reshape(100, 2) * 100.0
-    assert [graded(classes, apart, Her2Settings(variant=each))["grade"] for each in ("breast", "gastric")] == [0, 2]
+def test_much_dab_with_no_membranes_is_not_a_0():
+    row = score(sheet(cytoplasm=0.9)).table.iloc[0]
+    assert (row.score, "much dark DAB" in row.note) == ("", True)
+
+
+@pytest.mark.parametrize(("dab", "grade"), [(0.12, 1), (0.35, 2), (0.9, 3)])
+def test_the_grade_holds_when_the_pixel_size_is_a_fifth_off(dab, grade):
+    assert [iso.score_her2(sheet(dab), None, mpp, PROFILE).table.grade.item() for mpp in (0.4, 0.6)] == [grade] * 2
 
 
 def test_each_cell_is_measured_and_drawn(tmp_path):
-    scores = score(sheet(0.9, arc=180, stained=72))
+    scores = score(sheet(0.9, arc=180, stained=72), settings=ALL_CELLS)
     upper = scores.cell_table.y < 220
     assert (len(upper), scores.table.unstained_percent.item()) == (144, 50)
     assert scores.cell_table.completeness[upper].median() == pytest.approx(0.6, abs=0.05)  # with the round ends
@@ -69,7 +77,7 @@ def test_each_cell_is_measured_and_drawn(tmp_path):
 
 def test_tiles_do_not_change_the_cells(monkeypatch):
     whole = score(sheet(0.5)).table
-    monkeypatch.setattr("isostain.scoring.her2.scores.TILE", 128)
+    monkeypatch.setattr("isostain.scoring.finding.WHOLE_CELL_TILE", 224)
     assert np.allclose(score(sheet(0.5)).table.select_dtypes(float), whole.select_dtypes(float))
 
 
@@ -79,11 +87,26 @@ def strip(*images):
 
 
 def test_regions_the_slide_and_an_empty_region():
-    scores = score(*strip(sheet(), sheet(0.9), paint(np.zeros((440, 440, 2)))))
+    scores = score(*strip(sheet(), sheet(0.9), paint(np.zeros((440, 440, 2)))), settings=ALL_CELLS)
     assert scores.table.score.tolist() == ["0", "3+", ""]
     assert scores.table.note[2] == "too few cells: 0"
     assert (scores.overall.cells.item(), scores.overall.intense_percent.item()) == (288, 50)
     assert score(paint(np.zeros((99, 99, 2)))).table.grade.isna().all()
+
+
+def test_a_case_has_one_grade():
+    image, _ = strip(sheet(), sheet(0.35, stained=24), sheet(0.9))
+    cores = [
+        Region(name=str(x), geometry=shapely.box(x, 0, x + 440, 440), details={"case": case})
+        for x, case in ((0, "a"), (440, "a"), (880, "b"))
+    ]
+    scores = score(image, Regions(items=cores), settings=ALL_CELLS)
+    assert scores.table.score.tolist() == ["0", "2+", "3+"]
+    assert scores.by_case[["case", "score", "all_cells"]].values.tolist() == [
+        ["a", "0 (ultralow)", 288],
+        ["b", "3+", 144],
+    ]
+    assert iso.pool_her2(scores.table[:2])["score"] == "0 (ultralow)"
 
 
 def graded_strip():

@@ -23,15 +23,20 @@ from ..stains.measuring import ready_to_score
 from ..stains.overview import Overview, overview_cost
 from ..stains.profile import Profile
 from ..stains.tissue import Tile, UsableTissue
+from .nuclei.bodies import WHOLE_CELL_TILE, bodies_in, patch_with_neighbours, shows_membranes
 from .nuclei.built_in import built_in_detector
+from .nuclei.compartments import in_compartment
 from .nuclei.detectors import ClassifyingDetector, Detection, Detector, PatchNuclei, as_detection, checked_nuclei
 from .nuclei.found import MEASURES, GradingLike, Nuclei, as_grading_rule, members_of
 from .nuclei.function_detector import FunctionDetector, Segmenter
+from .nuclei.grading import Compartment
 from .nuclei.kernels import RAYS
 from .nuclei.network import NetworkDetector
 from .nuclei.outlines import Outlines, areas_of
-from .nuclei.patches import TILE, PatchCutter
+from .nuclei.patches import TILE, Patch, PatchCutter
 from .nuclei.sources import ImportedNuclei, Segmentation, import_nuclei
+from .nuclei.whole_cells import WholeCells
+from .presets import MarkerPreset, as_preset
 from .taught.model import NucleusModel
 
 QUICK_OVERVIEW = 1 << 24  # stored pixels
@@ -47,6 +52,7 @@ class TileNuclei(NamedTuple):
     measures: np.ndarray
     label: np.ndarray
     tumour: np.ndarray
+    cells: WholeCells | None = None
 
 
 NO_NUCLEI = TileNuclei(
@@ -69,7 +75,9 @@ def find_nuclei(
     settings: Detection | Mapping[str, Any] | None = None,
     grading: GradingLike | None = None,
     segmentation: Segmentation | None = None,
-    tile: int = TILE,
+    compartment: Compartment | None = None,
+    marker: str | MarkerPreset | None = None,
+    tile: int | None = None,
 ) -> Nuclei:
     """Find and outline the nuclei, measure their stains, and grade them.
 
@@ -90,7 +98,12 @@ def find_nuclei(
     grading : Grading, dict, three DAB thresholds or a grader, optional
     segmentation : Labels layer, array of labels or GeoJSON file, optional
         Nuclei from another tool, to be measured in place of ours. A model then only gives the classes.
-    tile : int
+    compartment : {"nucleus", "cytoplasm", "membrane"}, optional
+        Where DAB is graded: by default in the nucleus, or where the marker stains. For the cytoplasm and the
+        membrane each nucleus is given a cell body, and all three parts are measured.
+    marker : str or MarkerPreset, optional
+        A name such as "CD8" or "PD-L1 (22C3)". Its preset gives the compartment and the grading, unless you do.
+    tile : int, optional
         The side of a tile in working pixels. It changes the memory and the time, never the nuclei.
 
     Returns
@@ -102,12 +115,17 @@ def find_nuclei(
     >>> nuclei = iso.find_nuclei(normalised, grid)
     >>> iso.score_nuclei(nuclei, marker="ER").table
     """
-    if not 64 <= tile <= 8192:
+    if tile is not None and not 64 <= tile <= 8192:
         raise IsostainError(f"A tile of {tile} px cannot be used. Give 64 to 8192.")
     slide = as_slide(source, mpp)
     mpp = known_mpp(slide, "Finding nuclei")
-    rule = as_grading_rule(grading)
+    preset = as_preset("" if marker is None else marker)
+    compartment = preset.replace(compartment=compartment or preset.compartment).compartment
+    rule = as_grading_rule(preset.grading if grading is None else grading)
     detector = as_detector(model, as_detection(settings))
+    # The network shows nuclei and membranes at once. After any other detector it makes a pass of its own.
+    in_one_pass = compartment != "nucleus" and segmentation is None and shows_membranes(detector)
+    tile = tile or (WHOLE_CELL_TILE if in_one_pass else TILE)
     slide, profile = ready_to_score(slide, profile)
     tissue = _QuickTissue(slide, as_regions(regions, slide))
     cutter = PatchCutter.of(slide, profile, detector.mpp, detector.halo)
@@ -115,7 +133,7 @@ def find_nuclei(
     black_is_dab = not isinstance(detector, NucleusModel)
     if segmentation is None:
         windows = [_needed(each, cutter) for each in tissue.tiles(cutter.level, tile)]
-        work = partial(_nuclei_in, cutter, detector, black_is_dab)
+        work = partial(_whole_cells_in if in_one_pass else _nuclei_in, cutter, detector, black_is_dab)
         classes = detector.classes
         found_by = detector.title
     else:
@@ -129,9 +147,10 @@ def find_nuclei(
         work = partial(_imported_in, cutter, classifier, imported, black_is_dab)
         classes = classifier.classes if classifier else imported.classes
         found_by = imported.name
-    found = _gathered(run_tiles(work, windows, len(windows), f"Finding nuclei in {slide.name}"), tissue.rows)
+    tiles = run_tiles(work, windows, len(windows), f"Finding nuclei in {slide.name}")
+    found = gathered(tiles, tissue.rows, whole=in_one_pass)
     knows_types = (found.tumour != UNKNOWN).all() if len(found.tumour) else tumour_of(found.label, classes) is not None
-    return Nuclei(
+    nuclei = Nuclei(
         name=slide.name,
         shape=slide.shape,
         mpp=mpp,
@@ -143,9 +162,11 @@ def find_nuclei(
         label=found.label,
         classes=classes,
         tumour=found.tumour.view(bool) if knows_types else None,
+        cells=found.cells,
         found_by=found_by,
         slide=slide,
-    ).regrade(rule)
+    )
+    return in_compartment(nuclei, compartment).regrade(rule)
 
 
 def as_detector(model: DetectorLike | None, settings: Detection) -> Detector:
@@ -191,11 +212,27 @@ def _needed(tile: Tile, cutter: PatchCutter) -> Window:
 def _nuclei_in(cutter: PatchCutter, detector: Detector, black_is_dab: bool, window: Window) -> TileNuclei:
     patch = cutter.patch(window)
     found = checked_nuclei(detector.detect(patch), detector, patch)
+    return _measured(cutter, patch, found, detector.classes, black_is_dab)
+
+
+def _whole_cells_in(cutter: PatchCutter, detector: Detector, black_is_dab: bool, window: Window) -> TileNuclei:
+    assert shows_membranes(detector)
+    patch = patch_with_neighbours(cutter, window)
+    near = checked_nuclei(detector.detect(patch), detector, patch)
+    own = np.flatnonzero(patch.within(window, near.centres))
+    cells = bodies_in(cutter, patch, window, detector, near.centres, near.radii, own)
+    found = PatchNuclei(near.centres[own], near.radii[own], *(None if each is None else each[own] for each in near[2:]))
+    return _measured(cutter, patch, found, detector.classes, black_is_dab)._replace(cells=cells)
+
+
+def _measured(
+    cutter: PatchCutter, patch: Patch, found: PatchNuclei, classes: tuple[str, ...], black_is_dab: bool
+) -> TileNuclei:
     radii = found.radii * np.float32(cutter.scale)
     stains = patch.measured(found.centres, found.radii, black_is_dab)
     measures = np.column_stack([areas_of(radii) * cutter.mpp**2, stains])
     centres = (found.centres + patch.outer[:2]) * cutter.downsample
-    return TileNuclei(centres, radii.astype(np.float16), measures.astype(np.float32), *_kinds(found, detector.classes))
+    return TileNuclei(centres, radii.astype(np.float16), measures.astype(np.float32), *_kinds(found, classes))
 
 
 def _imported_in(
@@ -227,13 +264,15 @@ def _kinds(found: PatchNuclei, classes: tuple[str, ...]) -> tuple[np.ndarray, np
     return label, np.full(len(label), UNKNOWN, np.int8) if tumour is None else tumour.astype(np.int8)
 
 
-def _gathered(tiles: Iterable[TileNuclei], rows: list[Region]) -> TileNuclei:
+def gathered(tiles: Iterable[TileNuclei], rows: list[Region], whole: bool) -> TileNuclei:
     """The nuclei that lie in a region, in reading order. One column at a time is copied, to spare memory."""
     parts = [list(column) for column in zip(NO_NUCLEI, *tiles, strict=True)]
-    columns = [np.concatenate(parts.pop(0)) for _ in TileNuclei._fields]
+    cells = WholeCells.joined([each for each in parts.pop() if each is not None])
+    columns = [np.concatenate(parts.pop(0)) for _ in range(len(parts))]
     wanted = np.zeros(len(columns[0]), bool)
     for members in map(partial(members_of, outlines=Outlines(centres=columns[0], radii=columns[1])), rows):
         wanted[members] = True
     order = np.lexsort(columns[0].T[::-1])
     order = order[wanted[order]]
-    return TileNuclei(*(columns.pop(0)[order] for _ in TileNuclei._fields))
+    centres, radii, measures, label, tumour = (columns.pop(0)[order] for _ in range(len(columns)))
+    return TileNuclei(centres, radii, measures, label, tumour, cells.some(order) if whole else None)

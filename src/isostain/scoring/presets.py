@@ -3,11 +3,11 @@
 import re
 from typing import Literal
 
+from ..base.errors import IsostainError
 from ..base.sheets import fold
 from ..base.values import Value
-from .nuclei.grading import Grading
+from .nuclei.grading import Compartment, Grading
 
-Compartment = Literal["nucleus", "cytoplasm", "membrane"]
 Scale = Literal["percent", "Ki67", "ER", "PR", "p53", "HER2", "density", "PD-L1"]
 
 # Words beside a marker's name that do not make it another marker.
@@ -70,7 +70,13 @@ PRESETS = (
         compartment="membrane",
         scale="HER2",
     ),
-    MarkerPreset(name="PD-L1", spellings=("CD274", "B7-H1"), compartment="membrane", scale="PD-L1"),
+    MarkerPreset(
+        name="PD-L1",
+        spellings=("CD274", "B7-H1"),
+        compartment="membrane",
+        scale="PD-L1",
+        grading=Grading(weak=0.1, completeness=0.25),  # partial staining of any intensity counts
+    ),
     _lymphocyte("CD3", "CD3e"),
     _lymphocyte("CD4"),
     _lymphocyte("CD8", "CD8a"),
@@ -118,6 +124,15 @@ def preset_for(name: str) -> MarkerPreset | None:
         if preset is not None:
             return preset if _is_clone(words[count:], preset) else None
     return None
+
+
+def as_preset(marker: str | MarkerPreset) -> MarkerPreset:
+    """A preset, or that of a name. An unknown marker is nuclear, and has percent positive and the H-score."""
+    if isinstance(marker, MarkerPreset):
+        return marker
+    if not isinstance(marker, str):
+        raise IsostainError(f"A {type(marker).__name__} is not a marker. Give its name, or a MarkerPreset.")
+    return preset_for(marker) or MarkerPreset(name=marker)
 
 
 def _is_clone(words: list[str], preset: MarkerPreset) -> bool:

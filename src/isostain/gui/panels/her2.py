@@ -22,7 +22,7 @@ from ..layers import show
 from .cell_agreement import AgreementSection
 
 PREVIEW_UM = 500
-LEGEND = "Yellow membranes are faint, orange weak to moderate, and red intense."
+LEGEND = "Blue membranes are faint, cyan weak to moderate, and magenta intense."
 
 
 class Her2Panel(ScoringPanel):
@@ -120,8 +120,9 @@ class Her2Panel(ScoringPanel):
         (before, scores), wanted, model = self.found, job.marker.her2, job.marker.her2_model
         then = job.study.with_marker(job.marker.name, her2=before.marker.her2, her2_model=before.marker.her2_model)
         same = inputs_of(then, job.entry, "her2") == inputs_of(before.study, before.entry, "her2")
-        if same and (wanted.faint, wanted.sensitivity) == (scores.settings.faint, scores.settings.sensitivity):
-            return scores.regrade(model and model.path, **dict(wanted))
+        taught = Her2Model.load(model.path) if model else None
+        if same and scores.has_cells_for(wanted, taught):
+            return scores.regrade(taught, **dict(wanted))
         return None
 
     def catch_up(self) -> None:

@@ -1,9 +1,9 @@
-"""Clinical scores of nuclear markers for each region, case and slide."""
+"""Clinical scores of the cells of each region, case and slide."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,25 +12,25 @@ from pydantic import Field
 
 from ...base.errors import IsostainError
 from ...base.files import PathLike
-from ...base.sheets import fold
 from ...base.values import Value
 from ...slides.geojson import feature, scored_features
 from ...slides.regions import Region, counted_in, spans_cases
 from ...stains.tissue import region_table
+from ..nuclei.compartments import in_compartment
 from ..nuclei.found import Nuclei
-from ..nuclei.grading import GRADES
-from . import scales
+from ..nuclei.grading import GRADES, Grading
+from ..nuclei.groups import cases_of, members_together
+from ..presets import MarkerPreset, as_preset
+from . import immune, scales
 from .hot_spot import NO_SPOT, HotSpot, hot_spot
 from .weighted_global import NO_GLOBAL, WeightedGlobal, weighted_global
 
-MARKERS = ("Ki67", "ER", "PR", "p53")  # those with a scale of their own
-SPELLINGS = {
-    "ki67": "Ki67", "mib1": "Ki67", "er": "ER", "pr": "PR", "pgr": "PR", "p53": "p53", "tp53": "p53",
-    "her2": "HER2", "her2neu": "HER2", "erbb2": "HER2",
-}  # fmt: skip
+MARKERS = ("Ki67", "ER", "PR", "p53")  # the nuclear markers with a scale of their own
 WHOLE = ("allred_proportion", "allred_intensity", "allred")
 SCORES = ("percent_positive", "ci_low", "ci_high", "h_score", *WHOLE, "category")
 TALLIES = ("all_cells", "all_positive", "tumour_cells", "tumour_positive")
+
+BY_NAME: Final = "by name"
 
 Measured = TypeVar("Measured")
 
@@ -39,7 +39,9 @@ class Scoring(Value):
     """How counts become scores."""
 
     marker: str = Field(
-        "Ki67", title="Marker", description="Ki67, ER, PR or p53. Any other nuclear marker is scored with no category."
+        "Ki67",
+        title="Marker",
+        description="Such as Ki67, ER, CD8 or PD-L1. Its name sets the compartment and the scale.",
     )
     classes: tuple[str, ...] = Field(
         (), title="Count only", description="The classes of nuclei to count, such as tumour. None means all cells."
@@ -55,6 +57,25 @@ class Scoring(Value):
     hot_spot_cells: int = Field(
         500, ge=10, le=5000, title="Hot spot cells", description="How many nuclei the Ki67 hot spot holds."
     )
+    compartment: Literal["by name", "nucleus", "cytoplasm", "membrane"] = Field(
+        BY_NAME, title="Compartment", description="Where DAB is graded. A marker with no preset is taken for nuclear."
+    )
+    scale: Literal["by name", "percent", "Ki67", "ER", "PR", "p53", "density", "PD-L1"] = Field(
+        BY_NAME, title="Scale", description="What is reported beside percent positive and the H-score."
+    )
+
+    @cached_property
+    def preset(self) -> MarkerPreset:
+        """The marker's preset, with the compartment and the scale that were chosen here."""
+        chosen = {name: value for name in ("compartment", "scale") if (value := getattr(self, name)) != BY_NAME}
+        return as_preset(self.marker).replace(**chosen)
+
+    @staticmethod
+    def fields_for(preset: MarkerPreset) -> dict[str, str]:
+        """The fields that stand for a preset: its name, and whatever that name does not imply."""
+        implied = as_preset(preset.name)
+        differing = [name for name in ("compartment", "scale") if getattr(preset, name) != getattr(implied, name)]
+        return {"marker": preset.name} | {name: getattr(preset, name) for name in differing}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +90,9 @@ class NucleusScores:
         and allred; category; and a note that says why a row has no score. Whichever cells were counted, all_cells,
         all_positive and all_percent_positive stand beside tumour_cells, tumour_positive and tumour_percent_positive.
         Ki67 adds hot_spot (percent) with hot_spot_y, hot_spot_x and hot_spot_radius (level-0 pixels), and
-        weighted_global (percent) with the area that it stands for. p53 adds each grade's percent.
+        weighted_global (percent) with the area that it stands for. p53 adds each grade's percent. Markers such as
+        CD8 add density, density_in_tumour and density_in_stroma (positive cells per mm²), with the areas and counts
+        behind them. PD-L1 adds tps and cps with their categories.
     """
 
     nuclei: Nuclei
@@ -86,12 +109,7 @@ class NucleusScores:
     @cached_property
     def by_case(self) -> pd.DataFrame:
         """A row for each case that the regions' details name, and each of its tissue types. It may be empty."""
-        groups: dict[Any, list[int]] = {}
-        for index, row in enumerate(self.nuclei.rows):
-            if row.details.get("case") not in (None, ""):
-                groups.setdefault((row.details["case"], row.details.get("tissue") or ""), []).append(index)
-        names = pd.DataFrame(list(groups), columns=["case", "tissue"])
-        return self._pooled(names if names.tissue.ne("").any() else names[["case"]], list(groups.values()))
+        return self._pooled(*cases_of(self.rows))
 
     @cached_property
     def by_slide(self) -> pd.DataFrame:
@@ -119,7 +137,7 @@ class NucleusScores:
 
     def _for_ki67(self, measure: Callable[[np.ndarray, np.ndarray], Measured], nothing: Measured) -> list[Measured]:
         """A measure of each region's centres and positives, where it has enough cells."""
-        if self.settings.marker != "Ki67":
+        if self.settings.preset.scale != "Ki67":
             return [nothing] * len(self._members)
         return [
             measure(self.nuclei.outlines.centres[members], self.nuclei.grade[members] > 0)
@@ -142,25 +160,39 @@ class NucleusScores:
 
     def _table(self, names: pd.DataFrame, groups: Sequence[Sequence[int]]) -> pd.DataFrame:
         rows = self.nuclei.rows
-        counts = [np.bincount(self.nuclei.grade[_union(self._members, each)], minlength=len(GRADES)) for each in groups]
+        counts = [
+            np.bincount(self.nuclei.grade[members_together(self._members, each)], minlength=len(GRADES))
+            for each in groups
+        ]
         scores = score_counts(np.array(counts), self.settings)
         scores["counted"] = counted_in(rows, self.settings.classes)
-        if spans_cases([rows[index] for group in groups[:1] for index in group]):
-            scores["category"] = ""
+        scores.insert(1, "compartment", self.nuclei.compartment)
         problems = ["; ".join(dict.fromkeys(rows[index].obstacle for index in group)) for group in groups]
         lost = [all(rows[index].obstacle for index in group) for group in groups]
         note = scores.pop("note").mask(np.array(lost, bool), pd.Series(problems, dtype=str))
         tallies = pd.DataFrame([self._tally(group) for group in groups], columns=list(TALLIES))
         scores = scores.join(percent_of_all_and_of_tumour(tallies, self.settings))
-        if self.settings.marker == "Ki67":
+        if self.settings.preset.scale == "Ki67":
             spots = [max((self._spots[index] for index in group), key=_heat) for group in groups]
             columns = ["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]
             scores[columns] = np.array(spots, float).reshape(-1, len(columns))
             overall = [_pooled_global([self._globals[index] for index in group]) for group in groups]
             scores[["weighted_global", "weighted_global_mm2"]] = np.array(overall, float).reshape(-1, 2)
+        if self.settings.preset.scale == "density":
+            positive = np.zeros(len(self.nuclei), bool)
+            positive[members_together(self._members, range(len(rows)))] = True
+            areas = immune.density_counts(self.nuclei, positive & (self.nuclei.grade > 0), groups)
+            scores = scores.join(immune.densities(areas.assign(positive=scores.positive)))
+        if self.settings.preset.scale == "PD-L1":
+            stained = tallies.join(immune.pdl1_counts(self.nuclei, groups))
+            scores = scores.join(immune.pdl1_scores(stained, self.settings.least_cells))
+            note = note.mask((note == "") & scores.tps.isna(), "too few cells are known to be tumour for TPS and CPS")
+        categories = [name for name in scores if name.endswith("category")]
+        if spans_cases([rows[index] for group in groups[:1] for index in group]):
+            scores[categories] = ""
         if reason := self._reason_to_withhold():
             scores.loc[:, scores.select_dtypes(float).columns] = np.nan
-            scores["category"] = ""
+            scores[categories] = ""
             note = note.mask(note == "", reason)
         # A map's own columns, such as a pathologist's category, stay beside ours.
         names = names.rename(columns={name: f"map_{name}" for name in (*scores, "note")})
@@ -168,7 +200,7 @@ class NucleusScores:
 
     def _tally(self, group: Sequence[int]) -> tuple[float, ...]:
         """The `TALLIES` of some regions together."""
-        members = _union(self.nuclei.members, group)
+        members = members_together(self.nuclei.members, group)
         positive = self.nuclei.grade[members] > 0
         if self.nuclei.tumour is None:
             return len(members), positive.sum(), np.nan, np.nan
@@ -179,13 +211,6 @@ class NucleusScores:
         if "haematoxylin" in self.nuclei.profile.absent:
             return "no counterstain was found, so negative nuclei cannot be counted"
         return ""
-
-
-def _union(members: Sequence[np.ndarray], group: Sequence[int]) -> np.ndarray:
-    """The nuclei of some regions, each once."""
-    if len(group) == 1:
-        return members[group[0]]
-    return np.unique(np.concatenate([members[index] for index in group]))
 
 
 def _pooled_global(parts: Sequence[WeightedGlobal]) -> WeightedGlobal:
@@ -207,19 +232,24 @@ def percent_of_all_and_of_tumour(tallies: pd.DataFrame, settings: Scoring) -> pd
 
 
 def score_nuclei(
-    nuclei: Nuclei | PathLike, marker: str | None = None, classes: str | Sequence[str] | None = None, **options: Any
+    nuclei: Nuclei | PathLike,
+    marker: str | MarkerPreset | None = None,
+    classes: str | Sequence[str] | None = None,
+    **options: Any,
 ) -> NucleusScores:
-    """Score a nuclear marker in each region that the nuclei were found in.
+    """Score a marker in each region that the nuclei were found in.
 
     Parameters
     ----------
     nuclei : Nuclei or path
-    marker : str
-        "Ki67" (the default), "ER", "PR" or "p53". Any other name gets the numbers with no category.
+    marker : str or MarkerPreset
+        Such as "Ki67" (the default for graded nuclei), "ER", "CD8" or "PD-L1". A name with no preset gets percent
+        positive and the H-score. If the marker stains the membrane or the cytoplasm and only the nuclei have been
+        measured, the cells are measured now.
     classes : str or list of str, optional
         Count only these classes, such as "tumour". By default all cells count.
     **options
-        The other fields of `Scoring`: least_cells, ki67_cutoff and hot_spot_cells.
+        The other fields of `Scoring`: least_cells, ki67_cutoff, hot_spot_cells, compartment and scale.
 
     Returns
     -------
@@ -232,20 +262,32 @@ def score_nuclei(
     """
     nuclei = Nuclei.given(nuclei)
     wanted = [classes] if isinstance(classes, str) else list(() if classes is None else classes)
-    settings = Scoring(classes=wanted, **options, **{} if marker is None else {"marker": marker})
+    if marker is None:
+        marker = "Ki67" if nuclei.compartment == "nucleus" else ""
+    preset = as_preset(marker)
+    settings = Scoring(classes=wanted, **(Scoring.fields_for(preset) | options))
     if unknown := [name for name in wanted if name not in nuclei.classes]:
         remedy = f"Choose from {', '.join(nuclei.classes)}." if nuclei.classes else "Find them with a taught model."
         raise IsostainError(f"These nuclei have no class {unknown[0]}. {remedy}")
-    if (marker := marker_named(settings.marker)) == "HER2":
-        raise IsostainError(
-            "HER2 stains membranes, so nuclei cannot score it. Use the HER2 dock, score_her2 or isostain her2."
-        )
-    return NucleusScores(nuclei, settings.replace(marker=marker))
+    if settings.preset.scale == "HER2":
+        raise IsostainError("HER2 has rules of its own. Use the HER2 dock, score_her2 or isostain her2.")
+    return NucleusScores(_graded_for(nuclei, settings, preset.grading), settings)
+
+
+def _graded_for(nuclei: Nuclei, settings: Scoring, usual: Grading) -> Nuclei:
+    """The nuclei graded where the marker stains. What the user chose when finding them stands."""
+    compartment = settings.preset.compartment
+    if settings.compartment == BY_NAME and nuclei.compartment != "nucleus":
+        compartment = nuclei.compartment
+    thresholds = nuclei.thresholds if nuclei.thresholds.model_fields_set else usual
+    if compartment == nuclei.compartment and thresholds == nuclei.thresholds:
+        return nuclei
+    return in_compartment(nuclei, compartment).regrade(thresholds)
 
 
 def marker_named(name: str) -> str:
     """The usual spelling of a known marker, as Ki67 is for MIB-1 or "Ki-67 (SP6)"; any other name as it is."""
-    return SPELLINGS.get(fold(name.partition("(")[0]), name)
+    return as_preset(name).name
 
 
 def score_counts(counts: np.ndarray, settings: Scoring) -> pd.DataFrame:
@@ -262,7 +304,7 @@ def score_counts(counts: np.ndarray, settings: Scoring) -> pd.DataFrame:
     ]
     kinds = dict.fromkeys(SCORES[:-1], float) | {"category": str}
     table[list(SCORES)] = pd.DataFrame(rows, columns=list(SCORES)).astype(kinds)
-    if settings.marker == "p53":
+    if settings.preset.scale == "p53":
         table[[f"percent_{name}" for name in GRADES]] = 100 * counts / np.where(enough, cells, np.nan)[:, None]
     few = [f"too few cells: {each} of the {settings.least_cells} needed" for each in cells]
     return table.assign(note=pd.Series(few, dtype=str).mask(enough, ""))
@@ -272,10 +314,10 @@ def _scores(counts: list[int], settings: Scoring) -> dict[str, Any]:
     total = sum(counts)
     positive = sum(counts[1:])
     category = ""
-    if settings.marker == "Ki67":
+    if settings.preset.scale == "Ki67":
         category = scales.ki67_category(positive, total, settings.ki67_cutoff)
-    elif settings.marker in ("ER", "PR"):
-        category = scales.receptor_category(positive, total, low_positive=settings.marker == "ER")
+    elif settings.preset.scale in ("ER", "PR"):
+        category = scales.receptor_category(positive, total, low_positive=settings.preset.scale == "ER")
     low, high = scales.wilson(positive, total)
     proportion = scales.allred_proportion(positive, total)
     intensity = scales.allred_intensity(counts)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,31 @@ from pydantic import model_validator
 from ...base.errors import IsostainError
 from ...learning.model_file import Array, Model
 from ...learning.trees import Trees
-from .rules import FEATURES, Her2Settings
+from .features import FEATURES
+from .rules import Her2Settings
 
-FOLDS, FEWEST = 5, 2  # regions of each grade
+FOLDS = 5
+FEWEST = 2  # regions of each grade
+
+MembraneMethod = Literal["network", "lines"]
+GivenGrade = int | float | str | None
+
+
+class GradedRegions(Protocol):
+    """What teaching needs of a result of `score_her2`."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+    @property
+    def settings(self) -> Her2Settings: ...
+
+    @property
+    def method(self) -> MembraneMethod: ...
+
+
+def _with_method(saved: dict[str, Any]) -> dict[str, Any]:
+    return saved | {"method": "lines"}
 
 
 class Her2Model(Model):
@@ -25,10 +47,15 @@ class Her2Model(Model):
         Quadratic-weighted, between the given grades and those of forests that had not seen the region.
     table : DataFrame
         How many regions of each given grade (rows) those forests called each grade (columns).
+    method : {"network", "lines"}
+        How the membranes of its examples were found. Slides are measured in the same way for it.
     """
 
     kind = "her2-model"
+    version = 2
+    migrations = {1: _with_method}  # noqa: RUF012
 
+    method: MembraneMethod = "network"
     settings: Her2Settings
     trees: Trees
     examples: Array
@@ -44,7 +71,8 @@ class Her2Model(Model):
 
     @property
     def kappa(self) -> float:
-        given, called = np.array(self.grades), np.array(self.left_out)
+        given = np.array(self.grades)
+        called = np.array(self.left_out)
         return float(1 - np.mean((given - called) ** 2) / np.mean((given[:, None] - called) ** 2))
 
     @property
@@ -54,7 +82,8 @@ class Her2Model(Model):
         table = pd.DataFrame(counts, columns=[f"called {grade}" for grade in range(4)])
         return table.rename_axis("grade").reset_index()
 
-    def grade(self, row: Mapping[str, Any]) -> int:
+    def grade(self, row: Mapping[str, float]) -> int:
+        """The grade of a row that has the `FEATURES`."""
         votes = self.trees.predict(np.array([[row[name] for name in FEATURES]]))
         return sorted(set(self.grades))[int(votes.argmax())]
 
@@ -71,7 +100,9 @@ class Her2Model(Model):
     __str__ = __repr__
 
 
-def train_her2(examples: Sequence[tuple[Any, Any]]) -> Her2Model:
+def train_her2(
+    examples: Sequence[tuple[GradedRegions, GivenGrade | Sequence[GivenGrade] | Mapping[str, GivenGrade]]],
+) -> Her2Model:
     """Teach a random forest from graded regions, and cross-validate it.
 
     Parameters
@@ -79,6 +110,10 @@ def train_her2(examples: Sequence[tuple[Any, Any]]) -> Her2Model:
     examples : list of (scores, grades)
         A result of `score_her2`, and a grade (0 to 3, or "2+") for each of its rows, or a dict of region to grade.
         A region whose grade is None or blank is not used.
+
+    Returns
+    -------
+    Her2Model
 
     Examples
     --------
@@ -89,20 +124,23 @@ def train_her2(examples: Sequence[tuple[Any, Any]]) -> Her2Model:
         raise IsostainError("Give the examples as a list of (HER2 scores, grades) pairs, at least one.")
     if not all(isinstance(getattr(scores, "settings", None), Her2Settings) for scores, _ in examples):
         raise IsostainError("Each example starts with a result of score_her2. Score the graded slides first.")
-    if len({scores.settings for scores, _ in examples}) > 1:
+    if len({(scores.settings, scores.method) for scores, _ in examples}) > 1:
         raise IsostainError("The examples were scored with different settings. Score them all alike.")
     table = pd.concat([_graded(scores.table, grades) for scores, grades in examples])
-    features, grades = table[list(FEATURES)].to_numpy(np.float32), table.given.to_numpy(int)
+    features = table[list(FEATURES)].to_numpy(np.float32)
+    grades = table.given.to_numpy(int)
     known, counts = np.unique(grades, return_counts=True)
     if len(known) < 2 or counts.min() < FEWEST:
         raise IsostainError(f"Teaching needs two grades or more, with {FEWEST} regions each. Grade more regions.")
-    folds, called = np.argsort(np.argsort(grades, kind="stable")) % FOLDS, grades.copy()
+    folds = np.argsort(np.argsort(grades, kind="stable")) % FOLDS
+    called = grades.copy()
     for fold in np.unique(folds):
         out = folds == fold
         called[out] = known[_forest(features[~out], grades[~out]).predict(features[out]).argmax(axis=1)]
     return Her2Model(
         classes=tuple(f"{grade}+" if grade else "0" for grade in known),
         stains="H-DAB",
+        method=examples[0][0].method,
         settings=examples[0][0].settings,
         trees=_forest(features, grades),
         examples=features,

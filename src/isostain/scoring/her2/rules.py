@@ -1,6 +1,7 @@
-"""From the membranes of cells to a HER2 grade, by the ASCO/CAP rules, and to the features of a forest."""
+"""From the membranes of cells to a HER2 grade, by the ASCO/CAP guidelines."""
 
-from typing import Any, Literal, Self
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -9,54 +10,49 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from ...base.values import Value
-from .membranes import Cells
+from ..nuclei.whole_cells import WholeCells
 
 CLASSES = ("unstained", "faint", "moderate", "intense")
-CATEGORIES = ("negative", "negative", "equivocal", "positive")
-PARTIAL, LATERAL, COMPLETE = 0.25, 0.5, 0.75  # shares of a cell's outline
-PERCENT, CLUSTER, TOUCHING = 10, 5, 20.0  # µm between the centres of cohesive cells
-MEMBRANE_BINS, NUCLEUS_BINS = (0, 0.1, 0.2, 0.3, 0.45, 0.6), (0, 0.1, 0.2, 0.4)
-COLOURS = ("red", "green", "blue")
 PERCENTS = tuple(f"{name}_percent" for name in CLASSES)
-FEATURES = (
-    *PERCENTS,
-    "complete_percent",
-    "completeness",
-    "membrane_dab",
-    "membrane_skewness",
-    "nucleus_dab",
-    "nucleus_skewness",
-    "nucleus_to_membrane",
-    *(f"{part}_{colour}" for part in ("membrane", "nucleus") for colour in COLOURS),
-    *(f"membrane_dab_from_{edge}" for edge in MEMBRANE_BINS),
-    *(f"nucleus_haematoxylin_from_{edge}" for edge in NUCLEUS_BINS),
-)
+CATEGORIES = ("negative", "negative", "equivocal", "positive")
+STAINING = ("no", "any", "weak to moderate or stronger", "intense")
+
+# Shares of a cell's outline.
+PARTIAL = 0.25
+LATERAL = 0.5
+COMPLETE = 0.75
+
+PERCENT = 10
+CLUSTER = 5  # cells
+TOUCHING = 20.0  # µm between the centres of cohesive cells
 
 
 class Her2Settings(Value):
-    """How membranes are found and graded. DAB is in log10 SDA units of the target batch."""
+    """How membranes are graded. DAB is in log10 SDA units of the target batch, above the background."""
 
     variant: Literal["breast", "gastric"] = Field(
-        "breast", title="Guideline", description="Gastro-oesophageal grading also accepts basolateral staining."
+        "breast", title="Guideline", description="Gastro-oesophageal grading also accepts basolateral staining as 3+."
     )
     biopsy: bool = Field(
         False, title="Biopsy", description="Gastro-oesophageal only: a cluster of five cells counts, in place of 10 %."
     )
-    faint: float = Field(
-        0.02,
-        ge=0.005,
-        le=1,
-        title="Faint above DAB",
-        description="A membrane stands at least this far above the DAB beside it.",
-    )
-    moderate: float = Field(
-        0.18, gt=0, le=3, title="Weak to moderate from DAB", description="The mean DAB along the stained membrane."
-    )
+    faint: float = Field(0.02, ge=0.005, le=1, title="Faint from DAB", description="A paler membrane is unstained.")
+    moderate: float = Field(0.18, gt=0, le=3, title="Weak to moderate from DAB", description="Above the background.")
     intense: float = Field(0.4, gt=0, le=3, title="Intense from DAB", description="Set it with a 3+ control.")
     sensitivity: float = Field(
         1.5, ge=0.1, le=10, title="Nucleus sensitivity", description="Raise it for a paler counterstain."
     )
     least_cells: int = Field(100, ge=1, title="Least cells", description="A region with fewer cells gets no grade.")
+    count: Literal["tumour cells", "all cells"] = Field(
+        "tumour cells", title="Count", description="Choose all cells where your regions hold nothing but tumour."
+    )
+    stray_percent: float = Field(
+        0.2,
+        ge=0,
+        le=5,
+        title="Stray cells (%)",
+        description="Fewer scattered stained cells than this are taken for artefacts, and give no ultralow or 2+.",
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -67,87 +63,85 @@ class Her2Settings(Value):
         return self
 
 
-def completeness_of(cells: Cells) -> np.ndarray:
-    """The stained share of each cell's outline."""
-    return np.asarray((cells.dab > 0).mean(axis=1, dtype=np.float32))
+class Her2Grade(NamedTuple):
+    """A grade from 0 to 3, whether a 0 has some staining, and why."""
+
+    grade: int
+    reason: str
+    ultralow: bool = False
+
+    @property
+    def score(self) -> str:
+        if self.grade:
+            return f"{self.grade}+"
+        return "0 (ultralow)" if self.ultralow else "0"
 
 
-def intensity_of(cells: Cells) -> np.ndarray:
-    """The mean DAB of the stained part of each cell's membrane."""
-    return np.asarray(cells.dab.sum(axis=1, dtype=np.float32) / np.maximum((cells.dab > 0).sum(axis=1), 1), np.float32)
+def classes_of(cells: WholeCells, settings: Her2Settings) -> np.ndarray:
+    """Each cell's index in `CLASSES`.
+
+    Every test asks whether a share of the outline reaches some DAB, so a darker membrane never has a lower class.
+    """
+    partial = cells.reached_along(PARTIAL)
+    lateral = cells.reached_along(LATERAL)
+    if settings.variant == "breast":
+        intense = cells.reached_along(COMPLETE) >= settings.intense
+        moderate = lateral >= settings.moderate
+    else:
+        # The stain of a tall cell is judged on its side walls, which are nearest to its nucleus.
+        intense = (lateral >= settings.faint) & (partial >= settings.intense)
+        moderate = (lateral >= settings.faint) & (partial >= settings.moderate)
+    return np.select([cells.solid, intense, moderate, partial >= settings.faint], [0, 3, 2, 1]).astype(np.uint8)
 
 
-def classes_of(cells: Cells, settings: Her2Settings) -> np.ndarray:
-    """Each cell's index in `CLASSES`."""
-    share, dab = completeness_of(cells), intensity_of(cells)
-    enough = share >= (COMPLETE if settings.variant == "breast" else LATERAL)
-    intense = dab >= settings.intense
-    # In the breast, intense basolateral staining is equivocal.
-    moderate = (enough & (dab >= settings.moderate)) | ((share >= LATERAL) & intense)
-    # A short, dark arc belongs to a neighbour: its membrane, or its brown nucleus.
-    faint = share >= np.where(dab < settings.moderate, PARTIAL, LATERAL)
-    return np.select([enough & intense, moderate, faint], [3, 2, 1]).astype(np.uint8)
+def clustered_class(classes: np.ndarray, places: np.ndarray) -> int:
+    """The highest class that five touching cells all reach. `places` are in µm."""
+    stained = np.flatnonzero(classes)
+    if len(stained) < CLUSTER:
+        return 0
+    tree = KDTree(places[stained], balanced_tree=False, compact_nodes=False)
+    pairs = tree.query_pairs(TOUCHING, output_type="ndarray")
+    weaker = classes[stained][pairs].min(axis=1)
+    for least in (3, 2, 1):
+        links = pairs[weaker >= least]
+        graph = coo_array((np.ones(len(links), bool), links.T), (len(stained), len(stained)))
+        if np.bincount(connected_components(graph, directed=False)[1]).max() >= CLUSTER:
+            return least
+    return 0
 
 
-def graded(classes: np.ndarray, places: np.ndarray, settings: Her2Settings) -> dict[str, Any]:
-    """The grade of some cells at `places` in µm, whether it is ultralow, and the reason."""
-    kinds = "any", "weak to moderate or more", "intense"
+def by_the_guideline(counts: Sequence[int], clustered: int, settings: Her2Settings) -> Her2Grade:
+    """The grade of some cells.
+
+    Parameters
+    ----------
+    counts : sequence of 4 int
+        How many cells have each of `CLASSES`.
+    clustered : int
+        Their `clustered_class`.
+    settings : Her2Settings
+    """
+    total = sum(counts)
+
+    def share(least: int) -> str:
+        return f"{100 * sum(counts[least:]) / total:.3g} %"
+
+    def decides(least: int) -> bool:
+        excess = 100 * sum(counts[least:]) - PERCENT * total
+        return excess > 0 if settings.variant == "breast" else excess >= 0
+
+    def shows(least: int) -> bool:
+        stained = sum(counts[least:])
+        return stained > 0 and (100 * stained >= settings.stray_percent * total or clustered >= least)
+
     for grade in (3, 2, 1):
-        stained, kind = classes >= grade, kinds[grade - 1]
-        over, share = 100 * int(stained.sum()) - PERCENT * len(classes), f"{100 * stained.mean():.1f} %"
         if settings.biopsy:
-            if _clustered(places[stained]):
-                return _verdict(grade, f"a cluster of five cells with {kind} membrane staining")
-        elif over > 0 or (over == 0 and settings.variant == "gastric"):
-            return _verdict(grade, f"{kind} membrane staining in {share} of the cells")
-        elif grade == 2 and settings.variant == "breast" and _clustered(places[classes == 3]):
-            return _verdict(2, f"intense, complete staining in only {100 * np.mean(classes == 3):.1f} % of the cells")
-    # Stray cells are found on any slide, so it takes a cluster to say that there is some staining.
-    return _verdict(0, f"membrane staining in {share} of the cells", _clustered(places[stained]))
-
-
-def _verdict(grade: int, reason: str, ultralow: bool = False) -> dict[str, Any]:
-    return {"grade": grade, "ultralow": ultralow, "reason": reason}
-
-
-def _clustered(places: np.ndarray) -> bool:
-    if len(places) < CLUSTER:
-        return False
-    pairs = KDTree(places).query_pairs(TOUCHING, output_type="ndarray")
-    _, group = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(places),) * 2), directed=False)
-    return bool(np.bincount(group).max() >= CLUSTER)
-
-
-def features_of(cells: Cells, classes: np.ndarray, mpp: float) -> dict[str, float]:
-    """The `FEATURES` of some cells. One that has nothing to be measured on is zero."""
-    share, stained = completeness_of(cells), cells.dab > 0
-    dab, nuclei = cells.dab[stained].astype(float), cells.nucleus[cells.nucleus[:, 0] > 0].astype(float)
-    length = cells.radii[stained].sum(dtype=float) * mpp * 2 * np.pi / stained.shape[1]  # µm, and about 1 µm wide
-    values = [
-        *(100 * np.bincount(classes, minlength=4) / len(classes)),
-        100 * np.mean(share >= COMPLETE),
-        share.mean(),
-        _mean(dab),
-        _skewness(dab),
-        _mean(nuclei[:, 2]),
-        _skewness(nuclei[:, 1]),
-        nuclei[:, 0].sum() / max(length, 1),
-        *_mean(cells.colour[share > 0]),
-        *_mean(nuclei[:, 3:]),
-        *_histogram(dab, MEMBRANE_BINS),
-        *_histogram(nuclei[:, 1], NUCLEUS_BINS),
-    ]
-    return dict(zip(FEATURES, map(float, values), strict=True))
-
-
-def _mean(values: np.ndarray) -> Any:
-    return values.sum(axis=0, dtype=float) / max(len(values), 1)
-
-
-def _skewness(values: np.ndarray) -> float:
-    apart = values - _mean(values)
-    return float(_mean(apart**3) / max(_mean(apart**2), 1e-9) ** 1.5)
-
-
-def _histogram(values: np.ndarray, edges: tuple[float, ...]) -> np.ndarray:
-    return np.bincount(np.digitize(values, edges[1:]), minlength=len(edges)) / max(len(values), 1)
+            if clustered >= grade:
+                return Her2Grade(grade, f"a cluster of five cells with {STAINING[grade]} membrane staining")
+        elif decides(grade):
+            return Her2Grade(grade, f"{STAINING[grade]} membrane staining in {share(grade)} of the cells")
+        elif grade == 2 and settings.variant == "breast" and shows(3):
+            return Her2Grade(2, f"intense, complete membrane staining in only {share(3)} of the cells")
+    if shows(1):
+        return Her2Grade(0, f"membrane staining in only {share(1)} of the cells", ultralow=True)
+    return Her2Grade(0, "no membrane staining but in stray cells" if sum(counts[1:]) else "no membrane staining")

@@ -1,35 +1,39 @@
-"""The HER2 grade of regions, cores and slides."""
+"""The HER2 grade of regions, cores, cases and slides."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from ...base.errors import IsostainError
+from ...base.files import PathLike
 from ...slides.geojson import scored_features
 from ...slides.level import Level
-from ...slides.region_sources import as_regions
-from ...slides.regions import Region, counted_in, spans_cases
-from ...slides.runner import run_tiles
+from ...slides.region_sources import RegionsLike, as_regions
+from ...slides.regions import Region, Regions, spans_cases
 from ...slides.scaled import known_mpp
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
 from ...stains.measuring import ready_to_score
 from ...stains.profile import Profile
-from ...stains.tissue import UsableTissue, region_table
+from ...stains.tissue import region_table
+from ..finding import find_nuclei
 from ..nuclei.detectors import Detection
-from ..nuclei.found import members_of
+from ..nuclei.found import Nuclei, members_of
+from ..nuclei.groups import cases_of, members_together
+from ..nuclei.kernels import RAYS
+from ..nuclei.network import NetworkDetector
 from ..nuclei.outlines import Outlines
-from ..nuclei.patches import TILE, PatchCutter
-from . import rules
-from .membranes import NO_CELLS, Cells, cells_in
-from .model import Her2Model
-from .overlay import cell_features, membrane_pyramid
-from .rules import Her2Settings
+from ..nuclei.whole_cells import SPOT_UM
+from .features import FEATURES, features_of
+from .lines import cells_by_lines, classes_by_lines
+from .model import Her2Model, MembraneMethod
+from .overlay import membrane_pyramid
+from .pooling import TALLY_COLUMNS, Her2Tally, graded_row, ungraded_row
+from .rules import CLASSES, Her2Settings, classes_of, clustered_class
 
 COARSEST = 0.7  # µm per pixel
 
@@ -41,110 +45,182 @@ class Her2Scores:
     Attributes
     ----------
     table : DataFrame
-        region and its details; grade (0 to 3), score ("0", "0 (ultralow)", "1+", "2+", "3+"), category, reason, counted
-        and cells; the percent of unstained, faint, moderate and intense cells; the other features; and a note that
-        says why a region has no grade. With a model, rule_grade is the guideline's grade.
+        region and its details; grade (0 to 3), score ("0", "0 (ultralow)", "1+", "2+", "3+"), category and reason;
+        counted (which cells) and cells; all_cells_score, the score if every cell counted; the percent of unstained,
+        faint, moderate and intense cells; the features that a model learns from; the counts that `pool_her2` adds up;
+        and a note that says why a region has no grade. With a model, rule_grade is the guideline's grade.
     overall : DataFrame
         One such row for all the regions together. An array of several cases has no grade.
+    by_case : DataFrame
+        One such row for each case that the regions' details name, from all its cells together.
     cell_table : DataFrame
-        y, x, completeness (0 to 1), intensity (DAB) and class of each cell.
+        y, x, completeness (0 to 1), intensity (DAB), class and tumour (true or false) of each cell.
+    nuclei : Nuclei
+        The cells, with their outlines and measures.
     pyramid : tuple of Level
         For a lazy Labels layer: the stained membranes as 1 (faint), 2 (moderate) and 3 (intense).
     """
 
-    slide: Slide
-    rows: list[Region]
-    cells: Cells
+    nuclei: Nuclei
     settings: Her2Settings
     model: Her2Model | None = None
 
-    @cached_property
+    @property
+    def slide(self) -> Slide:
+        return self.nuclei.pixels()
+
+    @property
+    def rows(self) -> list[Region]:
+        return list(self.nuclei.rows)
+
+    @property
+    def method(self) -> MembraneMethod:
+        """How the membranes were found."""
+        return _method_for(self.model)
+
+    @property
     def outlines(self) -> Outlines:
-        return Outlines(centres=self.cells.centres, radii=self.cells.radii)
+        """The outlines of the whole cells."""
+        return self.nuclei.bodies
 
     @cached_property
     def classes(self) -> np.ndarray:
-        return rules.classes_of(self.cells, self.settings)
+        """Each cell's index in `CLASSES`."""
+        cells = self.nuclei.whole_cells()
+        if self.method == "lines":
+            return classes_by_lines(cells, self.settings)
+        return classes_of(cells, self.settings)
+
+    @cached_property
+    def tumour(self) -> np.ndarray:
+        """Which cells are tumour cells: those that look it, and those with HER2 plain around them, as no stroma has."""
+        if self.nuclei.tumour is None:
+            return np.zeros(len(self.nuclei), bool)
+        return np.asarray(self.nuclei.tumour | (self.classes >= CLASSES.index("moderate")))
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        scores = self._scored([(members_of(row, self.outlines), row.obstacle) for row in self.rows])
-        details = region_table(self.rows)
+        scores = self._scored([self._row([index], row.obstacle) for index, row in enumerate(self.rows)])
         # A TMA's map may have a column of its own called grade or score.
-        return details.rename(columns={name: f"{name}_given" for name in scores}).join(scores)
+        return region_table(self.rows).rename(columns={name: f"{name}_given" for name in scores}).join(scores)
 
     @cached_property
     def overall(self) -> pd.DataFrame:
-        problem = "an array is graded by core or by case" * spans_cases(self.rows)
-        return pd.DataFrame({"region": ["whole slide"]}).join(self._scored([(np.arange(len(self.classes)), problem)]))
+        problem = "an array is graded by core or by case" if spans_cases(self.rows) else ""
+        scores = self._scored([self._row(range(len(self.rows)), problem)])
+        return pd.DataFrame({"region": ["whole slide"]}).join(scores)
+
+    @cached_property
+    def by_case(self) -> pd.DataFrame:
+        names, groups = cases_of(self.rows)
+        return names.join(self._scored([self._row(group) for group in groups]))
 
     @cached_property
     def cell_table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.cells.centres, columns=["y", "x"]).assign(
-            completeness=rules.completeness_of(self.cells),
-            intensity=rules.intensity_of(self.cells),
-            **{"class": pd.Categorical.from_codes(self.classes, list(rules.CLASSES))},
+        cells = self.nuclei.whole_cells()
+        return pd.DataFrame(self.nuclei.outlines.centres, columns=["y", "x"]).assign(
+            completeness=cells.completeness,
+            intensity=cells.membrane_dab,
+            **{"class": pd.Categorical.from_codes(self.classes, list(CLASSES))},
+            tumour=self.tumour,
         )
 
     @cached_property
     def pyramid(self) -> tuple[Level, ...]:
-        return membrane_pyramid(self.slide, self.outlines, self.cells.dab > 0, self.classes)
+        return membrane_pyramid(self.slide, self.outlines, self.nuclei.whole_cells().stained, self.classes)
 
-    def regrade(self, model: Any = None, **settings: Any) -> "Her2Scores":
-        """The same cells graded by a model, or by the rule with other settings."""
-        model = None if model is None else Her2Model.given(model)
-        changed = (model.settings if model else self.settings).replace(**settings)
-        if (changed.faint, changed.sensitivity) != (self.settings.faint, self.settings.sensitivity):
-            raise IsostainError("Another faint threshold or sensitivity finds other cells. Call score_her2 again.")
-        if model:
-            model.check_settings(changed)
-        return dataclasses.replace(self, settings=changed, model=model)
+    def regrade(self, model: Her2Model | PathLike | None = None, **settings: float | str) -> "Her2Scores":
+        """The same regions graded by a model, or by the rule with other settings.
+
+        The cells are found again only for another sensitivity, or for a model that was taught on other measures.
+        """
+        taught = None if model is None else Her2Model.given(model)
+        changed = (taught.settings if taught else self.settings).replace(**settings)
+        if taught:
+            taught.check_settings(changed)
+        if self.has_cells_for(changed, taught):
+            return Her2Scores(self.nuclei, changed, taught)
+        regions = Regions(items=self.nuclei.rows)
+        return score_her2(self.slide, regions, profile=self.nuclei.profile, settings=changed, model=taught)
+
+    def has_cells_for(self, settings: Her2Settings, model: Her2Model | None) -> bool:
+        """Whether other settings and another model would find the same cells, so that `regrade` is immediate."""
+        if _method_for(model) != self.method or settings.sensitivity != self.settings.sensitivity:
+            return False
+        return self.method == "network" or settings.faint == self.settings.faint
 
     def features(self) -> Iterator[dict[str, Any]]:
-        """The regions with their grades, then each cell."""
+        """The regions with their grades, then each cell as a QuPath cell, classed from Negative to 3+."""
         yield from scored_features(self.rows, self.table)
-        yield from cell_features(self.outlines, self.cell_table)
+        yield from self.nuclei.replace(grade=self.classes).features()
 
-    def _scored(self, groups: list[tuple[np.ndarray, str]]) -> pd.DataFrame:
-        rows, mpp = [], known_mpp(self.slide, "Scoring HER2")
-        for members, problem in groups:
-            few = f"too few cells: {len(members)}" if len(members) < self.settings.least_cells else ""
-            row: dict[str, Any] = {"counted": counted_in(self.rows), "cells": len(members), "note": problem or few}
-            if not row["note"]:
-                cells, classes = self.cells.some(members), self.classes[members]
-                row |= rules.graded(classes, cells.centres * mpp, self.settings)
-                row |= rules.features_of(cells, classes, mpp)
-                if self.model:
-                    row |= {"rule_grade": row["grade"], "grade": self.model.grade(row), "reason": "a taught model"}
-                grade = row["grade"]
-                score = f"{grade}+" if grade else "0 (ultralow)" if row["ultralow"] else "0"
-                row |= {"score": score, "category": rules.CATEGORIES[grade]}
-            rows.append({"score": "", "category": "", "reason": ""} | row)
+    @cached_property
+    def _dark_spots(self) -> list[np.ndarray]:
+        """For each region, the positions of the dark spots in it."""
+        spots = self.nuclei.whole_cells().dark_spots
+        points = Outlines(centres=spots.astype(float), radii=np.zeros((len(spots), RAYS), np.float16))
+        return [members_of(row, points) for row in self.rows]
+
+    def _row(self, group: Sequence[int], problem: str = "") -> dict[str, Any]:
+        """The scores of some regions together."""
+        members = members_together(self.nuclei.members, group)
+        if problem:
+            return ungraded_row(problem) | {"counted": "", "cells": len(members)}
+        classes = self.classes[members]
+        tumour = self.tumour[members]
+        tally = Her2Tally(
+            tumour=np.bincount(classes[tumour], minlength=len(CLASSES)).tolist(),
+            everything=np.bincount(classes, minlength=len(CLASSES)).tolist(),
+            clustered_class=clustered_class(classes, self.nuclei.outlines.centres[members] * self.nuclei.mpp),
+            dark_mm2=len(members_together(self._dark_spots, group)) * (SPOT_UM / 1000) ** 2,
+        )
+        if tally.counts_tumour(self.settings):
+            members = members[tumour]
+        features: dict[str, float] = {}
+        taught = None
+        if len(members) >= self.settings.least_cells:
+            cells = self.nuclei.whole_cells().some(members)
+            features = features_of(cells, self.nuclei.measures[members], self.classes[members], self.nuclei.mpp)
+            taught = self.model.grade(features) if self.model else None
+        row: dict[str, Any] = features | graded_row(tally, self.settings, taught)
+        if within := self.rows[0].details.get("within"):
+            row["counted"] = f"{row['counted'].removeprefix('all ')} in {within}"
+        return row
+
+    def _scored(self, rows: list[dict[str, Any]]) -> pd.DataFrame:
         grades = ["grade", "rule_grade"] if self.model else ["grade"]
-        columns = [*grades, "score", "category", "reason", "counted", "cells", *rules.FEATURES, "note"]
+        words = ["score", "category", "reason", "counted"]
+        columns = [*grades, *words, "cells", "all_cells_score", *FEATURES, *TALLY_COLUMNS, "note"]
         return pd.DataFrame(rows).reindex(columns=columns).astype(dict.fromkeys(grades, "Int64"))
+
+
+def _method_for(model: Her2Model | None) -> MembraneMethod:
+    return model.method if model else "network"
 
 
 def score_her2(
     source: Source,
-    regions: Any = None,
+    regions: RegionsLike | None = None,
     mpp: float | None = None,
     profile: Profile | None = None,
-    variant: str | None = None,
+    variant: Literal["breast", "gastric"] | None = None,
     *,
     settings: Her2Settings | Mapping[str, Any] | None = None,
-    model: Any = None,
+    model: Her2Model | PathLike | None = None,
 ) -> Her2Scores:
     """Measure the completeness and intensity of each cell's membrane, and grade each region from 0 to 3+.
 
-    The guidelines count tumour cells, so limit the regions to tumour: stroma dilutes every percentage.
+    The grade is that of the tumour cells. Carcinoma in situ and normal ducts are not told from invasive tumour, so
+    leave them out of the regions.
 
     Parameters
     ----------
     source : source
         A scan at 20× or more.
     regions : regions, optional
+        All the tissue by default.
     mpp : float, optional
+        µm per pixel, where the source does not state it.
     profile : Profile, optional
         By default the profile that the slide was normalised to, or else its own.
     variant : {"breast", "gastric"}, optional
@@ -153,30 +229,33 @@ def score_her2(
     model : Her2Model or path, optional
         From `train_her2`. It gives the grade in place of the rule.
 
+    Returns
+    -------
+    Her2Scores
+
+    References
+    ----------
+    The ASCO/CAP guidelines for HER2 in breast cancer (2018 and 2023) and in gastro-oesophageal cancer (2016).
+
     Examples
     --------
-    >>> tumour = iso.combine_regions(slide, grid, within=found.select("tumour"))
-    >>> iso.score_her2(slide, tumour, variant="gastric").table
+    >>> scores = iso.score_her2(slide, grid, variant="gastric")
+    >>> scores.table, scores.by_case
     """
-    slide, model = as_slide(source, mpp), None if model is None else Her2Model.given(model)
+    slide = as_slide(source, mpp)
+    taught = None if model is None else Her2Model.given(model)
     changes = dict(settings or {}) | ({} if variant is None else {"variant": variant})
-    settings = (model.settings if model else Her2Settings()).replace(**changes)
-    if model:
-        model.check_settings(settings)
+    chosen = (taught.settings if taught else Her2Settings()).replace(**changes)
+    if taught:
+        taught.check_settings(chosen)
     if (size := known_mpp(slide, "Scoring HER2")) > COARSEST:
         raise IsostainError(
             f"{slide.name} has {size:.3g} µm per pixel, too coarse to show membranes. "
             "Use a scan at 20× or more, or correct mpp."
         )
-    slide, profile = ready_to_score(slide, profile)
-    survey = UsableTissue(slide, as_regions(regions, slide))
-    detection = Detection(nuclear_dab=False, sensitivity=settings.sensitivity)
-    reader = PatchCutter.of(slide, profile)
-    windows = [tile.window for tile in survey.tiles(reader.level, TILE)]
-    parts = run_tiles(
-        partial(cells_in, reader, detection, settings.faint), windows, len(windows), f"HER2 of {slide.name}"
-    )
-    cells = Cells(*map(np.concatenate, zip(NO_CELLS, *parts, strict=True)))
-    outlines = Outlines(centres=cells.centres, radii=cells.radii)
-    wanted = np.unique(np.concatenate([members_of(row, outlines) for row in survey.rows]))
-    return Her2Scores(slide, survey.rows, cells.some(wanted), settings, model)
+    if _method_for(taught) == "lines":
+        slide, profile = ready_to_score(slide, profile)
+        return Her2Scores(cells_by_lines(slide, as_regions(regions, slide), profile, chosen), chosen, taught)
+    network = NetworkDetector(Detection(sensitivity=chosen.sensitivity))
+    nuclei = find_nuclei(slide, regions, profile=profile, model=network, compartment="membrane")
+    return Her2Scores(nuclei, chosen, taught)

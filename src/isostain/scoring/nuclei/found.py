@@ -21,11 +21,27 @@ from ...slides.regions import Region
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
 from ...stains.profile import Profile
-from .grading import GRADE_COLOURS, GRADES, Grading, GradingThresholds, as_grading, grade_named, with_labels
-from .outlines import Outlines
+from .grading import (
+    GRADE_COLOURS,
+    GRADES,
+    Compartment,
+    Grading,
+    GradingThresholds,
+    as_grading,
+    grade_named,
+    with_labels,
+)
+from .outlines import Outlines, areas_of
+from .whole_cells import WholeCells
 
 MEASURES = ("area", "haematoxylin", "dab", "red", "green", "blue")
 BY_DAB = "mean DAB"
+CELL_MEASUREMENTS = {  # the table's columns, as QuPath shows them
+    "cell_area": "Cell area µm^2",
+    "cytoplasm_dab": "Cytoplasm DAB OD mean",
+    "membrane_dab": "Membrane DAB OD mean",
+    "completeness": "Membrane completeness",
+}
 NUDGE = np.array([1.1e-4, 1.7e-4])  # a centre on the border between two regions belongs to one
 
 
@@ -37,6 +53,7 @@ class Nuclei(Archive):
     table : DataFrame
         y, x (level-0 pixels), area (µm²), haematoxylin, dab (means, log10 SDA), grade (0 to 3), region, and label
         where the nuclei have classes. A nucleus in overlapping regions is listed under the first, and scored in each.
+        Whole cells add cell_area (µm²), cytoplasm_dab, membrane_dab (of the stained part) and completeness (0 to 1).
     outlines : Outlines
     measures : (n, 6) float32
         Area, haematoxylin, DAB, and the mean red, green and blue.
@@ -45,6 +62,10 @@ class Nuclei(Archive):
         Positions in `classes`.
     tumour : (n,) bool or None
         Which are tumour cells. None if the detector does not tell.
+    compartment : {"nucleus", "cytoplasm", "membrane"}
+        The part of each cell whose DAB is graded.
+    cells : WholeCells or None
+        The body around each nucleus. It is measured only for the cytoplasm or the membrane.
     rows : tuple of Region
         The regions, one for each row of a score table.
     slide : Slide or None
@@ -66,6 +87,8 @@ class Nuclei(Archive):
     label: Array
     classes: tuple[str, ...] = ()
     tumour: Array | None = None
+    compartment: Compartment = "nucleus"
+    cells: WholeCells | None = None
     thresholds: Grading = Grading()
     found_by: str
     graded_by: str = BY_DAB
@@ -80,6 +103,8 @@ class Nuclei(Archive):
                 raise ValueError("each nucleus needs a known grade and class")
         if self.tumour is not None and (self.tumour.shape != (len(self),) or self.tumour.dtype != bool):
             raise ValueError("each nucleus must be a tumour cell or not")
+        if (self.cells is not None or self.compartment != "nucleus") and len(self.cells or ()) != len(self):
+            raise ValueError("each nucleus needs its cell")
         return self
 
     def __len__(self) -> int:
@@ -98,6 +123,8 @@ class Nuclei(Archive):
         arrays = [self.outlines.centres, self.outlines.radii, self.measures, self.grade, self.label]
         if self.tumour is not None:
             arrays.append(self.tumour)
+        if self.cells is not None:
+            arrays += [self.cells.radii, self.cells.membrane, self.cells.cytoplasm]
         rows = [row.token for row in self.rows]
         return digest(
             [hashlib.sha256(each.data).hexdigest() for each in arrays], rows, self.shape, self.classes, self.name
@@ -105,8 +132,26 @@ class Nuclei(Archive):
 
     @property
     def dab(self) -> np.ndarray:
-        """Each nucleus's mean DAB, for a histogram."""
+        """The DAB that each cell is graded by, for a histogram."""
+        return self._graded_dab(self.thresholds)
+
+    def _graded_dab(self, thresholds: Grading) -> np.ndarray:
+        if self.compartment == "membrane":
+            return self.whole_cells().reached_along(thresholds.completeness)
+        if self.compartment == "cytoplasm":
+            return self.whole_cells().cytoplasm
         return self.measures[:, MEASURES.index("dab")]
+
+    def whole_cells(self) -> WholeCells:
+        """`cells`, where they must have been measured."""
+        if self.cells is None:
+            raise IsostainError('Only the nuclei were measured. Find them with compartment="membrane" or "cytoplasm".')
+        return self.cells
+
+    @cached_property
+    def bodies(self) -> Outlines:
+        """The outlines of the whole cells, or of the nuclei if no more was measured."""
+        return self.outlines if self.cells is None else self.outlines.replace(radii=self.cells.radii)
 
     @cached_property
     def members(self) -> list[np.ndarray]:
@@ -124,7 +169,18 @@ class Nuclei(Archive):
             grade=self.grade.astype(int),
             region=pd.Categorical.from_codes(region, names),
         )
+        if self.cells is not None:
+            table = table.assign(**self._cell_measures(slice(None)))
         return table.assign(label=np.array(self.classes, object)[self.label]) if self.classes else table
+
+    def _cell_measures(self, which: slice) -> dict[str, np.ndarray]:
+        cells = self.whole_cells().some(which)
+        return {
+            "cell_area": areas_of(cells.radii.astype(np.float32)) * self.mpp**2,
+            "cytoplasm_dab": cells.cytoplasm,
+            "membrane_dab": cells.membrane_dab,
+            "completeness": cells.completeness,
+        }
 
     def regrade(self, grading: "GradingLike | None" = None) -> "Nuclei":
         """The same nuclei with new grades. Nothing is detected again.
@@ -139,12 +195,15 @@ class Nuclei(Archive):
         >>> nuclei.regrade({"weak": 0.15})
         """
         if isinstance(grading, GradingRule):
+            if self.compartment != "nucleus":
+                raise IsostainError(f"A grader looks at nuclei, not at the {self.compartment}. Give thresholds.")
             changes = {"grade": grading.grades(self), "graded_by": grading.title}
         else:
             thresholds = as_grading(grading)
-            by_dab = thresholds.of(self.dab)
+            by_dab = thresholds.of(self._graded_dab(thresholds))
             grade = with_labels(by_dab, self.label, self.classes)
-            graded_by = BY_DAB if grade is by_dab else f"taught classes, then {BY_DAB}"
+            measure = BY_DAB if self.compartment == "nucleus" else f"the DAB of the {self.compartment}"
+            graded_by = measure if grade is by_dab else f"taught classes, then {measure}"
             changes = {"grade": grade, "thresholds": thresholds, "graded_by": graded_by}
         regraded = self.replace(**changes)
         vars(regraded)["members"] = self.members
@@ -169,14 +228,27 @@ class Nuclei(Archive):
         return self.outlines.paint(Window(*window), downsample, None if by == "index" else getattr(self, by))
 
     def features(self) -> Iterator[dict[str, Any]]:
-        """Each nucleus as a QuPath detection, made as it is asked for."""
+        """Each nucleus as a QuPath detection, or each whole cell as a QuPath cell, made as it is asked for."""
         for first in range(0, len(self), 4096):
             some = slice(first, first + 4096)
-            polygons = shapely.polygons(self.outlines.corners(some)[..., ::-1])
-            rows = self.measures[some].astype(float).round(4).tolist(), self.grade[some].tolist(), self.label[some]
-            for polygon, (area, haematoxylin, dab, *_), grade, label in zip(polygons, *rows, strict=True):
-                values = {"Area µm^2": area, "Hematoxylin OD mean": haematoxylin, "DAB OD mean": dab, "Grade": grade}
-                yield feature(polygon, None, "detection", self._class_of(grade, label), values)
+            found = self._detections(some)
+            yield from found if self.cells is None else self._as_cells(found, some)
+
+    def _detections(self, some: slice) -> Iterator[dict[str, Any]]:
+        polygons = shapely.polygons(self.outlines.corners(some)[..., ::-1])
+        rows = self.measures[some].astype(float).round(4).tolist(), self.grade[some].tolist(), self.label[some]
+        for polygon, (area, haematoxylin, dab, *_), grade, label in zip(polygons, *rows, strict=True):
+            values = {"Area µm^2": area, "Hematoxylin OD mean": haematoxylin, "DAB OD mean": dab, "Grade": grade}
+            yield feature(polygon, None, "detection", self._class_of(grade, label), values)
+
+    def _as_cells(self, nuclei: Iterable[dict[str, Any]], some: slice) -> Iterator[dict[str, Any]]:
+        bodies = shapely.polygons(self.bodies.corners(some)[..., ::-1])
+        measures = pd.DataFrame(self._cell_measures(some), dtype=float).round(4).rename(columns=CELL_MEASUREMENTS)
+        for nucleus, body, values in zip(nuclei, bodies, measures.to_dict("records"), strict=True):
+            cell = feature(body, None, "cell", values={str(name): value for name, value in values.items()})
+            measurements = nucleus["properties"]["measurements"] | cell["properties"]["measurements"]
+            properties = nucleus["properties"] | {"objectType": "cell", "measurements": measurements}
+            yield cell | {"nucleusGeometry": nucleus["geometry"], "properties": properties}
 
     def _class_of(self, grade: int, label: int) -> tuple[str, tuple[int, int, int]]:
         """QuPath's own names for the grades, so that it computes the same H-score."""

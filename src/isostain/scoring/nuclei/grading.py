@@ -1,13 +1,15 @@
 """The four grades of a nucleus, and the default way to give them: by its mean DAB."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from ...base.errors import IsostainError
 from ...base.values import Value
+
+Compartment = Literal["nucleus", "cytoplasm", "membrane"]
 
 GRADES = ("negative", "weak", "moderate", "strong")
 GRADE_COLOURS = ((60, 110, 230), (250, 215, 0), (250, 130, 20), (210, 20, 30))
@@ -23,6 +25,13 @@ class Grading(Value):
     weak: float = Field(0.2, ge=0, le=5, title="Weak from DAB", description="A nucleus with less is negative.")
     moderate: float = Field(0.4, ge=0, le=5, title="Moderate from DAB", description="The least mean DAB of grade 2.")
     strong: float = Field(0.6, ge=0, le=5, title="Strong from DAB", description="The least mean DAB of grade 3.")
+    completeness: float = Field(
+        0.5,
+        gt=0,
+        le=1,
+        title="Membrane completeness",
+        description="A membrane is graded by the DAB that it reaches along this share of the cell's outline.",
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
