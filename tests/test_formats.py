@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 import isostain as iso
-from isostain.study.run import SlideResults
+from isostain.study.slide_task import SlideResults
 
 FORMATS = Path(__file__).parent / "formats"
 
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [(iso.Profile, "profile-1.json"), (iso.Transform, "transform-1.json"), (SlideResults, "slide-results-1.json")],
+    [(iso.Profile, "profile-1.json"), (iso.Transform, "transform-1.json")],
 )
 def test_nothing_of_a_saved_value_is_lost(kind, name):
     saved, again = json.loads((FORMATS / name).read_text("utf-8")), kind.load(FORMATS / name).to_dict()
@@ -22,6 +22,15 @@ def test_nothing_of_a_saved_value_is_lost(kind, name):
     assert {key: again[key] for key in saved if key not in packed} == {
         key: saved[key] for key in saved if key not in packed
     }
+
+
+def test_a_run_s_results_of_version_1_open_whole():
+    saved = json.loads((FORMATS / "slide-results-1.json").read_text("utf-8"))
+    again = SlideResults.load(FORMATS / "slide-results-1.json").to_dict()
+    assert [{key: new[key] for key in old} for old, new in zip(saved["scores"], again["scores"], strict=True)] == saved[
+        "scores"
+    ]
+    assert {each["method"] for each in again["scores"]} == {"1"}
 
 
 def test_a_saved_transform_and_export_keep_their_colours():

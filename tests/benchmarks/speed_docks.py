@@ -35,7 +35,7 @@ def figures(name):
     from qtpy.QtWidgets import QApplication
 
     import isostain as iso
-    from isostain.study.records import File
+    from isostain.study.files import File
 
     viewer = napari.Viewer()
     viewer.window.resize(1920, 1080)

@@ -127,7 +127,7 @@ def test_a_map_is_previewed_then_scored_by_case(viewer, dock, click, replay, ans
     workbook = answer(tmp_path / "scores.xlsx")
     click(area, "Export…")
     replay(area)
-    assert list(pd.read_excel(workbook, None)) == ["by region", "by case"]
+    assert list(pd.read_excel(workbook, None)) == ["by region", "by case", "by slide"]
 
     answer(tmp_path / "cores.geojson")
     click(panel, "For QuPath…")

@@ -10,7 +10,7 @@ from isostain.gui.session import session_of
 from isostain.gui.views.side_by_side import flip
 from isostain.gui.views.study import with_open_layers
 from isostain.slides.regions import Region, Regions
-from isostain.study.model import NotFitted
+from isostain.study.contents import NotFitted
 
 
 def in_sight(viewer):

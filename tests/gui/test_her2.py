@@ -26,7 +26,9 @@ def test_grading_regrading_and_teaching(viewer, dock, click, replay, answer, tmp
     assert panel.tables()["region"].score.tolist() == ["0", "3+", "2+"] * 2
     assert set(np.unique(np.asarray(viewer.layers["her2 membranes"].data[0][:, 440:880]))) >= {0, 3}
     with monkeypatch.context() as patch:
-        patch.setattr("isostain.study.job.score_her2", lambda *_, **__: pytest.fail("the cells were found again"))
+        patch.setattr(
+            "isostain.study.analyses.her2.score_her2", lambda *_, **__: pytest.fail("the cells were found again")
+        )
         panel.form["variant"].value = "gastric"
         panel.wait()
     table = panel.tables()["region"]

@@ -120,14 +120,14 @@ def test_a_cluster_gives_the_same_files_though_a_worker_dies(folder, clean):
         killed = []
 
         def kill(task, done, total):
-            if task.startswith("Scoring Smith") and done == 1 and not killed:
+            if task == "All slides" and done and not killed:
                 killed.append(next(iter(cluster.workers.values())).process.process)
                 killed[0].kill()
 
         client.get_task_stream()
         with iso.watch(kill):
             assert not run(folder, scheduler=cluster.scheduler_address).problems
-        assert killed and len(client.get_task_stream()) > 10
+        assert killed and sum("whole_slide" in each["key"] for each in client.get_task_stream()) >= 4
     assert outputs(folder / "out") == clean
 
 

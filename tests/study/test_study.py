@@ -103,9 +103,9 @@ def test_a_sheet_as_people_save_it(folder):
     typed = "\ufeffKi67 study;;;\r\n\r\n Case ;SLIDE;Batch;Control;mpp\r\n"
     typed += ";a control.tif;lot A;X;\r\n=1+1;.\\Smith-1.tif;Lot  a;no;\r\n"
     (folder / "typed.csv").write_text(
-        typed + ";;;;\r\n;b control.tif;lot B;TRUE;\r\n<b>case;Müller-2.tif;lot B;0;0,25\r\n", "utf-8"
+        typed + ";;;;\r\n;b control.tif;lot B;TRUE;\r\n<b>case;Müller-2.tif;lot B;0;0,5\r\n", "utf-8"
     )
-    assert iso.read_sheet(folder / "typed.csv") == clean.edit("Müller-2", mpp=0.25)
+    assert iso.read_sheet(folder / "typed.csv") == clean
 
 
 def test_all_problems_of_a_sheet_are_listed_at_once(folder):

@@ -69,15 +69,20 @@ class Cells:
     name: str
     title: str = ""  # of a worksheet
 
-    def header(self, required: Columns) -> int | None:
-        """The index of the first row that has all these columns."""
+    def header(self, required: Columns, optional: Columns = ()) -> int | None:
+        """The index of the row that has all the required columns; of several, the first with the most optional ones."""
         filled = [index for index, row in enumerate(self.rows) if any(row)][:HEADER_WITHIN]
-        wanted = _spellings(required).values()
-        return next((at for at in filled if all(set(each) & set(map(fold, self.rows[at])) for each in wanted)), None)
+
+        def count(at: int, columns: Columns) -> int:
+            headings = set(map(fold, self.rows[at]))
+            return sum(not headings.isdisjoint(each) for each in _spellings(columns).values())
+
+        fitting = [at for at in filled if count(at, required) == len(required)]
+        return max(fitting, key=lambda at: count(at, optional), default=None)
 
     def table(self, required: Columns, optional: Columns = (), others: bool = False) -> Table:
         """The rows under the header that has the required columns; see `read_table`."""
-        at = self.header(required)
+        at = self.header(required, optional)
         if at is None:
             raise self._no_header(required)
         headings, wanted = self.rows[at], _spellings(required) | _spellings(optional)
@@ -125,6 +130,9 @@ def read_table(
     """
     sheets = read_sheets(path, worksheet)
     fitting = [each for each in sheets if each.header(required) is not None]
+    if len(fitting) > 1:
+        known = [len(each.table(required, optional).columns) for each in fitting]
+        fitting = [each for each, count in zip(fitting, known, strict=True) if count == max(known)]
     return only_sheet(fitting or sheets[:1], path).table(required, optional, others)
 
 

@@ -108,7 +108,7 @@ class Saved(Value):
     def from_dict(cls, saved: Any, name: str = "The data") -> Self:
         if not isinstance(saved, dict) or saved.get("format") != f"isostain-{cls.kind}":
             raise IsostainError(f"{name} is not an isostain {cls.kind}. Choose a file that was saved as one.")
-        saved_version = saved.get("version")
+        saved_version: Any = saved.get("version")
         if saved_version not in range(1, cls.version + 1):
             raise IsostainError(
                 f"{name} has format version {saved_version}; this release reads up to version {cls.version}. "

@@ -15,9 +15,6 @@ from ..base.errors import IsostainError
 from ..base.progress import watch
 from ..base.values import Value
 from ..slides.readers import slide_name
-from ..stains.fitting import ProfileSettings, fit_profile, is_profile_file, load_profile
-from ..stains.matching import MatchSettings, match
-from ..stains.transform import Transform
 
 SHEETS = (".csv", ".tsv", ".xlsx")
 Mpp = Annotated[float | None, typer.Option(help="µm per pixel, overriding what the files state.")]
@@ -31,7 +28,8 @@ RegionsFile = Annotated[Path | None, typer.Option("--regions", help="A GeoJSON f
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """Turn each parameter that is annotated with a settings class into one option for each of its fields."""
-    parameters, models = [], {}
+    parameters = []
+    models = {}
     for parameter in inspect.signature(command).parameters.values():
         model = parameter.annotation
         if not (inspect.isclass(model) and issubclass(model, Value)):
@@ -62,7 +60,8 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 def progress_bar() -> Iterator[None]:
     """A bar for each running task, with the time left. It shows only on a terminal."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    console, bars = Console(stderr=True), dict[str, TaskID]()
+    console = Console(stderr=True)
+    bars: dict[str, TaskID] = {}
 
     def advance(task: str, done: int, total: int) -> None:
         if task not in bars:
@@ -89,12 +88,3 @@ def by_name(slides: Sequence[Path]) -> dict[str, Path]:
             raise IsostainError(f"Two slides are named {name}, so one's output would replace the other's. Rename one.")
         seen.add(name.casefold())
     return {slide_name(path): path for path in slides}
-
-
-def transform_to(target: Path, batch: Any, profiling: ProfileSettings, matching: MatchSettings) -> Transform:
-    """Match a batch (its slides, its control or its saved profile) to a target, and print what that does."""
-    wanted = load_profile(target) if is_profile_file(target) else fit_profile(target, **dict(profiling))
-    own = load_profile(batch) if is_profile_file(batch) else fit_profile(batch, None, wanted.stains, profiling.method)
-    transform = match(own, wanted, **dict(matching))
-    print(transform.summary, *transform.notes, *own.notes)
-    return transform

@@ -4,18 +4,22 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import pandas as pd
 import typer
 
 from ..base.errors import IsostainError
-from ..focus.blur import Focus, FocusSettings, measure_focus, rescan_list
+from ..focus.blur import Focus, FocusSettings
 from ..focus.pairs import compare_pairs
 from ..focus.rescans import compare_scans
 from ..plots.focus import draw_focus
 from ..plots.style import save_plot
+from ..study.analyses.focus import FOCUS
+from ..study.focus import slides_to_rescan
+from ..study.job import SlideJob
+from ..study.records import Marker
 from .common import SHEETS, progress_bar, with_settings
-from .cores import regions_of
-from .scoring import Areas, Out, Prepared, Run, as_text, stacked
+from .options import Areas, Out, Preparation
+from .outputs import Outputs, as_text
+from .studies import CommandStudy, core_finder
 
 
 @with_settings
@@ -34,7 +38,9 @@ def command(
     """
     sheet = any(each.suffix.lower() in SHEETS for each in sources)
     if not (sheet or compare):
-        _measure(Run(sources, given, out, "focus", (".geojson", ".png"), [target]), settings, cores, target)
+        outputs = Outputs(sources, given, out, "focus", [".geojson", ".png"], [target])
+        options = Preparation(**dict(given), target=target)
+        _measure(CommandStudy(sources, options, Marker(focus=settings), core_finder(cores), normalise=False), outputs)
         return
     if len(sources) != (1 if sheet else 2):
         raise IsostainError("Give two scans with --compare, or one sheet of pairs by itself.")
@@ -42,33 +48,27 @@ def command(
         raise IsostainError(
             "Scans are compared over all their tissue, and a sheet has its own mpp. Drop those options."
         )
-    run = Run(sources[:1], given, out, "rescans", (), sources)
-    options: dict[str, Any] = {"method": settings.method, "quick": settings.quick}
+    outputs = Outputs(sources[:1], given, out, "rescans", (), sources)
+    measure: dict[str, Any] = {"method": settings.method, "quick": settings.quick}
     with progress_bar():
         if sheet:
-            study = compare_pairs(sources[0], **options)
+            study = compare_pairs(sources[0], **measure)
             sheets = study.sheets
             print(study.summary, as_text(sheets["concordance"]), as_text(study.tests), sep="\n\n")
         else:
-            sheets = {"scans": compare_scans(sources[0], sources[1], given.mpp, **options).table}
+            sheets = {"scans": compare_scans(sources[0], sources[1], given.mpp, **measure).table}
             print(as_text(sheets["scans"]))
-    run.finish(sheets)
+    outputs.finish(sheets)
 
 
-def _measure(run: Run, settings: FocusSettings, cores: bool, target: Path | None) -> None:
-    reference = target and measure_focus(target, mpp=run.given.mpp, quick=True).edge_width
+def _measure(study: CommandStudy, outputs: Outputs) -> None:
+    def write(job: SlideJob, focus: Focus) -> None:
+        blurred = f"{focus.blurred_percent:.0f} % of the tissue is blurred"
+        print(f"{job.name}: blur {focus.blur:.2f} {focus.unit}; {blurred}.")
+        outputs.write_objects(job.name, focus)
+        save_plot(partial(draw_focus, focus), outputs.path(job.name, ".png"), overwrite=outputs.overwrite)
 
-    def measure(job: Prepared) -> tuple[pd.DataFrame, pd.DataFrame]:
-        regions = regions_of(job, cores)
-        focus: Focus = measure_focus(job.scanned, regions, reference=reference, **dict(settings))
-        print(
-            f"{job.name}: blur {focus.blur:.2f} {focus.unit}; {focus.blurred_percent:.0f} % of the tissue is blurred."
-        )
-        run.write_objects(job.name, focus)
-        save_plot(partial(draw_focus, focus), run.output(job.name, ".png"), overwrite=run.given.overwrite)
-        return focus.table, rescan_list({job.name: focus})
-
-    found = run.each(measure)
-    rescan = pd.concat([each for _, each in found.values()]).sort_values("blurred_percent", ascending=False)
+    regions = study.score(FOCUS.name, write)["by region"]
+    rescan = slides_to_rescan(study.study)
     print(f"Slides to rescan:\n{as_text(rescan)}" if len(rescan) else "No slide that was measured needs rescanning.")
-    run.finish({"by region": stacked({name: each for name, (each, _) in found.items()}), "to rescan": rescan})
+    outputs.finish({"by region": regions, "to rescan": rescan}, study.problems)

@@ -1,23 +1,24 @@
 """``isostain her2``."""
 
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated
 
-import pandas as pd
 import typer
 
 from ..base.errors import IsostainError
 from ..scoring.her2.model import Her2Model, train_her2
 from ..scoring.her2.rules import Her2Settings
-from ..scoring.her2.scores import Her2Scores, score_her2
+from ..scoring.her2.scores import Her2Scores
 from ..slides.geojson import scored_features
 from ..slides.regions import spans_cases
-from .blur import BlurCheck, check_blur
+from ..study.analyses.her2 import HER2
+from ..study.job import SlideJob
+from ..study.records import Marker
 from .common import with_settings
-from .cores import Cores, SavedGrid, regions_of
-from .scoring import Out, Outlines, Preparation, Prepared, Run, Slides, check_one_slide, sheets
+from .options import BlurCheck, ByCore, Out, Preparation, SavedGrid, Slides, WithOutlines, check_one_slide
+from .outputs import Outputs
+from .studies import CommandStudy, blur_fields, core_finder, file_of
 from .teaching import teach
 
 
@@ -28,10 +29,10 @@ def command(
     given: Preparation,
     blur: BlurCheck,
     out: Out = None,
-    cores: Cores = False,
+    cores: ByCore = False,
     grid: SavedGrid = None,
     model: Annotated[Path | None, typer.Option(help="A taught HER2 model, which grades in place of the rule.")] = None,
-    outlines: Outlines = False,
+    outlines: WithOutlines = False,
     train: Annotated[
         Path | None, typer.Option(help="Learn from --regions, each named after its grade, and save the model here.")
     ] = None,
@@ -40,26 +41,31 @@ def command(
     if train:
         if model or cores or grid or not given.regions:
             raise IsostainError("Teaching takes --regions that are named 0, 1+, 2+ or 3+, and no cores or model.")
-        teach(slides, given, train, partial(_example, settings), train_her2)
+        teach(slides, given, Marker.named("HER2", her2=settings), train, _example, train_her2)
         return
     check_one_slide(slides, grid)
-    run = Run(slides, given, out, "her2", inputs=[model, grid])
-    taught, changes = model and Her2Model.load(model), settings.model_dump(exclude_defaults=True)
+    outputs = Outputs(slides, given, out, "her2", inputs=[model, grid])
+    if model:  # it keeps the settings that it was taught with, unless an option says otherwise
+        settings = Her2Model.load(model).settings.replace(**settings.model_dump(exclude_defaults=True))
+    marker = Marker.named("HER2", her2=settings, her2_model=file_of(model), **blur_fields(blur))
+    study = CommandStudy(slides, given, marker, core_finder(cores, grid))
 
-    def work(job: Prepared) -> dict[str, pd.DataFrame]:
-        checked = check_blur(job, regions_of(job, cores, grid), blur)
-        scores = score_her2(job.slide, checked.regions, None, job.profile, settings=changes, model=taught)
-        regions = SimpleNamespace(features=lambda: scored_features(scores.rows, scores.table))
-        run.write_objects(job.name, scores if outlines else regions)
-        row = scores.overall.iloc[0]
+    def write(job: SlideJob, scores: Her2Scores) -> None:
+        regions_alone = SimpleNamespace(features=lambda: scored_features(scores.rows, scores.table))
+        outputs.write_objects(job.name, scores if outlines else regions_alone)
+        print(f"{job.name}: {_verdict(scores)}")
+
+    outputs.finish(study.score(HER2.name, write), study.problems)
+
+
+def _verdict(scores: Her2Scores) -> str:
+    if spans_cases(scores.rows):
         counts = scores.table.score.replace("", "no grade").value_counts().sort_index()
-        by_core = ", ".join(f"{count} × {score}" for score, count in counts.items()) * spans_cases(scores.rows)
-        print(f"{job.name}: {by_core or row.note or f'{row.score}, {row.category}, by {row.reason}'}")
-        return {"by region": checked.flagged(scores), "by slide": scores.overall.drop(columns="region")}
-
-    run.finish(sheets(run.each(work)))
+        return ", ".join(f"{count} × {score}" for score, count in counts.items())
+    row = scores.overall.iloc[0]
+    return str(row.note or f"{row.score}, {row.category}, by {row.reason}")
 
 
-def _example(settings: Her2Settings, job: Prepared) -> tuple[Her2Scores, list[str]]:
-    scores = score_her2(job.slide, job.regions, None, job.profile, settings=settings)
+def _example(job: SlideJob) -> tuple[Her2Scores, list[str]]:
+    scores = job.result(HER2.name)
     return scores, [row.name for row in scores.rows]

@@ -6,12 +6,15 @@ from typing import Annotated, Literal
 import typer
 
 from ..base.errors import IsostainError
-from ..base.files import check_output
-from ..slides.readers import open_slide
+from ..base.files import check_output, file_name
 from ..slides.writers import SUFFIXES, ExportSettings, write_slide
 from ..stains.fitting import ProfileSettings
 from ..stains.matching import MatchSettings
-from .common import Mpp, Overwrite, by_name, progress_bar, transform_to, with_settings
+from ..study.files import File
+from ..study.model import Study
+from ..study.records import Entry, Marker
+from .common import Mpp, Overwrite, by_name, progress_bar, with_settings
+from .studies import fitted, with_batches
 
 
 @with_settings
@@ -36,14 +39,24 @@ def command(
         check_output(output, overwrite, [*slides, target, *filter(None, [control])])
     if matching.controls and not control and len(slides) > 1:
         raise IsostainError("With several slides, name the batch's section of the reference block with --control.")
-    opened = [open_slide(path, mpp) for path in slides]
+    if matching.controls and not control:
+        control = slides[0]
+    entries = [Entry(name=name, file=File.of(path), mpp=mpp) for name, path in by_name(slides).items()]
+    study = Study(slides=entries, markers=[Marker(fit=matching.fit, **dict(profiling))])
+    names = study.names
+    for name in names:
+        study.open(name)  # one that cannot be read ends the command before any is written
+    study = with_batches(study, target, control, mpp)
+    if matching.fit not in ("auto", "none"):  # a fit that is asked for by name is done or refused
+        for _, batch in study.groups:
+            study = study.with_correction(batch, "fit")
     with progress_bar():
-        matching = matching.replace(controls=matching.controls or bool(control))
-        transform = transform_to(target, control or opened, profiling, matching)
-        for slide, output in zip(opened, outputs, strict=True):
-            write_slide(transform.apply(slide), output, overwrite=overwrite, **dict(export))
+        study = fitted(study)
+        for name, output in zip(names, outputs, strict=True):
+            slide = study.normalised(name)
+            write_slide(slide, output, overwrite=overwrite, **dict(export))
             print(f"Wrote {output}")
-    print(f"Stains for QuPath: {transform.target.to_qupath()}")
+    print(f"Stains for QuPath: {slide.notes['qupath']}")
 
 
 def _outputs(slides: list[Path], out: Path, kind: str) -> list[Path]:
@@ -51,4 +64,4 @@ def _outputs(slides: list[Path], out: Path, kind: str) -> list[Path]:
         if len(slides) > 1:
             raise IsostainError(f"{len(slides)} slides cannot go into {out.name}. Give a folder as the output.")
         return [out]
-    return [out / f"{name}.{kind}" for name in by_name(slides)]
+    return [out / file_name(name, f".{kind}") for name in by_name(slides)]

@@ -12,8 +12,8 @@ from ..stains.fitting import ProfileSettings
 from ..stains.matching import MatchSettings
 from ..study.batches import comparison_of
 from ..study.model import Study
+from ..study.opening import as_study
 from ..study.report import write_report
-from ..study.run import as_study
 from ..study.scoring import score_controls
 from ..study.sheet import problems_error
 from .common import Coded, Overwrite, progress_bar, with_settings
@@ -32,12 +32,14 @@ def command(
 ) -> None:
     """Say whether batches differ and what corrects it, and write the report."""
     out = out / "report.html" if out.is_dir() else out
-    for output in (out, out.with_suffix(".key.csv"))[: 1 + coded]:
+    outputs = [out, out.with_suffix(".key.csv")] if coded else [out]
+    for output in outputs:
         check_output(output, overwrite, [each for each in sources if not each.is_dir()])
     study = _study(sources, target, matching.controls)
-    chosen = profiling.model_dump(exclude_defaults=True) | matching.model_dump(
-        exclude_defaults=True, exclude={"controls"}
-    )
+    if not study.groups:
+        raise IsostainError("The slides have no batches to compare. Give each slide its batch.")
+    chosen = profiling.model_dump(exclude_defaults=True)
+    chosen |= matching.model_dump(exclude_defaults=True, exclude={"controls"})
     for marker in {marker for marker, _ in study.groups}:
         study = study.with_marker(marker, **chosen)
     with progress_bar():

@@ -4,14 +4,16 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import pandas as pd
 import typer
 
 from ..base.errors import IsostainError
-from ..classify.region_map import as_region_model, find_regions
 from ..classify.region_model import RegionSettings, train_regions
+from ..study.analyses.tissue import TISSUE
+from ..study.records import Marker
 from .common import with_settings
-from .scoring import Out, Preparation, Prepared, Run, Slides, stacked
+from .options import Out, Preparation, Slides
+from .outputs import Outputs
+from .studies import CommandStudy, file_of
 from .teaching import teach
 
 
@@ -31,14 +33,11 @@ def command(
     if train:
         if not given.regions:
             raise IsostainError("There is nothing to learn from. Give --regions, each named after its class.")
-        teach(slides, given, train, lambda job: (job.slide, job.regions), partial(train_regions, **dict(settings)))
+        learn = partial(train_regions, **dict(settings))
+        teach(slides, given, Marker(), train, lambda job: (job.slide, job.regions), learn)
         return
-    model = as_region_model(given.region_model)
-    run = Run(slides, given.replace(region_model=None), out, "regions", inputs=[given.region_model])
-
-    def work(job: Prepared) -> pd.DataFrame:
-        found = find_regions(job.slide, model, job.regions)
-        run.write_objects(job.name, found)
-        return found.table
-
-    run.finish({"by class": stacked(run.each(work))})
+    outputs = Outputs(slides, given, out, "regions")
+    marker = Marker(region_model=file_of(given.region_model), focus=None)
+    study = CommandStudy(slides, given.replace(region_model=None), marker)
+    tables = study.score(TISSUE.name, lambda job, found: outputs.write_objects(job.name, found))
+    outputs.finish({"by class": tables["by region"]}, study.problems)

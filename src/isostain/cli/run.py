@@ -1,23 +1,32 @@
 """``isostain run``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..slides.writers import ExportSettings
+from ..stains.stain_sets import stain_set
+from ..study.model import Study
+from ..study.records import Entry, Marker
 from ..study.run import run_study
-from .common import Coded, progress_bar, with_settings
+from .common import Coded, Mpp, progress_bar, with_settings
 
 
 @with_settings
 def command(
     sheet: Annotated[
-        Path, typer.Argument(help="A slide sheet (CSV, TSV, XLSX), a saved study, or a folder of batches.")
+        Path, typer.Argument(help="A slide sheet (CSV, TSV, XLSX), a saved study, or a folder of slides or of batches.")
     ],
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for slides, scores and the report.")],
     export: ExportSettings,
     target: Annotated[str | None, typer.Option(help="The target batch. A saved study has its own.")] = None,
+    marker: Annotated[str | None, typer.Option(help="The marker of slides that have none, such as Ki67.")] = None,
+    mpp: Mpp = None,
+    case_pattern: Annotated[
+        str | None,
+        typer.Option(help="A regular expression. Its first group, or else its match, in a file's name is the case."),
+    ] = None,
     slides: Annotated[bool, typer.Option(help="Write the normalised slides. Scores do not need them.")] = True,
     tma: Annotated[
         bool, typer.Option("--tma", help="Find and score cores on every slide, not only on controls.")
@@ -30,16 +39,41 @@ def command(
 
     The exit status is 0 if all went well, 3 if some slides were skipped, and 1 if the run could not go on.
     """
-    settings = {name: True for name, on in (("tma", tma), ("exclude_blurred", exclude_blurred)) if on}
+    switches = {"tma": tma, "exclude_blurred": exclude_blurred}
+    settings: dict[str, Any] = {name: True for name, is_on in switches.items() if is_on}
     with progress_bar():
-        run = run_study(sheet, out, target, slides=slides, scheduler=scheduler, export=export, coded=coded, **settings)
+        run = run_study(
+            sheet,
+            out,
+            target,
+            marker=marker,
+            mpp=mpp,
+            case_pattern=case_pattern,
+            slides=slides,
+            scheduler=scheduler,
+            export=export,
+            coded=coded,
+            **settings,
+        )
     for name, problem in run.problems.items():
         typer.echo(f"Skipped {name}: {problem}", err=True)
-    for (marker, batch), entries in run.study.groups.items():
-        correction = run.study.correction(entries[0].name)
-        alone = correction in ("colour only", "colour and haematoxylin") and run.study.marker(marker).stains == "H-DAB"
-        caution = "; its strength of DAB was left as it is, so its scores may not compare with the target's" * alone
-        print(f"{f'{marker} {batch}'.strip()}: {correction or 'not fitted'}{caution}")
+    for entries in filter(None, run.study.groups.values()):
+        print(_correction(run.study, entries[0]))
+    for name in run.study.marker_names:
+        if name and run.study.marker(name) == Marker(name=name, target=run.study.marker(name).target):
+            print(f"{name} has no preset, so it is scored by area alone.")
     total = len(run.study.slides)
     print(f"{total - len(run.problems)} of {total} slides are done. See {out / 'report.html'} and {out / 'scores.csv'}")
     raise typer.Exit(3 if run.problems else 0)
+
+
+def _correction(study: Study, entry: Entry) -> str:
+    """What was done to a slide's batch."""
+    correction = study.correction(entry.name)
+    line = f"{entry.marker} {entry.batch}: {correction or 'not fitted'}".strip()
+    stains = stain_set(study.marker(entry.marker).stains)
+    if stains.has_chromogen and correction in ("colour only", "colour and haematoxylin"):
+        line += (
+            f"; its strength of {stains.names[1]} was left as it is, so its scores may not compare with the target's"
+        )
+    return line

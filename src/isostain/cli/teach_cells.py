@@ -7,13 +7,15 @@ import typer
 
 from ..base.errors import IsostainError
 from ..learning.model_file import Model
-from ..scoring.finding import find_nuclei
 from ..scoring.nuclei.detectors import Detection
 from ..scoring.taught.graders import train_grader
 from ..scoring.taught.model import train_nuclei
 from ..stains.fitting import load_profile
+from ..study.analyses.cells import CELLS
+from ..study.job import SlideJob
+from ..study.records import Marker
 from .common import SHEETS, with_settings
-from .scoring import Preparation, Prepared, Slides, check_one_slide
+from .options import Preparation, Slides, check_one_slide
 from .teaching import teach
 
 
@@ -38,12 +40,12 @@ def command(
     check_one_slide(slides, points)
     sheets = [each for each in points.glob("*") if each.suffix.lower() in SHEETS]
 
-    def example(job: Prepared) -> tuple[Any, ...]:
+    def example(job: SlideJob) -> tuple[Any, ...]:
         own = [each for each in sheets if each.stem == job.name] if points.is_dir() else [points]
         if len(own) != 1:
             raise IsostainError(f"{points.name} has {len(own)} sheets named {job.name}. Give each slide one.")
         if learn in ("cmyk", "fauzi"):
-            return find_nuclei(job.slide, job.regions, None, job.profile, settings=detection), own[0]
+            return CELLS.find(job, job.regions), own[0]
         return job.slide, own[0], job.regions
 
     def train(examples: list[Any]) -> Model:
@@ -52,4 +54,4 @@ def command(
         profile = load_profile(given.profile) if given.profile else None
         return train_nuclei(examples, None, profile, settings=detection, detection=learn == "nuclei")
 
-    teach(slides, given, out, example, train, [points, *sheets])
+    teach(slides, given, Marker(detection=detection), out, example, train, [points, *sheets])

@@ -3,14 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-import pandas as pd
 import typer
 
 from ..base.errors import IsostainError
 from ..base.files import check_output
-from ..classify.texture import TextureModel, TextureSettings, images_of, train_texture
+from ..classify.texture import Textures, TextureSettings, images_of, train_texture
+from ..study.analyses.texture import TEXTURE
+from ..study.job import SlideJob
+from ..study.records import Marker
 from .common import progress_bar, with_settings
-from .scoring import Out, Preparation, Prepared, Run, stacked
+from .options import Out, Preparation
+from .outputs import Outputs
+from .studies import CommandStudy, file_of
 from .teaching import save_taught
 
 
@@ -37,13 +41,12 @@ def command(
         return
     if train or not model or settings != TextureSettings():
         raise IsostainError("Give either --train with its settings, or --model, which keeps those it was taught with.")
-    taught, images = TextureModel.load(model), [image for source in sources for image in images_of(source)]
-    run = Run(images, given, out, "texture", (".geojson",) if given.regions else (), [model])
+    images = [image for source in sources for image in images_of(source)]
+    outputs = Outputs(images, given, out, "texture", [".geojson"] if given.regions else [], [model])
+    study = CommandStudy(images, given, Marker(texture_model=file_of(model), focus=None))
 
-    def work(job: Prepared) -> pd.DataFrame:
-        found = taught.classify(job.slide, job.regions)
+    def write(job: SlideJob, textures: Textures) -> None:
         if given.regions:
-            run.write_objects(job.name, found)
-        return found.table.drop(columns="image")
+            outputs.write_objects(job.name, textures)
 
-    run.finish({"by region": stacked(run.each(work))})
+    outputs.finish({"by region": study.score(TEXTURE.name, write)["by region"]}, study.problems)

@@ -3,22 +3,24 @@
 from pathlib import Path
 from typing import Annotated
 
-import pandas as pd
 import typer
 
 from ..base.errors import IsostainError
 from ..focus.blur import FocusSettings
-from ..scoring.area.scores import Thresholds, score_area
-from ..tma.cases import by_case
+from ..scoring.area.scores import AreaScores, Thresholds
+from ..slides.slide import Slide
+from ..study.analyses.area import AREA
+from ..study.job import SlideJob
+from ..study.records import Marker
 from ..tma.dearray import Search, find_cores
 from ..tma.grid import Grid
 from ..tma.map_files import Holds, read_map
 from ..tma.maps import Placement, apply_map, fit_map
 from ..tma.naming import Naming
-from .blur import BlurCheck, check_blur
 from .common import with_settings
-from .cores import on_cores
-from .scoring import Out, Preparation, Prepared, Run, Slides, check_one_slide, stacked
+from .options import BlurCheck, Out, Preparation, Slides, check_one_slide
+from .outputs import Outputs
+from .studies import CommandStudy, blur_fields
 
 GRID = ".grid.json"
 
@@ -48,24 +50,24 @@ def command(
     check_one_slide(slides, grid)
     if placement != Placement() and not case_map:
         raise IsostainError("There is no map to place. Give it with --map.")
-    run = Run(slides, given, out, "tma", (".geojson",) if grid else (".geojson", GRID), (grid, case_map))
-    cases, saved = case_map and read_map(case_map, worksheet, holds), grid and Grid.load(grid)
+    outputs = Outputs(slides, given, out, "tma", [".geojson"] if grid else [".geojson", GRID], [grid, case_map])
+    cases = read_map(case_map, worksheet, holds) if case_map else None
+    saved = Grid.load(grid) if grid else None
 
-    def score(job: Prepared) -> pd.DataFrame:
-        cores = saved.on(job.scanned) if saved else find_cores(job.scanned, diameter=search.diameter)
+    def cores_of(slide: Slide) -> Grid:
+        cores = saved.on(slide) if saved else find_cores(slide, diameter=search.diameter)
         cores = cores.named(**naming.model_dump(exclude_defaults=True))
         if cases:
             cores = apply_map(cores, cases, placement)
             for note in fit_map(cores, cases, placement).notes:
-                print(f"{job.name}: {note}")
-        checked = check_blur(job, on_cores(job, cores), blur, sharpness)
-        scores = score_area(job.slide, checked.regions, job.profile, thresholds)
-        table = checked.flagged(scores)
-        print(f"{job.name}: scored {table.li.count()} of {len(table)} cores.")
-        run.write_objects(job.name, scores)
-        if not saved:
-            print(f"Wrote {cores.save(run.output(job.name, GRID), given.overwrite)}")
-        return table
+                print(f"{slide.name}: {note}")
+        return cores
 
-    table = stacked(run.each(score))
-    run.finish({"by region": table, **({"by case": by_case(table)} if table.case.astype(bool).any() else {})})
+    def write(job: SlideJob, scores: AreaScores) -> None:
+        print(f"{job.name}: scored {scores.table.li.count()} of {len(scores.table)} cores.")
+        outputs.write_objects(job.name, scores)
+        if job.entry.grid and not saved:
+            print(f"Wrote {job.entry.grid.save(outputs.path(job.name, GRID), given.overwrite)}")
+
+    study = CommandStudy(slides, given, Marker(thresholds=thresholds, **blur_fields(blur, sharpness)), cores_of)
+    outputs.finish(study.score(AREA.name, write), study.problems)

@@ -7,8 +7,8 @@ import napari
 from qtpy.QtWidgets import QApplication
 
 from ..study.model import Study
-from .layers import show
 from .session import session_of
+from .showing import show
 from .views.overlays import FILL_KEY
 
 PLUGIN = "napari-isostain"

@@ -1,9 +1,7 @@
-"""Slides as napari layers, and `show` for every kind of result."""
+"""Slides and their overlays as napari layers."""
 
 import weakref
 from collections.abc import Sequence
-from importlib import import_module
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,8 @@ import numpy as np
 
 import isostain
 
-from ..base.errors import IsostainError
 from ..slides.slide import Slide
-from ..slides.sources import SLIDE_KEY, as_slide, is_array
+from ..slides.sources import SLIDE_KEY
 
 MADE_KEY = "isostain made"  # marks layers that show a result, which a newer result of the same name replaces
 BATCH_KEY = "isostain batch"  # marks the layer that shows a slide with its batch's transform
@@ -22,71 +19,7 @@ FLIP_KEY = "N"
 PLACING = ("scale", "translate", "affine", "units")
 DARKEST_SHOWN = 1.2  # the same for all slides, so that they can be compared
 
-# The module and function that show each class of result; each takes the result and the viewer.
-SHOWN_BY = {
-    "Slide": ("layers", "show_slide"),
-    "Study": ("views.study", "show_study"),
-    "AreaScores": ("views.area", "show_area"),
-    "Grid": ("views.grid", "show_grid"),
-    "Focus": ("views.focus", "show_focus"),
-    "ScanComparison": ("views.focus", "show_comparison"),
-    "Nuclei": ("views.cells", "show_nuclei"),
-    "NucleusScores": ("views.cells", "show_nucleus_scores"),
-    "Her2Scores": ("views.cells", "show_her2"),
-    "Textures": ("views.cells", "show_textures"),
-    "RegionMap": ("views.cells", "show_region_map"),
-}
 _guarded: weakref.WeakSet[Any] = weakref.WeakSet()
-
-
-def show(result: Any, viewer: Any = None) -> Any:
-    """Add a result to napari and return its main layer.
-
-    A layer that an earlier call added under the same name gets the new data; rename it to keep it.
-
-    Parameters
-    ----------
-    result
-        A slide, a path or an RGB array, or any result with something to see.
-    viewer : napari.Viewer, optional
-        By default the current viewer, or else a new one.
-    """
-    if isinstance(result, str | Path) or is_array(result):
-        result = as_slide(result)
-    if type(result).__name__ not in SHOWN_BY:
-        raise IsostainError(
-            f"A {type(result).__name__} has nothing to show. Look at its .table, or apply it to a slide."
-        )
-    module, function = SHOWN_BY[type(result).__name__]
-    viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
-    offer_console(viewer)
-    guard_removals(viewer)
-    return getattr(import_module(f"{__package__}.{module}"), function)(result, viewer)
-
-
-def show_slide(slide: Slide, viewer: Any, of_study: bool = False, visible: bool = True) -> Any:
-    """Only the study may put another transform into a batch's layer, for that is what the docks score."""
-    if slide.origin:
-        viewer.bind_key(FLIP_KEY, _flip, overwrite=True)
-        old = viewer.layers[slide.name].metadata if slide.name in viewer.layers else {}
-        if BATCH_KEY in old and not of_study and old[SLIDE_KEY].origin[1] != slide.origin[1]:
-            slide = slide.replace(name=f"{slide.name} separately")
-    if slide.notes.get("measure") != "amounts":
-        data, options = image_options(slide)
-        return put_layer(viewer, "image", data, options | {"visible": visible})
-    layers = []
-    for index, stain in enumerate(slide.notes["stains"]):
-        one = slide.mapped(itemgetter((..., index)), f"band {index}", dtype=np.float32, bands=())
-        data, options = image_options(one.replace(name=f"{slide.name}: {stain}"))
-        layers.append(put_layer(viewer, "image", data, options | {"colormap": "gray_r"}))
-    return layers[-1]
-
-
-def _flip(viewer: Any) -> None:
-    """Flip between before and after normalisation."""
-    from .views.side_by_side import flip
-
-    flip(viewer)
 
 
 def image_options(slide: Slide) -> tuple[Any, dict[str, Any]]:

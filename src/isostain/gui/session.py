@@ -14,9 +14,10 @@ from ..base.errors import IsostainError, Refusal
 from ..learning.model_file import Model
 from ..slides.slide import Slide
 from ..slides.sources import SLIDE_KEY, as_slide
+from ..study.files import File
 from ..study.job import SlideJob
 from ..study.model import Study
-from ..study.records import Entry, File, Kind, Scores
+from ..study.records import Entry, Scores
 from ..study.staleness import inputs_of
 from .controls.forms import is_slide_layer
 from .layers import BATCH_KEY, unwrapped
@@ -41,7 +42,7 @@ class Session:
         self.path: Path | None = None  # where the study was last saved
         self.saved = self._study
         self.layout: Any = None  # the side-by-side layout, while there is one
-        self.results: dict[tuple[str, Kind], tuple[str, Any]] = {}  # each with the digest of its inputs
+        self.results: dict[tuple[str, str], tuple[str, Any]] = {}  # each with the digest of its inputs
         self.taught: dict[tuple[str, str], Any] = {}  # the last model trained for each marker and field
         self._identities = weakref.WeakKeyDictionary[Any, tuple[Any, Any, str | None]]()
         self._scratch = tempfile.TemporaryDirectory(prefix="isostain-")
@@ -143,7 +144,7 @@ class Session:
         known = {kind: result for kind in kinds if (result := self.result(entry.name, kind)) is not None}
         return SlideJob(self.study, entry.name, original, known)
 
-    def result(self, name: str, kind: Kind) -> Any:
+    def result(self, name: str, kind: str) -> Any:
         """A result that is still in memory, unless it is stale."""
         inputs, result = self.results.get((name, kind), ("", None))
         return result if inputs == inputs_of(self.study, self.study.entry(name), kind) else None

@@ -1,6 +1,6 @@
 """Between outlines and pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,11 @@ def union_of(geometries: Iterable[shapely.Geometry]) -> shapely.Geometry:
     """Most regions, such as cores, do not touch, and this union is many times quicker for those."""
     geometries = list(geometries)
     return geometries[0] if len(geometries) == 1 else shapely.disjoint_subset_union_all(geometries)
+
+
+def overlap_each_other(geometries: Sequence[shapely.Geometry]) -> bool:
+    """Whether some area lies in two of them, beyond what rounding leaves along a shared border."""
+    return len(geometries) > 1 and union_of(geometries).area < 0.999 * sum(each.area for each in geometries)
 
 
 class Pieces:

@@ -4,12 +4,12 @@ import os
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,17 @@ THREADS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity
 MOST_IN_A_BATCH = 128
 PATIENCE = 30  # seconds to wait for a scheduler
 _client: ContextVar[Any] = ContextVar("client", default=None)
+_on_one_thread: ContextVar[bool] = ContextVar("on one thread", default=False)
+
+
+class DaskCluster(Protocol):
+    """A cluster object of ``dask.distributed`` or ``dask_jobqueue``."""
+
+    @property
+    def scheduler_address(self) -> str: ...
+
+
+Scheduler = str | DaskCluster
 
 
 def run_tiles(
@@ -33,10 +44,15 @@ def run_tiles(
     Progress is reported as `task`. If a watcher cancels or the function fails, no further batch starts. Inside
     `cluster`, a named task runs on the workers, unless it is `local` because its results are the pixels themselves.
     """
+    if _on_one_thread.get():
+        yield from map(function, items)
+        return
     client = _client.get() if task and not local else None
     waiting: deque[Any] = deque()
     with _on_cluster(client, function) if client else _on_threads(function) as pool:
-        done, size, remaining = 0, 1, iter(items)
+        done = 0
+        size = 1
+        remaining = iter(items)
         if task:
             report(task, done, total)
         while True:
@@ -51,6 +67,58 @@ def run_tiles(
                 if task:  # before the result, for the consumer of the last may never ask again
                     report(task, done, total)
                 yield result
+
+
+def run_slides(
+    function: Callable[[Item], Result], items: Sequence[Item], if_lost: Callable[[Item], Result] | None = None
+) -> Iterator[Result]:
+    """Yield ``function(item)`` for each item, where an item is a large piece of work such as a whole slide.
+
+    Inside `cluster`, each item is a task that takes one thread of a worker, tiles and all. Otherwise they run here,
+    one after the other. `if_lost` gives the result of an item on which worker after worker has died.
+    """
+    client = _client.get()
+    if client is None or not items:
+        yield from map(function, items)
+        return
+    import cloudpickle
+    from distributed import KilledWorker
+
+    shared = client.submit(_Shared, cloudpickle.dumps(function), pure=False)
+    tasks = deque(client.map(_whole_slide, [_Opaque(item) for item in items], shared=shared, pure=False))
+    for item in items:
+        try:
+            yield tasks.popleft().result()
+        except KilledWorker:
+            if if_lost is None:
+                raise
+            yield if_lost(item)
+
+
+def _whole_slide(item: "_Opaque", shared: "_Shared") -> Any:
+    token = _on_one_thread.set(True)
+    try:
+        return shared.function(item.value)
+    finally:
+        _on_one_thread.reset(token)
+
+
+def cluster_threads() -> int:
+    """The threads of the current cluster, which is taken to have at least two; 0 outside `cluster`."""
+    client = _client.get()
+    return max(2, sum(client.nthreads().values())) if client else 0
+
+
+def on_every_worker(function: Callable[[], Result]) -> list[Result]:
+    """A quick function's answer from each worker of the current cluster, once the first has started."""
+    client = _client.get()
+    if client is None:
+        return []
+    client.wait_for_workers(1)
+    tasks = [
+        client.submit(function, workers=[each], allow_other_workers=True, pure=False) for each in client.nthreads()
+    ]
+    return list(client.gather(tasks))
 
 
 class _Pool(NamedTuple):
@@ -81,7 +149,7 @@ def _on_cluster(client: Any, function: Callable[[Any], Any]) -> Iterator[_Pool]:
     import cloudpickle
 
     shared = client.submit(_Shared, cloudpickle.dumps(function), pure=False)
-    ahead = 3 * max(2, sum(client.nthreads().values()))
+    ahead = 3 * cluster_threads()
     yield _Pool(lambda batch: client.submit(_Shared.call, shared, _Opaque(batch), pure=False), ahead, 0.3)
 
 
@@ -89,7 +157,8 @@ class _Shared:
     """A function that is unpickled, and so opens its slide, once on each worker."""
 
     def __init__(self, pickled: bytes) -> None:
-        self.pickled, self.function = pickled, pickle.loads(pickled)
+        self.pickled = pickled
+        self.function = pickle.loads(pickled)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Shared, (self.pickled,)
@@ -106,7 +175,7 @@ class _Opaque:
 
 
 @contextmanager
-def cluster(scheduler: Any) -> Iterator[None]:
+def cluster(scheduler: Scheduler | None) -> Iterator[None]:
     """Run the tiles of every job inside the block on a ``dask.distributed`` cluster.
 
     The workers open the slides themselves, so they need the same paths and this package. Results come straight from
@@ -132,7 +201,7 @@ def cluster(scheduler: Any) -> Iterator[None]:
     try:
         yield
     except KilledWorker as error:
-        raise IsostainError("Worker after worker died on one tile. Give the workers more memory.") from error
+        raise IsostainError("Worker after worker died on one task. Give the workers more memory.") from error
     finally:
         _client.reset(token)
         client.close()

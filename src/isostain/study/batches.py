@@ -1,26 +1,32 @@
 """Profiling a study's batches and matching them to their target."""
 
-from typing import Any
+from functools import partial
 
+import shapely
+
+from ..base.caches import RecentValues
 from ..base.errors import IsostainError, Refusal
 from ..base.progress import report
 from ..focus.blur import measure_focus
 from ..slides.region_sources import combine_regions
-from ..slides.regions import Regions
+from ..slides.regions import Region, Regions
+from ..slides.runner import run_slides
 from ..slides.slide import Slide
 from ..stains.comparison import Comparison, compare
+from ..stains.curves import Fit
 from ..stains.fitting import profile_of
 from ..stains.matching import match
 from ..stains.qc import BatchQC
 from ..stains.sampling import Sample, sample_tissue
+from ..stains.stain_sets import stain_set
 from ..tma.dearray import find_cores
 from ..tma.grid import Grid
-from .model import Study
-from .records import Batch, Entry
+from .contents import AnyStudy, StudyContents
+from .records import STAIN_METHOD, Batch, Entry, Marker
 
 FEWEST_CORES = 6  # fewer round pieces are more likely a few biopsies than an array
 MOST_PROFILED = 32  # slides of a batch without controls, evenly spread
-_blurred: dict[tuple[Any, ...], Regions] = {}  # QC and the report sample the slides that were profiled again
+_blurred_areas = RecentValues[Regions](2 * MOST_PROFILED)  # QC and the report sample the profiled slides again
 
 
 def array_on(slide: Slide) -> Grid | None:
@@ -32,67 +38,105 @@ def array_on(slide: Slide) -> Grid | None:
     return None
 
 
-def fit_batches(study: Study) -> Study:
-    for marker in dict.fromkeys(marker for marker, _ in study.groups):
-        if (marker, study.marker(marker).target) not in study.groups:
-            raise IsostainError(f"There is no target batch{f' for {marker}' if marker else ''}. Choose one.")
-    for done, (marker, name) in enumerate(study.groups):
-        report("Profiling batches", done, len(study.groups))
-        batch = study.batch(name, marker)
-        if batch.profile is None or batch.profiled_from != study.profile_inputs(batch):
-            study = _profiled(study, batch)
-    report("Profiling batches", len(study.groups), len(study.groups))
+def missing_targets(study: StudyContents) -> list[str]:
+    """A problem for each marker that has batches and no target."""
+    markers = [name for name in dict.fromkeys(name for name, _ in study.groups) if study.target_of(name) is None]
+    return [f"There is no target batch{f' for {name}' if name else ''}. Choose one." for name in markers]
+
+
+def fit_batches(study: AnyStudy) -> AnyStudy:
+    if problems := missing_targets(study):
+        raise IsostainError(problems[0])
+    batches = [study.batch(name, marker) for marker, name in study.groups]
+    pending = [each for each in batches if _needs_profiling(study, each)]
+    report("Profiling batches", 0, len(pending))
+    profiled = run_slides(partial(_profiled, study.replace(scores=())), pending)
+    for done, (batch, grids) in enumerate(profiled, 1):
+        for name, grid in grids.items():
+            study = study.edit(name, grid=grid)
+        study = study.with_batch(batch)
+        report("Profiling batches", done, len(pending))
+    renewed = {(each.marker, each.name) for each in pending}
     for marker, name in study.groups:
         batch = study.batch(name, marker)
-        if batch.transform is None or batch.matched_from != study.match_inputs(batch):
+        has_new_target = (marker, study.marker(marker).target) in renewed
+        if batch.transform is None or has_new_target or batch.matched_from != study.match_inputs(batch):
             study = study.with_batch(_matched(study, batch).replace(matched_from=study.match_inputs(batch)))
     return study
 
 
-def _profiled(study: Study, batch: Batch) -> Study:
+def _needs_profiling(study: StudyContents, batch: Batch) -> bool:
+    if batch.given:
+        return False
+    return batch.profile is None or batch.profiled_from != study.profile_inputs(batch) or study.has_older_profile(batch)
+
+
+def _profiled(study: StudyContents, batch: Batch) -> tuple[Batch, dict[str, Grid]]:
+    """A batch with its profile, and the cores of those of its controls that turn out to be arrays."""
+    entries = study.profiled_slides(batch)
+    grids = {}
     profile = None
     with Refusal() as refusal:
-        for entry in study.profiled_slides(batch):
-            if entry.control and not (entry.reference or entry.grid):
-                study = study.edit(entry.name, grid=array_on(study.open(entry.name)))
+        for entry in entries:
+            wants_cores = entry.control and entry.use_grid and not (entry.reference or entry.grid)
+            if wants_cores and (grid := array_on(study.open(entry.name))):
+                grids[entry.name] = grid
         profile = profile_of(sample_batch(study, batch), study.marker(batch.marker).method)
-    controls = study.profiled_slides(batch)[0].is_control
-    found = batch.replace(profile=profile, problem=refusal.message, controls=controls, transform=None)
-    return study.with_batch(found.replace(profiled_from=study.profile_inputs(batch)))
+    profiled = batch.replace(
+        profile=profile,
+        controls=entries[0].is_control,
+        profiled_from=study.profile_inputs(batch),
+        transform=None,
+        method=STAIN_METHOD,
+        problem=refusal.message,
+    )
+    return profiled, grids
 
 
-def sample_batch(study: Study, batch: Batch) -> Sample:
-    """Every control must be usable. Without controls, the slides that cannot be read or are blank are passed over."""
-    entries, marker = study.profiled_slides(batch), study.marker(batch.marker)
+def sample_batch(study: StudyContents, batch: Batch, by_core: bool = False) -> Sample:
+    """Sample a batch as `fit_profile` samples its slides; or, for QC's figures of the cores, `by_core`.
+
+    Every control must be usable. Without controls, the slides that cannot be read or are blank are passed over.
+    """
+    entries = study.profiled_slides(batch)
+    if not entries:
+        raise IsostainError(f"The batch {batch.name} is a saved profile, so it has no slides to sample.")
     entries = entries[:: -(-len(entries) // MOST_PROFILED)]
-    usable = []
+    marker = study.marker(batch.marker)
+    slides = []
+    regions = []
     for entry in entries:
         with Refusal() as refusal:
             slide = study.open(entry.name)
-            usable.append((slide, _reference_of(study, entry, slide)))
-        if refusal.message and (entry.is_control or (entry is entries[-1] and not usable)):
+            regions.append(_sampled_area(entry, marker, slide, by_core))
+            slides.append(slide)
+        if refusal.message and (entry.is_control or (entry is entries[-1] and not slides)):
             raise IsostainError(refusal.message)
-    slides, regions = zip(*usable, strict=True)
     return sample_tissue(slides, regions, marker.stains, lenient=not entries[0].is_control)
 
 
-def _reference_of(study: Study, entry: Entry, slide: Slide) -> Regions:
-    marker = study.marker(entry.marker)
+def _sampled_area(entry: Entry, marker: Marker, slide: Slide, by_core: bool) -> Regions:
     if entry.is_control or entry.exclusions:
         entry.check_drawings()
-    regions = combine_regions(
-        slide, entry.reference or (entry.grid if entry.control else None), exclude=entry.exclusions
-    )
+    cores = entry.grid if by_core and entry.control else None
+    regions = combine_regions(slide, entry.reference or cores, exclude=entry.exclusions)
+    if entry.rejected_cores:
+        discs = [Region(name="core", geometry=shapely.Point(x, y).buffer(r)) for y, x, r in entry.rejected_cores]
+        regions = combine_regions(slide, regions, exclude=Regions(items=discs))
     if marker.exclude_blurred and marker.focus:
         with Refusal():  # the slide's own focus scores say why it could not be judged
-            key = slide.token, slide.mpp, marker.focus
-            if key not in _blurred:
-                _blurred[key] = measure_focus(slide, **dict(marker.focus)).exclusions
-            regions = combine_regions(slide, regions, exclude=_blurred[key])
+            measure = partial(measure_focus, slide, **dict(marker.focus))
+            blurred = _blurred_areas.get((slide.token, slide.mpp, marker.focus), lambda: measure().exclusions)
+            regions = combine_regions(slide, regions, exclude=blurred)
     return regions
 
 
-def _matched(study: Study, batch: Batch) -> Batch:
+def _allowed_fit(marker: Marker, controls: bool) -> Fit:
+    """The strength of a chromogen may be biology, so it is fitted only between controls."""
+    return marker.fit if controls or not stain_set(marker.stains).has_chromogen else "none"
+
+
+def _matched(study: StudyContents, batch: Batch) -> Batch:
     marker = study.marker(batch.marker)
     target = study.batch(marker.target, marker.name)
     if batch.profile is None:
@@ -100,40 +144,44 @@ def _matched(study: Study, batch: Batch) -> Batch:
     if target.profile is None:
         return batch.replace(transform=None, problem=f"Its target {target.name} has no profile. {target.problem}")
     controls = batch.controls and target.controls
-    try:
+    stains = stain_set(marker.stains)
+    with Refusal() as refusal:
         if batch.name == target.name or batch.correction == "none":
             transform = match(target.profile, target.profile, fit="none")
-        elif batch.correction == "fit" and not controls and marker.stains == "H-DAB":
+        elif batch.correction == "fit" and not controls and stains.has_chromogen:
             raise IsostainError(
-                "Fitting DAB intensity needs a section of the reference block in both batches. Add them."
+                f"Fitting would change {stains.names[1]} strength, which may be biology. It needs a section of the "
+                "reference block in both batches, declared as controls."
             )
         else:
-            fit = marker.fit if batch.correction != "colour" and (controls or marker.stains == "H&E") else "none"
+            fit = "none" if batch.correction == "colour" else _allowed_fit(marker, controls)
             transform = match(batch.profile, target.profile, controls, fit)
-    except IsostainError as error:
-        return batch.replace(transform=None, problem=str(error))
-    return batch.replace(transform=transform, problem="")
+        return batch.replace(transform=transform, problem="")
+    return batch.replace(transform=None, problem=refusal.message)
 
 
-def comparison_of(study: Study, batch: Batch) -> Comparison:
+def comparison_of(study: StudyContents, batch: Batch) -> Comparison:
     """A fitted batch against its target. It needs only their stored profiles."""
-    if (state := study.state(batch)) != "fitted":
-        raise IsostainError(
-            batch.problem if state == batch.problem else f"The batch {batch.name} is {state}. Fit it first."
-        )
+    state = study.state(batch)
+    if state == batch.problem:
+        raise IsostainError(batch.problem)
+    if state != "fitted":
+        raise IsostainError(f"The batch {batch.name} is {state}. Fit it first.")
     marker = study.marker(batch.marker)
     target = study.batch(marker.target, marker.name)
     assert batch.profile and target.profile
     controls = batch.controls and target.controls
-    return compare(
-        batch.profile, target.profile, controls, marker.fit if controls or marker.stains == "H&E" else "none"
-    )
+    return compare(batch.profile, target.profile, controls, _allowed_fit(marker, controls))
 
 
-def batch_qc(study: Study, batch: Batch) -> BatchQC:
-    comparison, samples = comparison_of(study, batch), []
-    for each in (study.batch(study.marker(batch.marker).target, batch.marker), batch):
-        with Refusal() as refusal:  # a frozen profile outlives its slides
-            sample = sample_batch(study, each)
-        samples.append(None if refusal.message else sample)
-    return BatchQC(batch.name, comparison, samples[1], samples[0])
+def batch_qc(study: StudyContents, batch: Batch) -> BatchQC:
+    comparison = comparison_of(study, batch)
+    target_sample = _sample_if_there(study, study.batch(study.marker(batch.marker).target, batch.marker))
+    return BatchQC(batch.name, comparison, _sample_if_there(study, batch), target_sample)
+
+
+def _sample_if_there(study: StudyContents, batch: Batch) -> Sample | None:
+    """A stored profile outlives its slides."""
+    with Refusal():
+        return sample_batch(study, batch, by_core=True)
+    return None

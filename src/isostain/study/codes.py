@@ -8,9 +8,15 @@ import pandas as pd
 
 from ..slides.regions import ALL
 
-PLACE = re.compile(
-    rf"[A-Z]{{1,2}}-?\d{{1,2}}|\d{{1,2}}(-\d{{1,2}}|[A-Z]{{1,2}})|region \d+|{ALL}"
-)  # names that we gave
+# The names that we give to cores and regions ourselves.
+PLACE = re.compile(rf"[A-Z]{{1,2}}-?\d{{1,2}}|\d{{1,2}}(-\d{{1,2}}|[A-Z]{{1,2}})|region \d+|{ALL}")
+
+
+def _places_alone(regions: object) -> object:
+    """A list of regions without those that users named. A count of regions stays as it is."""
+    if not isinstance(regions, str):
+        return regions
+    return ", ".join(filter(PLACE.fullmatch, regions.split(", ")))
 
 
 class Codes:
@@ -18,18 +24,15 @@ class Codes:
 
     def __init__(self, slides: Mapping[str, str], cases: Iterable[str], regions: Iterable[str], on: bool) -> None:
         """`slides` gives each slide's file name."""
-        names = {"slide": slides, "case": cases, "region": (name for name in regions if not PLACE.fullmatch(name))}
-        self.codes = {
-            kind: {
-                name: f"{kind[0].upper()}{at:03}" for at, name in enumerate(dict.fromkeys(filter(None, each)), 1) if on
-            }
-            for kind, each in names.items()
-        }
+        drawn = (name for name in regions if not PLACE.fullmatch(name))
+        self.codes: dict[str, dict[str, str]] = {}
+        for kind, names in (("slide", slides), ("case", cases), ("region", drawn)):
+            unique = dict.fromkeys(filter(None, names)) if on else {}
+            self.codes[kind] = {name: f"{kind[0].upper()}{number:03}" for number, name in enumerate(unique, 1)}
         # Short case IDs would match the numbers in a sentence, so they are replaced only as whole cells.
         words = {name: code for name, code in self.codes["case"].items() if len(name) > (3 if name.isdigit() else 2)}
-        words |= self.codes["slide"] | {
-            slides[name]: code for name, code in self.codes["slide"].items() if slides[name]
-        }
+        words |= self.codes["slide"]
+        words |= {slides[name]: code for name, code in self.codes["slide"].items() if slides[name]}
         self.words = {name.lower(): code for name, code in words.items()}
         # A name of a letter or two would match words, so only longer ones are found in any letter case.
         spelt = (
@@ -49,8 +52,8 @@ class Codes:
         }
         for kind in table.columns.intersection(list(self.codes)):
             coded[kind] = table[kind].map(lambda name, codes=self.codes[kind]: codes.get(name, name))
-        if "regions" in table and self.codes["region"]:  # a list in words; the table of regions has each one's flag
-            coded["regions"] = table.regions.map(lambda names: ", ".join(filter(PLACE.fullmatch, names.split(", "))))
+        if "regions" in table and self.codes["region"]:
+            coded["regions"] = table.regions.map(_places_alone)
         return table.assign(**coded)
 
     @property

@@ -9,30 +9,32 @@ from ..scoring.her2.scores import score_her2
 from ..scoring.nuclei.marks import NEAR
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
+from .analyses.cells import CELLS
+from .analyses.focus import FOCUS
 from .job import SlideJob
 from .records import Marks
 
-Lesson = Literal["nuclei", "grades", "tissue", "her2"]
+ExampleKind = Literal["nuclei", "grades", "tissue", "her2"]
 
 
 def points_table(marks: Marks) -> pd.DataFrame:
     return pd.DataFrame(list(marks), columns=["y", "x", "label"])
 
 
-def example_of(job: SlideJob, lesson: Lesson) -> tuple[Any, ...]:
+def example_of(job: SlideJob, kind: ExampleKind) -> tuple[Any, ...]:
     """One item of the list for `train_nuclei`, `train_grader`, `train_regions` or `train_her2`."""
     marked = job.entry.examples
-    if lesson == "nuclei":
+    if kind == "nuclei":
         return job.slide, points_table(marked.nuclei), marked.fields
-    if lesson == "tissue":
+    if kind == "tissue":
         return job.slide, marked.tissue
-    if lesson == "grades":
+    if kind == "grades":
         points = points_table(marked.grades)
         near = shapely.multipoints(points[["x", "y"]].to_numpy()).buffer(4 * NEAR / (job.slide.mpp or 1), quad_segs=2)
-        return job.find_nuclei(Regions(items=(Region(name="examples", geometry=near),))), points
-    graded, blurred = marked.her2 or Regions(), job.marker.exclude_blurred and job.marker.focus
+        return CELLS.find(job, Regions(items=(Region(name="examples", geometry=near),))), points
+    graded = marked.her2 or Regions()
     regions = combine_regions(job.scanned, graded, exclude=job.entry.exclusions)
-    if blurred:
-        regions = combine_regions(job.scanned, regions, exclude=job.result("focus").exclusions)
+    if FOCUS.narrowing(job.marker):
+        regions = FOCUS.narrowed(job, regions, job.result(FOCUS.name))
     scores = score_her2(job.slide, regions.limited_like(job.regions), None, job.profile, settings=job.marker.her2)
     return scores, [each.name for each in graded.items if not each.excluded]

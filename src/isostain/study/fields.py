@@ -11,9 +11,11 @@ from ..slides.region_sources import as_regions
 from ..slides.regions import Regions
 from ..slides.slide import Slide
 from ..tma.grid import Grid
-from .records import File, Marker
+from .files import File
+from .records import Marker
 
 FILES = ("region_model", "nucleus_model", "grader", "her2_model", "texture_model", "segmentation")
+DRAWINGS = ("regions", "reference", "within")
 
 
 def entry_fields(fields: Mapping[str, Any], slide: Callable[[], Slide]) -> dict[str, Any]:
@@ -21,7 +23,7 @@ def entry_fields(fields: Mapping[str, Any], slide: Callable[[], Slide]) -> dict[
     found = _with_files(fields)
     if isinstance(found.get("grid"), str | os.PathLike):
         found["grid"] = Grid.load(found["grid"]).on(slide())
-    for name in found.keys() & {"regions", "reference"}:
+    for name in found.keys() & DRAWINGS:
         if not isinstance(found[name], Regions | Mapping | None):
             found[name] = as_regions(found[name], slide())
     return found
@@ -30,7 +32,9 @@ def entry_fields(fields: Mapping[str, Any], slide: Callable[[], Slide]) -> dict[
 def marker_fields(fields: Mapping[str, Any], marker: Marker) -> dict[str, Any]:
     """Thresholds that name no mode keep the marker's, so that LI stays a share of the same thing."""
     found = _with_files(fields)
-    given = Thresholds(**given) if isinstance(given := found.get("thresholds"), Mapping) else given
+    given = found.get("thresholds")
+    if isinstance(given, Mapping):
+        given = Thresholds(**given)
     if isinstance(given, Thresholds) and "mode" not in given.model_fields_set:
         found["thresholds"] = given.replace(mode=marker.thresholds.mode)
     return found

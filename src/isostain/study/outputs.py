@@ -9,52 +9,63 @@ from filelock import FileLock, Timeout
 
 from .. import __version__
 from ..base.errors import IsostainError, Refusal
-from ..base.files import check_output, remove_unfinished
+from ..base.files import file_name, is_there, remove_unfinished
 from ..base.tables import write_table
 from ..base.values import read_json
 from ..slides.readers import open_slide
 from ..slides.writers import ExportSettings, write_slide
+from .files import fingerprint
 from .model import Study
-from .records import Entry, fingerprint
+from .records import Entry
 from .report import write_report
+from .tables import Per
 
-OWN_FILES = ("study.json", "scores.csv", "scores-by-slide.csv", "scores-by-case.csv", "report.html", "report.key.csv")
+TABLES: dict[Per, str] = {"region": "scores.csv", "slide": "scores-by-slide.csv", "case": "scores-by-case.csv"}
+OWN_FILES = ("study.json", *TABLES.values(), "report.html", "report.key.csv")
 
 
-def _exported(out: Path, name: str) -> Path:
-    return out / "slides" / f"{name}.ome.tif"
+def export_path(out: Path, name: str, folder: str = "slides") -> Path:
+    return out / folder / file_name(name, ".ome.tif")
+
+
+def results_path(out: Path, name: str) -> Path:
+    return out / "results" / file_name(name, ".json")
 
 
 def check_outputs(
     study: Study, out: Path, given: list[Path], sizes: dict[str, int], export: ExportSettings
 ) -> list[str]:
-    problems, needed = [], 20e6 + 2e6 * len(study.groups) + 1e5 * len(study.slides)
+    """Why a run must not write to a folder. `sizes` has the pixels of the slides that it is to export."""
+    problems = []
     inputs = {each.resolve() for each in study.inputs + [each for each in given if not each.is_dir()]}
-    outputs = [out / name for name in OWN_FILES] + [_exported(out, name) for name in study.names]
-    outputs += [out / "stale" / f"{name}.ome.tif" for name in study.names]
-    resumes_itself = inputs & {(out / "study.json").resolve()} and (out / ".lock").exists()
+    outputs = [out / name for name in OWN_FILES]
+    outputs += [export_path(out, name, folder) for name in study.names for folder in ("slides", "stale")]
+    had_a_run = (out / ".lock").exists()
     for path in outputs:
-        if path.resolve() in inputs and not (resumes_itself and path.name == "study.json"):
+        resumes_itself = had_a_run and path.name == "study.json"
+        if path.resolve() in inputs and not resumes_itself:
             problems.append(f"Writing {path.name} would overwrite an input. Choose another output folder.")
-        elif not (out / ".lock").exists():  # no run has been here, so whatever has these names is someone else's
-            with Refusal() as refusal:
-                check_output(path, overwrite=False)
-            problems += [f"The output folder has a {path.name} already. Choose an empty folder."] * bool(
-                refusal.message
-            )
-    for name, pixels in sizes.items():
-        if not _exported(out, name).exists():
-            source = Path(study.entry(name).file.path)
-            stored = (
-                source.stat().st_size if source.is_file() and source.suffix.lower() not in (".mrxs", ".dcm") else pixels
-            )
-            needed += min(2.5 * pixels, 12 * stored) if export.lossless else min(0.4 * pixels, 1.5 * stored)
-    free = shutil.disk_usage(next(each for each in (out, *out.absolute().parents) if each.exists())).free
+        elif not had_a_run and is_there(path):
+            problems.append(f"The output folder has a {path.name} already. Choose an empty folder.")
+    needed = _bytes_needed(study, out, sizes, export)
+    free = shutil.disk_usage(next(each for each in (out, *out.parents) if is_there(each))).free
     if needed > free:
         problems.append(
             f"The output needs about {needed / 1e9:.2f} GB; {free / 1e9:.2f} GB is free. Make room or skip the slides."
         )
     return problems
+
+
+def _bytes_needed(study: Study, out: Path, sizes: dict[str, int], export: ExportSettings) -> float:
+    needed = 20e6 + 2e6 * len(study.groups) + 1e5 * len(study.slides)
+    for name, pixels in sizes.items():
+        entry = study.entry(name)
+        if (entry.batch or entry.transform) and not export_path(out, name).exists():
+            source = Path(entry.file.path)
+            is_one_file = source.is_file() and source.suffix.lower() not in (".mrxs", ".dcm")
+            stored = source.stat().st_size if is_one_file else pixels
+            needed += min(2.5 * pixels, 12 * stored) if export.lossless else min(0.4 * pixels, 1.5 * stored)
+    return needed
 
 
 @contextmanager
@@ -69,15 +80,21 @@ def locked(out: Path) -> Iterator[None]:
     except OSError as error:
         raise IsostainError(f"Cannot write to {out.name}: {error.strerror}. Choose another folder.") from error
     with lock:
-        for folder in (out, out / "slides", out / "results", out / "study.files"):
-            remove_unfinished(folder)
+        _remove_unfinished(out)
         yield
+        _remove_unfinished(out)  # what a lost worker left
+
+
+def _remove_unfinished(out: Path) -> None:
+    for folder in (out, out / "slides", out / "results", out / "study.files"):
+        remove_unfinished(folder)
 
 
 def export_slide(study: Study, entry: Entry, out: Path, settings: ExportSettings | None) -> None:
     """An earlier export that no longer holds waits in ``stale/`` for its successor; it may be the last copy."""
-    path = _exported(out, entry.name)
-    stale, wanted = out / "stale" / path.name, None
+    path = export_path(out, entry.name)
+    stale = export_path(out, entry.name, "stale")
+    wanted = None
     with Refusal() as refusal:
         if transform := study.transform(entry.name):
             wanted = {"source": entry.file.fingerprint, "transform": transform.token, "mpp": entry.mpp}
@@ -94,9 +111,8 @@ def export_slide(study: Study, entry: Entry, out: Path, settings: ExportSettings
         raise IsostainError(refusal.message)
     if wanted and settings:
         slide = study.normalised(entry.name)
-        write_slide(
-            slide.replace(notes={**slide.notes, "made": wanted | {"version": __version__}}), path, **dict(settings)
-        )
+        slide = slide.replace(notes={**slide.notes, "made": wanted | {"version": __version__}})
+        write_slide(slide, path, overwrite=True, **dict(settings))  # a task that was given up may have got there first
         stale.unlink(missing_ok=True)
 
 
@@ -114,7 +130,7 @@ def write_results(study: Study, out: Path, problems: dict[str, str], coded: bool
     versions: dict[str, str] = {}
     for scores in study.scores:
         versions[scores.slide] = " ".join(sorted({*versions.get(scores.slide, "").split(), scores.version}))
-    for per, name in (("region", "scores.csv"), ("slide", "scores-by-slide.csv"), ("case", "scores-by-case.csv")):
+    for per, name in TABLES.items():
         table = study.score_table(per)
         if len(table) or (out / name).exists():
             made_by = table.slide.map(versions) if "slide" in table else __version__

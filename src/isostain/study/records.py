@@ -1,78 +1,35 @@
 """The records that a study is made of."""
 
-import hashlib
-import json
-from functools import cached_property, lru_cache
-from pathlib import Path
+import math
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from .. import __version__
 from ..base.errors import IsostainError
 from ..base.values import Value
 from ..focus.blur import FocusSettings
 from ..scoring.area.scores import Thresholds
-from ..scoring.clinical.scores import MARKERS, Scoring, marker_named
+from ..scoring.clinical.scores import Scoring
 from ..scoring.her2.rules import Her2Settings
 from ..scoring.nuclei.detectors import Detection
 from ..scoring.nuclei.grading import Grading
+from ..scoring.presets import preset_for
 from ..slides.regions import Regions
 from ..stains.curves import Fit
 from ..stains.fitting import ProfileSettings
 from ..stains.profile import Profile
 from ..stains.transform import Transform
 from ..tma.grid import Grid
+from .files import File
 
-Kind = Literal["focus", "tissue", "area", "area before", "cells", "her2", "texture"]
-PIECE, PIECES = 1 << 18, 64
+# The version of how glass, stains, artefacts and transforms are measured. Raise it with any change that moves them.
+STAIN_METHOD = 2
 
-
-class File(Value):
-    """A file that a study refers to. The path is absolute in memory and relative in the saved study."""
-
-    path: str
-    fingerprint: str = ""
-
-    @classmethod
-    def of(cls, path: Any) -> Self:
-        path = Path(path).expanduser().absolute()
-        return cls(path=str(path), fingerprint=fingerprint(path))
-
-    @property
-    def missing(self) -> bool:
-        return not (self.path and Path(self.path).exists())
-
-    def refreshed(self) -> Self:
-        """With today's fingerprint. A missing file keeps its last one, so that its results stay valid."""
-        return self if self.missing else self.of(self.path)
-
-
-def fingerprint(path: Path) -> str:
-    """A digest of a file's size and 16 MB spread over it, or of a folder's listing. Copying does not change it."""
-    try:
-        status = path.stat()
-        return _fingerprint(path, status.st_size, status.st_mtime_ns, status.st_ino)
-    except OSError:
-        return ""
-
-
-@lru_cache(maxsize=4096)
-def _fingerprint(path: Path, size: int, *_: int) -> str:
-    if path.is_dir():
-        listing = sorted(
-            (each.relative_to(path).as_posix(), each.stat().st_size) for each in path.rglob("*") if each.is_file()
-        )
-        return hashlib.sha256(repr(listing).encode()).hexdigest()[:24]
-    summary = hashlib.sha256(str(size).encode())
-    with path.open("rb") as file:
-        for start in range(0, size, max(PIECE, size // PIECES)):
-            file.seek(start)
-            summary.update(file.read(PIECE))
-    return summary.hexdigest()[:24]
-
-
+Cell = bool | int | float | str | None  # of a stored table
+Correction = Literal["auto", "none", "colour", "fit"]
 Marks = tuple[tuple[float, float, str], ...]  # y, x and class
 
 
@@ -89,8 +46,40 @@ class Examples(Value):
 class Entry(Value):
     """A slide of a study, with what the user has drawn on it.
 
-    `reference` outlines a piece of the reference block on a slide that holds other tissue too. `transform` serves a
-    slide that is in no batch.
+    Attributes
+    ----------
+    name : str
+        Unique in the study. Outputs are named after it.
+    file : File
+    batch : str
+        The staining run or scanner. A slide with no batch is measured on its own.
+    marker : str
+    control : bool
+        The slide is a section of the reference block.
+    case : str
+        The case of the slide, and of any of its cores that have none of their own.
+    mpp : float or None
+        µm per pixel, in place of what the file states.
+    reference : Regions or None
+        A piece of the reference block, on a slide that holds other tissue too.
+    grid : Grid or None
+        The cores of an array.
+    use_grid : bool
+        False scores the drawn regions, or all the tissue, though there are cores.
+    regions : Regions or None
+        The areas to score, and the areas to leave out.
+    within : Regions or None
+        Only the parts of the cores or regions that lie in these areas count.
+    transform : Transform or None
+        Normalises a slide that is in no batch.
+    profile : Profile or None
+        The colours to measure with, in place of the target's or the slide's own.
+    segmentation : File or None
+        Nuclei from another tool, in place of our detector.
+    examples : Examples
+        What is marked on the slide to teach from.
+    drawn_on : str
+        The fingerprint of the file that the drawings were made on, if that file has since been replaced.
     """
 
     name: str
@@ -102,22 +91,26 @@ class Entry(Value):
     mpp: float | None = Field(None, gt=0)
     reference: Regions | None = None
     grid: Grid | None = None
-    use_grid: bool = True  # False scores the drawn regions, or all the tissue, though there are cores
+    use_grid: bool = True
     regions: Regions | None = None
+    within: Regions | None = None
     transform: Transform | None = None
-    segmentation: File | None = None  # nuclei from another tool, in place of our detector
+    profile: Profile | None = None
+    segmentation: File | None = None
     examples: Examples = Examples()
-    drawn_on: str = ""  # the fingerprint of the file that the drawings were made on, if it has since been replaced
+    drawn_on: str = ""
 
     def with_file(self, file: File) -> Self:
         """A rescan may lie elsewhere on the glass. Cores that nobody edited are found again; the rest need a look."""
         if self.file.fingerprint in ("", file.fingerprint):
             return self.replace(file=file)
         cores = self.grid.cores + self.grid.deleted if self.grid else ()
-        edited = any(c.edited or c.excluded or c.case or c.tissue or c.label for c in cores)
+        edited = any(core.edited or core.excluded or core.case or core.tissue or core.label for core in cores)
         grid = self.grid if edited or not self.control else None
-        drawn_on = (self.drawn_on or self.file.fingerprint) if grid or self.regions or self.reference else ""
-        return self.replace(file=file, grid=grid, drawn_on="" if drawn_on == file.fingerprint else drawn_on)
+        drawn_on = self.drawn_on or self.file.fingerprint
+        if drawn_on == file.fingerprint or not (grid or self.regions or self.within or self.reference):
+            drawn_on = ""
+        return self.replace(file=file, grid=grid, drawn_on=drawn_on)
 
     def check_drawings(self) -> None:
         if self.drawn_on:
@@ -132,22 +125,69 @@ class Entry(Value):
 
     @cached_property
     def exclusions(self) -> Regions | None:
+        """The drawn areas to leave out."""
         items = tuple(each for each in self.regions.items if each.excluded) if self.regions else ()
         return Regions(items=items) if items else None
 
+    @cached_property
+    def rejected_cores(self) -> list[tuple[float, float, float]]:
+        """The y, x and radius of each core of a control that the user excluded, marked as missing or deleted."""
+        if not (self.control and self.grid):
+            return []
+        marked = [core for core in self.grid.cores if core.excluded or (core.missing and core.edited)]
+        for core in self.grid.deleted:
+            is_redrawn = any(math.hypot(core.y - each.y, core.x - each.x) < each.radius for each in self.grid.cores)
+            if not is_redrawn:
+                marked.append(core)
+        return [(core.y, core.x, core.radius) for core in marked]
+
 
 class Marker(ProfileSettings):
-    """How the slides of one marker are normalised and scored. An analysis that is None is not run."""
+    """How the slides of one marker are normalised and scored. An analysis whose settings are None is not run.
+
+    Attributes
+    ----------
+    stains, method
+        As for `fit_profile`.
+    name : str
+    target : str
+        The batch whose colours the others get.
+    fit : str
+        As for `match`.
+    tma : bool
+        Find cores on every slide, not on the controls alone.
+    thresholds : Thresholds
+        For LI and QS.
+    focus : FocusSettings or None
+    exclude_blurred : bool
+        Leave blurred areas out of profiles and scores.
+    region_model : File or None
+        A taught model of tissue regions, or an ONNX network.
+    region_network : dict or None
+        What the ONNX file does not state; see `Network`.
+    region_classes : tuple of str
+        Score only these classes of the region model.
+    cells : Scoring or None
+    detection : Detection
+    grading : Grading
+    nucleus_model, grader : File or None
+        Taught models that find and grade nuclei.
+    her2 : Her2Settings or None
+    her2_model : File or None
+    texture_model : File or None
+    analyses : dict
+        The settings of each further analysis to run, by its name; see `register_analysis`.
+    """
 
     name: str = ""
     target: str = ""
     fit: Fit = "auto"
-    tma: bool = False  # find cores on every slide, not on the controls alone
+    tma: bool = False
     thresholds: Thresholds = Thresholds()
     focus: FocusSettings | None = FocusSettings()
     exclude_blurred: bool = False
     region_model: File | None = None
-    region_network: dict[str, Any] | None = None  # what an ONNX file does not state: see `Network`
+    region_network: dict[str, Any] | None = None
     region_classes: tuple[str, ...] = ()
     cells: Scoring | None = None
     detection: Detection = Detection()
@@ -157,13 +197,17 @@ class Marker(ProfileSettings):
     her2: Her2Settings | None = None
     her2_model: File | None = None
     texture_model: File | None = None
+    analyses: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
 
     @classmethod
     def named(cls, name: str, **fields: Any) -> Self:
         """A marker with the analyses that its name calls for: cells for Ki67, ER, PR and p53; membranes for HER2."""
-        usual: dict[str, Any] = {"her2": Her2Settings()} if (known := marker_named(name)) == "HER2" else {}
-        if known in MARKERS:
-            usual = {"cells": Scoring(marker=known), "thresholds": Thresholds(mode="nuclear")}
+        preset = preset_for(name)
+        usual: dict[str, Any] = {}
+        if preset and preset.scale == "HER2":
+            usual = {"her2": Her2Settings()}
+        elif preset and preset.compartment == "nucleus":
+            usual = {"cells": Scoring(marker=preset.name), "thresholds": Thresholds(mode="nuclear")}
         return cls(name=name, **usual | fields)
 
 
@@ -172,59 +216,45 @@ class Batch(Value):
 
     marker: str = ""
     name: str
-    correction: Literal["auto", "none", "colour", "fit"] = "auto"
+    correction: Correction = "auto"
     profile: Profile | None = None
+    given: bool = False  # the profile was saved earlier, and is not measured from the batch's slides
     controls: bool = False  # the profile comes from sections of the reference block
     profiled_from: str = ""
     transform: Transform | None = None
     matched_from: str = ""
+    method: int = STAIN_METHOD
     problem: str = ""
 
 
 class Scores(Value):
-    """The table of one analysis of one slide. `saved` holds its objects, such as nuclei, where they are kept."""
+    """The stored result of one analysis of one slide."""
 
     slide: str
-    kind: Kind
-    inputs: str
-    version: str = __version__  # of the release that made them
-    columns: dict[str, list[bool | int | float | str | None]] = Field(default_factory=dict)
-    summary: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
-    saved: File | None = None
+    kind: str  # the name of the analysis
+    inputs: str  # a digest of all that the result depends on
+    method: str  # the versions of the methods that made it
+    version: str = __version__  # of the release that made it
+    columns: dict[str, list[Cell]] = Field(default_factory=dict)  # a row for each region
+    summary: dict[str, Cell] = Field(default_factory=dict)  # one row for the whole slide
+    overlapping: bool = False  # some regions overlap, so their rows do not add up to the summary
+    saved: File | None = None  # the result's objects, such as nuclei
     found_from: str = ""  # a digest of what decided those objects, whatever their grades
     problem: str = ""
 
     @property
     def table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.columns)
+        """A column with no value at all holds NaN, like the gaps of any other."""
+        empty = [name for name, cells in self.columns.items() if all(cell is None for cell in cells)]
+        return pd.DataFrame(self.columns).astype(dict.fromkeys(empty, float))
 
 
-def same_name(name: str, column: str = "batch") -> str:
-    """What counts in a name: lot A is Lot  a, and Ki-67 is ki67; but batches 1-11 and 11-1, or CD4+ and CD4, differ."""
-    name = "".join(name.casefold().split())
-    return name.replace("-", "") if column == "marker" else name
-
-
-def plain_columns(table: pd.DataFrame) -> dict[str, list[Any]]:
+def plain_columns(table: pd.DataFrame) -> dict[str, list[Cell]]:
     """A table as JSON values, with None for no value."""
-    return {
-        str(name): [
-            None if pd.isna(value) else getattr(value, "item", lambda value=value: value)() for value in column.tolist()
-        ]
-        for name, column in table.items()
-    }
+    return {str(name): [_plain(value) for value in column.tolist()] for name, column in table.items()}
 
 
-def with_paths(saved: Any, change: Any) -> Any:
-    """A saved form with `change(path, fingerprint)` in place of each `File`'s path."""
-    if isinstance(saved, dict):
-        if saved.keys() == {"path", "fingerprint"} and isinstance(saved["path"], str):
-            return saved | {"path": change(saved["path"], saved["fingerprint"]) if saved["path"] else ""}
-        return {
-            key: value if key in ("geometry", "columns") else with_paths(value, change) for key, value in saved.items()
-        }
-    return [with_paths(each, change) for each in saved] if isinstance(saved, list) else saved
-
-
-def compact_json(saved: Any) -> str:
-    return json.dumps(saved, ensure_ascii=False, separators=(",", ":")) + "\n"
+def _plain(value: Any) -> Cell:
+    if pd.isna(value):
+        return None
+    return value.item() if hasattr(value, "item") else value

@@ -1,6 +1,5 @@
 """The report: one HTML page that needs nothing else, made to be shared."""
 
-import base64
 from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
@@ -15,29 +14,33 @@ from ..base.files import PathLike, check_output, write_text
 from ..base.progress import report
 from ..base.tables import shown_heading, shown_value, write_table
 from ..base.values import Value
-from ..plots import qc as qc_plots
-from ..plots.scores import draw_array, draw_batch_scores
-from ..plots.style import Drawing, picture
-from ..scoring.area.batches import compare_scores
+from ..plots.qc import draw_overview
+from ..plots.scores import draw_array
+from ..slides.runner import run_slides
 from ..stains.comparison import Comparison
 from ..stains.qc import BatchQC
 from ..stains.sampling import Sample, reusing
+from ..stains.stain_sets import stain_set
+from .analyses import ANALYSES, is_registered
+from .analyses.area import AREA
 from .batches import batch_qc
 from .codes import Codes
+from .files import File
 from .focus import slides_to_rescan
+from .methods import pair_methods, study_methods
 from .model import Study
-from .records import File, Marker
+from .records import Marker
+from .report_qc import inline_image, qc_section
 from .scoring import control_scores
-from .staleness import is_current
+from .tables import shown_slides
 
 PACKAGES = ("napari-isostain", "numpy", "scipy", "numba", "scikit-learn", "tifffile", "imagecodecs", "matplotlib")
-MOST_ROWS, MOST_ARRAYS = 1500, 12
-SHOWN = (
-    "slide", "batch", "marker", "case", "region", "cores", "correction", "within", "li", "qs", "share_of", "tissue_mm2",
-    "counted", "cells", "percent_positive", "ci_low", "ci_high", "h_score", "allred", "category", "hot_spot",
-    "her2_score", "her2_category", "her2_grade_min", "her2_grade_max", "her2_reason", "texture_label", "blur",
-    "blurred", "note",
-)  # fmt: skip
+MOST_ROWS = 1500
+MOST_ARRAYS = 12
+LEADING_COLUMNS = ("slide", "batch", "case", "tissue", "region", "cores", "correction", "within", "artefact_percent")
+BATCH_TITLE = "Staining batch report"
+
+Page = dict[str, Any]  # what the template is filled with
 
 
 def write_report(
@@ -63,13 +66,19 @@ def write_report(
         Also try every vector method and fit on each batch, which takes some seconds a batch.
     problems : dict, optional
         Why slides were skipped.
+
+    Returns
+    -------
+    Path
     """
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise IsostainError(f"The report is a web page. End its name in .html, not {path.suffix or 'nothing'}.")
-    key_path, inputs = path.with_suffix(".key.csv"), subject.inputs if isinstance(subject, Study) else []
-    for output in (path, key_path)[: 1 + coded]:
-        check_output(output, overwrite, inputs)
+    key_path = path.with_suffix(".key.csv")
+    inputs = subject.inputs if isinstance(subject, Study) else []
+    check_output(path, overwrite, inputs)
+    if coded:
+        check_output(key_path, overwrite, inputs)
     if isinstance(subject, Study):
         codes, page = _study_page(subject, coded, ranking, problems or {})
     else:
@@ -85,157 +94,149 @@ def write_report(
     return write_text(path, html, overwrite, inputs)
 
 
-def _image(drawing: Drawing, width: float, height: float) -> str:
-    return f"data:image/png;base64,{base64.b64encode(picture(drawing, (width, height), dpi=130)).decode()}"
-
-
-def _qc_section(qc: BatchQC, name: str, ranking: bool, scores: Mapping[str, pd.DataFrame] | None) -> dict[str, Any]:
-    comparison = qc.comparison
-    plots = {
-        "Quantiles of each stain against the target's. The diagonal is a perfect match.": _image(
-            partial(qc_plots.draw_quantiles, comparison), 6, 3
-        ),
-        "Pixels by their amounts of each stain. With the right vectors, the cloud's edges follow the axes.": _image(
-            partial(qc_plots.draw_clouds, comparison), 6, 2.4
-        ),
-    }
-    tables = {"Distance to the target": comparison.table, "Fit of the stain model": qc.quality}
-    if qc.kept:
-        plots["A typical crop, and the one whose structure was kept worst."] = _image(
-            partial(qc_plots.draw_crops, qc), 6, 1.9
-        )
-        tables["Movement of the vectors between halves of the reference"] = qc.spread
-    if len(qc.settling):
-        plots["The distance that is left as cores are added to the reference."] = _image(
-            partial(qc_plots.draw_settling, qc.settling), 6, 2.4
-        )
-    if ranking and qc.source and qc.target:
-        tables["All methods and fits on this data"] = qc.ranking
-    with Refusal():
-        if scores:
-            tables["Scores of the cores against the target's (KS test)"] = compare_scores(scores)
-            plots["LI and QS of the cores. Whiskers span all cores."] = _image(
-                partial(draw_batch_scores, scores), 6, 4.4
-            )
-            plots["LI over the array."] = _image(partial(draw_array, scores, "li"), 6, 2.2)
-    vectors = pd.concat({"batch": comparison.source.table, "target": comparison.target.table}, names=["side", None])
-    tables["Glass and stain vectors"] = vectors.reset_index(0)
-    return {
-        "name": name,
-        "problem": "",
-        "advice": comparison.sentence,
-        "notes": qc.notes,
-        "plots": plots,
-        "tables": tables,
-    }
-
-
-def _pair_page(qc: BatchQC, coded: bool, ranking: bool) -> tuple[Codes, dict[str, Any]]:
+def _pair_page(qc: BatchQC, coded: bool, ranking: bool) -> tuple[Codes, Page]:
     names = [qc.name, qc.target.name] if qc.target else [qc.name]
-    codes, profile = Codes(dict.fromkeys(names, ""), [], [], coded), qc.comparison.source
-    section = _qc_section(qc, codes.text(qc.name), ranking, qc.scores) | {"applied": ""}
+    codes = Codes(dict.fromkeys(names, ""), [], [], coded)
+    profile = qc.comparison.source
+    stains = profile.stain_set.name
     fit = [*qc.comparison.transforms.values()][-1].fit
-    marker = Marker(
-        stains=profile.stains,
-        method=qc.method,
-        fit=fit,
-        focus=None,
-        target=codes.text(names[-1]) if qc.target else "a saved profile",
-    )
-    parameters = {"stains": profile.stains, "method": profile.method, "fit": fit, "controls": qc.comparison.controls}
     group = {
-        "marker": marker,
-        "target": marker.target,
+        "name": stains,
+        "target": codes.text(qc.target.name) if qc.target else "a saved profile",
         "overview": None,
-        "batches": [section],
-        "parameters": parameters,
+        "batches": [qc_section(qc, codes.text(qc.name), ranking, qc.scores) | {"applied": ""}],
+        "parameters": {"stains": stains, "method": profile.method, "fit": fit, "controls": qc.comparison.controls},
     }
+    methods = pair_methods(qc)
     return codes, {
+        "title": BATCH_TITLE,
         "groups": [group],
         "tables": {},
         "arrays": {},
-        "kinds": {"area"} if qc.scores else set(),
+        "methods": methods,
         "left_out": 0,
     }
 
 
-def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str, str]) -> tuple[Codes, dict[str, Any]]:
-    regions, groups = study.score_table(), []
-    cases = [name for e in study.slides for name in (e.case, *(core.case for core in (e.grid.cores if e.grid else ())))]
-    drawn = [name for each in study.scores if each.kind != "tissue" for name in each.columns.get("region", ())]
-    files = {e.name: Path(e.file.path).name for e in study.slides}
-    codes = Codes(files, cases + regions.case.dropna().tolist(), map(str, drawn), coded)
-    for name in dict.fromkeys(each.marker for each in study.slides):
-        marker = study.marker(name)
-        groups.append(
-            {"marker": marker, "target": codes.text(marker.target), "parameters": _parameters(marker)}
-            | _batches(study, marker, codes, ranking)
-        )
-    current = [each for each in study.scores if not each.problem and is_current(study, each)]
+def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str, str]) -> tuple[Codes, Page]:
+    regions = study.score_table()
+    codes = _codes_of(study, regions, coded)
+    groups = [_marker_group(study, study.marker(name), codes, ranking) for name in study.marker_names]
     tables = {
         "Slides that were skipped or not fully scored": pd.DataFrame(problems.items(), columns=["slide", "problem"]),
         "Slides to scan again": slides_to_rescan(study),
-        "Slides": study.score_table("slide") if study.scores else study.table.rename(columns={"state": "note"}),
-        "Cases": study.score_table("case"),
-        "Cores and regions": regions if len(study.slides) < len(regions) <= MOST_ROWS else regions[:0],
     }
-    arrays = [each for each in current if each.kind == "area" and "row" in each.columns][:MOST_ARRAYS]
+    if study.scores:
+        tables["Slides"] = _main_columns(study, study.score_table("slide"))
+        tables["Cases"] = _main_columns(study, study.score_table("case"))
+    else:
+        tables["Slides"] = study.table.rename(columns={"state": "note"})
+    if len(study.slides) < len(regions) <= MOST_ROWS:
+        tables["Cores and regions"] = _main_columns(study, regions)
+    by_marker = {}
+    for title, table in tables.items():
+        for marker, rows in table.groupby(table.get("marker", pd.Series("", table.index)), sort=False):
+            rows = codes.table(rows).drop(columns="marker", errors="ignore")
+            by_marker[f"{title}: {marker}" if marker else title] = _filled_columns(rows)
+    compared = {group["marker"] for group in groups if any(not each["problem"] for each in group["batches"])}
     return codes, {
+        "title": BATCH_TITLE if any(group["batches"] for group in groups) else "Scores",
         "groups": groups,
-        "tables": {
-            f"{title}: {marker}" if marker else title: _shown(codes.table(rows).drop(columns="marker", errors="ignore"))
-            for title, table in tables.items()
-            for marker, rows in table.groupby(table.get("marker", pd.Series("", table.index)), sort=False)
-        },
-        "arrays": {
-            codes.text(each.slide): _image(partial(draw_array, {"": codes.table(each.table)}, "li"), 3.4, 2.4)
-            for each in arrays
-        },
-        "kinds": {each.kind for each in current},
+        "tables": by_marker,
+        "arrays": _array_pictures(study, codes),
+        "methods": study_methods(study, compared, codes.text),
         "left_out": len(regions) if len(regions) > MOST_ROWS else 0,
     }
 
 
-def _batches(study: Study, marker: Marker, codes: Codes, ranking: bool) -> dict[str, Any]:
-    names = [name for each, name in study.groups if each == marker.name and name != marker.target]
-    sections, comparisons, samples = [], {}, dict[str, Sample]()
-    for done, name in enumerate(names):
-        report("Checking batches", done, len(names))
-        batch = study.batch(name, marker.name)
-        with Refusal() as refusal, reusing(samples):
-            qc = batch_qc(study, batch)
-            comparisons[codes.text(name)] = qc.comparison
-            section = _qc_section(qc, codes.text(name), ranking, control_scores(study, batch))
-            applied = (
-                "Nothing is changed." if batch.correction == "none" else batch.transform and batch.transform.summary
-            )
-            sections.append(section | {"applied": applied})
-        if refusal.message:
-            sections.append({"name": codes.text(name), "problem": codes.text(refusal.message)})
-    report("Checking batches", len(names), len(names))
-    drawing = partial(qc_plots.draw_overview, comparisons)
+def _codes_of(study: Study, regions: pd.DataFrame, coded: bool) -> Codes:
+    cases = []
+    for entry in study.slides:
+        cases.append(entry.case)
+        if entry.grid:
+            cases += [core.case for core in entry.grid.cores]
+    of_regions = [each for each in study.scores if is_registered(each.kind) and "region" in ANALYSES[each.kind].tabled]
+    drawn = [str(name) for each in of_regions for name in each.columns.get("region", ())]
+    files = {entry.name: Path(entry.file.path).name for entry in study.slides}
+    return Codes(files, cases + regions.case.dropna().tolist(), drawn, coded)
+
+
+def _array_pictures(study: Study, codes: Codes) -> dict[str, str]:
+    records = [slide.records[AREA.name] for slide in shown_slides(study) if AREA.name in slide.records]
+    arrays = [each for each in records if "row" in each.columns][:MOST_ARRAYS]
     return {
-        "batches": sections,
-        "overview": _image(drawing, 6, 0.6 + 0.26 * len(comparisons)) if len(comparisons) > 1 else None,
+        codes.text(each.slide): inline_image(partial(draw_array, {"": codes.table(each.table)}, "li"), 3.4, 2.4)
+        for each in arrays
     }
 
 
-def _shown(table: pd.DataFrame) -> pd.DataFrame:
-    """The main columns, without empty ones. The tables that are exported have them all."""
-    if {"li", "cells", "blurred", "her2_cells"} & set(table):
-        shares = [name for name in table if name.endswith("_percent") and not name.startswith("her2_")]
-        table = table[[name for name in (*SHOWN[:-1], *shares, "note") if name in table]]
+def _marker_group(study: Study, marker: Marker, codes: Codes, ranking: bool) -> Page:
+    names = [name for each, name in study.groups if each == marker.name and name != marker.target]
+    sections = []
+    comparisons = {}
+    report("Checking batches", 0, len(names))
+    checked = run_slides(partial(_batch_section, study, marker, codes, ranking, {}), names)
+    for done, (section, comparison) in enumerate(checked, 1):
+        sections.append(section)
+        if comparison:
+            comparisons[section["name"]] = comparison
+        report("Checking batches", done, len(names))
+    overview = None
+    if len(comparisons) > 1:
+        overview = inline_image(partial(draw_overview, comparisons), 6, 0.6 + 0.26 * len(comparisons))
+    return {
+        "marker": marker.name,
+        "name": marker.name or stain_set(marker.stains).name,
+        "target": codes.text(marker.target),
+        "parameters": _parameters(marker),
+        "batches": sections,
+        "overview": overview,
+    }
+
+
+def _batch_section(
+    study: Study, marker: Marker, codes: Codes, ranking: bool, samples: dict[Any, Sample], name: str
+) -> tuple[Page, Comparison | None]:
+    """`samples` keeps the target's sample from one batch to the next."""
+    batch = study.batch(name, marker.name)
+    with Refusal() as refusal, reusing(samples):
+        qc = batch_qc(study, batch)
+        section = qc_section(qc, codes.text(name), ranking, control_scores(study, batch))
+        section["notes"] = [codes.text(each) for each in section["notes"]]
+        section["advice"] = codes.text(section["advice"])
+        section["applied"] = "Nothing is changed."
+        if batch.transform and batch.correction != "none":
+            section["applied"] = batch.transform.summary
+        return section, qc.comparison
+    return {"name": codes.text(name), "problem": codes.text(refusal.message)}, None
+
+
+def _main_columns(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    """What each analysis wants shown. The exported tables have every column."""
+    columns = ["marker", *LEADING_COLUMNS]
+    for analysis in ANALYSES.values():
+        own = list(analysis.main_columns)
+        if not own:
+            own = [name for each in study.scores if each.kind == analysis.name for name in each.summary]
+        columns += [analysis.prefix + name for name in own]
+    return table[[name for name in dict.fromkeys([*columns, "note"]) if name in table]]
+
+
+def _filled_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table.convert_dtypes().loc[:, table.map(shown_value).astype(bool).any()]
 
 
-def _parameters(marker: Marker) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for name, value in marker:
-        unused = name in ("name", "target") or (name in ("detection", "grading") and not marker.cells)
+def _parameters(marker: Marker) -> dict[str, object]:
+    unused = {"name", "target"} if marker.cells else {"name", "target", "detection", "grading"}
+    found: dict[str, object] = {}
+    for name, value in (dict(marker.replace(analyses={})) | marker.analyses).items():
+        if name in unused or value in (None, (), {}):
+            continue
         if isinstance(value, File):
             found[name] = f"fingerprint {value.fingerprint}"
-        elif isinstance(value, Value | dict) and not unused:
-            found[name] = ", ".join(f"{key} {each}" for key, each in dict(value).items() if each not in (None, ()))
-        elif value not in (None, ()) and not unused:
+        elif isinstance(value, Value | dict):
+            given = {key: each for key, each in dict(value).items() if str(each) not in ("None", "()")}
+            found[name] = ", ".join(f"{key} {each}" for key, each in given.items())
+        else:
             found[name] = ", ".join(value) if isinstance(value, tuple) else value
     return found

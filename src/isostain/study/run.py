@@ -1,33 +1,27 @@
 """A whole study, unattended. Every finished piece is on disk at once, so a second run does only what is left."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..base.errors import Refusal
-from ..base.files import PathLike
+from ..base.files import PathLike, is_there
 from ..base.progress import report
-from ..base.values import Saved
-from ..slides.runner import cluster
+from ..slides.runner import Scheduler, cluster, cluster_threads, on_every_worker, run_slides
 from ..slides.writers import ExportSettings
-from ..tma.grid import Grid
+from .analyses import ANALYSES, BUILT_IN, check_analyses
 from .model import Study
-from .outputs import check_outputs, export_slide, locked, save_study, write_results
-from .records import Entry, Scores, same_name
-from .scoring import score_slide
-from .sheet import problems_error, read_folders, sheet_and_problems
+from .opening import as_study
+from .outputs import check_outputs, locked, save_study, write_results
+from .records import Scores
+from .sheet import problems_error
+from .slide_task import SlideState, SlideTask
 
-
-class SlideResults(Saved):
-    """What a run has found on one slide."""
-
-    kind = "slide-results"
-
-    fingerprint: str
-    grid: Grid | None
-    scores: tuple[Scores, ...]
+LEAST_BUSY = 0.75  # share of a cluster's threads that whole slides must fill, or else their tiles are shared out
 
 
 @dataclass(frozen=True)
@@ -51,38 +45,16 @@ class Run:
         return self.study.score_table()
 
 
-def as_study(source: Study | PathLike, target: str | None) -> tuple[Study, list[str]]:
-    """A study with its targets set, from a sheet, a folder or a saved study; and all that stops it from running."""
-    problems: list[str] = []
-    if isinstance(source, Study):
-        study = source
-    elif Path(source).suffix.lower() == ".json":
-        study = Study.load(source)
-    elif Path(source).is_dir():
-        study = read_folders(source)
-    else:
-        study, problems = sheet_and_problems(source)
-    if target is not None:
-        spelt = next((name for _, name in study.groups if same_name(name) == same_name(target)), target)
-        with Refusal() as refusal:
-            study = study.with_target(spelt)
-        if refusal.message:
-            return study, [*problems, refusal.message]
-    for marker in dict.fromkeys(marker for marker, _ in study.groups):
-        if (marker, study.marker(marker).target) not in study.groups:
-            problems.append(
-                f"There is no target batch{f' for {marker}' if marker else ''}. Name one that has its slides."
-            )
-    return study, problems or ([] if study.slides else ["The study has no slides. Add some."])
-
-
 def run_study(
     study: Study | PathLike,
     out: PathLike,
     target: str | None = None,
     *,
+    marker: str | None = None,
+    mpp: float | None = None,
+    case_pattern: str | None = None,
     slides: bool = True,
-    scheduler: Any = None,
+    scheduler: Scheduler | None = None,
     export: ExportSettings | None = None,
     coded: bool = True,
     **settings: Any,
@@ -94,11 +66,17 @@ def run_study(
 
     Parameters
     ----------
-    study : Study, or the path of a slide sheet, a saved study or a folder of batches
+    study : Study, or the path of a slide sheet, a saved study, a folder of slides or a folder of batches
     out : path
         The folder for ``slides/``, ``scores.csv``, ``report.html`` and ``study.json``.
     target : str, optional
-        The target batch. A saved study has its own.
+        The target batch. A saved study has its own, and a single batch or slides with no batch need none.
+    marker : str, optional
+        The marker of the slides that have none, such as "Ki67" or "HER2".
+    mpp : float, optional
+        µm per pixel of every slide, in place of what the files state.
+    case_pattern : str, optional
+        A regular expression. Its first group, or else its whole match, in a file's name is that slide's case.
     slides : bool
         Write the normalised slides. Scores do not need them.
     scheduler : str or cluster, optional
@@ -108,12 +86,19 @@ def run_study(
         Give slides and cases coded names in the report.
     **settings
         Fields of `Marker` to set for every marker, such as ``tma=True``.
+
+    Returns
+    -------
+    Run
     """
-    out, export = Path(out).expanduser(), export or ExportSettings()
+    out = Path(out).expanduser().absolute()
+    export = export or ExportSettings()
     given = [] if isinstance(study, Study) else [Path(study)]
-    study, problems = as_study(study, target)
-    for marker in dict.fromkeys(each.marker for each in study.slides) if settings else ():
-        study = study.with_marker(marker, **settings)
+    study, problems = as_study(study, target, marker, mpp, case_pattern)
+    for name in study.marker_names:
+        if settings:
+            study = study.with_marker(name, **settings)
+        check_analyses(study.marker(name))
     unreadable, sizes = _look_at(study)
     problems += check_outputs(study, out, given, sizes if slides else {}, export)
     if problems:
@@ -121,24 +106,50 @@ def run_study(
     with locked(out), cluster(scheduler):
         study = _resumed(study.refreshed(), out).fitted()
         save_study(study, out)
-        found, finished, done = dict[str, str](), list[Study](), 0
-        for entry in study.slides:
-            report("All slides", done, sum(sizes.values()))
-            own, problem = _do_slide(study, entry, out, export if slides else None)
-            finished.append(own)
-            if problem := unreadable.get(entry.name) or problem:
-                found[entry.name] = problem
-            done += sizes.get(entry.name, 0)
-        report("All slides", done, done)
-        entries = [own.entry(entry.name) for own, entry in zip(finished, study.slides, strict=True)]
-        study = study.replace(slides=entries, scores=[each for own in finished for each in own.scores])
-        write_results(study, out, found, coded)
-    return Run(study, found)
+        finished = {each.entry.name: each for each in _run_slides(study, out, export if slides else None, sizes)}
+        in_order = [finished[name] for name in study.names]
+        scores = [record for each in in_order for record in each.scores]
+        study = study.replace(slides=[each.entry for each in in_order], scores=scores)
+        incomplete = {name: unreadable.get(name) or finished[name].problem for name in study.names}
+        incomplete = {name: problem for name, problem in incomplete.items() if problem}
+        write_results(study, out, incomplete, coded)
+    return Run(study, incomplete)
+
+
+def _run_slides(
+    study: Study, out: Path, export: ExportSettings | None, sizes: Mapping[str, int]
+) -> Iterator[SlideState]:
+    scores: dict[str, list[Scores]] = {name: [] for name in study.names}
+    for record in study.scores:
+        scores[record.slide].append(record)
+    slides = [SlideState(entry, scores[entry.name]) for entry in study.slides]
+    further = [analysis for name, analysis in ANALYSES.items() if name not in BUILT_IN]
+    task = SlideTask(study.replace(scores=()), out, export, further)
+    total = sum(sizes.values())
+    done = 0
+    report("All slides", done, total)
+    results: Iterator[SlideState] = map(task, slides)
+    if _workers_take_slides(sizes, out):
+        slides.sort(key=lambda each: -sizes.get(each.entry.name, 0))  # a large one would hold up the end
+        results = run_slides(task, slides, task.lost)
+    for result in results:
+        done += sizes.get(result.entry.name, 0)
+        report("All slides", done, total)
+        yield result
+
+
+def _workers_take_slides(sizes: Mapping[str, int], out: Path) -> bool:
+    """They do if there are slides enough to keep them busy, and if they can reach the run's folder."""
+    threads = cluster_threads()
+    if not threads or not sizes or sum(sizes.values()) < LEAST_BUSY * threads * max(sizes.values()):
+        return False
+    return all(on_every_worker(partial(is_there, out / ".lock")))
 
 
 def _look_at(study: Study) -> tuple[dict[str, str], dict[str, int]]:
     """Why slides cannot be opened, and the pixels of those that can."""
-    unreadable, sizes = {}, {}
+    unreadable = {}
+    sizes = {}
     for done, entry in enumerate(study.slides):
         report("Checking the slides", done, len(study.slides))
         with Refusal() as refusal:
@@ -154,49 +165,17 @@ def _resumed(study: Study, out: Path) -> Study:
     """The study with an earlier run's profiles and control grids. Any that are stale will be made again."""
     with Refusal():
         earlier = Study.load(out / "study.json")
-        for old in earlier.slides:
-            new = next((each for each in study.slides if each.name == old.name), None)
-            if new and new.file.missing and not new.file.fingerprint:
+        for old in (each for each in earlier.slides if study.has_slide(each.name)):
+            new = study.entry(old.name)
+            if new.file.missing and not new.file.fingerprint:
                 new = new.replace(file=new.file.replace(fingerprint=old.file.fingerprint))
                 study = study.edit(new.name, file=new.file)
-            if (
-                new
-                and new.control
-                and not new.grid
-                and (new.file.fingerprint, new.mpp) == (old.file.fingerprint, old.mpp)
-            ):
+            is_same_scan = (new.file.fingerprint, new.mpp) == (old.file.fingerprint, old.mpp)
+            if new.control and not new.grid and is_same_scan:
                 study = study.edit(new.name, grid=old.grid)
         for old_batch in earlier.batches:
             if (old_batch.marker, old_batch.name) in study.groups:
                 batch = study.batch(old_batch.name, old_batch.marker)
-                if study.state(batch) != "fitted":
+                if study.state(batch) != "fitted" and not (batch.given or old_batch.given):
                     study = study.with_batch(old_batch.replace(correction=batch.correction))
     return study
-
-
-def _do_slide(study: Study, entry: Entry, out: Path, export: ExportSettings | None) -> tuple[Study, str]:
-    """Score and write one slide. The study that comes back holds this slide's scores alone."""
-    record, own = (
-        out / "results" / f"{entry.name}.json",
-        study.replace(scores=[e for e in study.scores if e.slide == entry.name]),
-    )
-    earlier = None
-    with Refusal():
-        earlier = SlideResults.load(record)
-        if earlier.fingerprint == entry.file.fingerprint:
-            own = own.replace(scores=[*earlier.scores, *own.scores]) if not own.scores else own
-            if not entry.grid and study.marker(entry.marker).tma and not entry.regions:
-                own = own.edit(entry.name, grid=earlier.grid)
-    own = score_slide(own, entry.name)
-    results = SlideResults(
-        fingerprint=entry.file.fingerprint,
-        grid=own.entry(entry.name).grid,
-        scores=[e.replace(saved=None) for e in own.scores],
-    )
-    if results != earlier:
-        results.save(record, overwrite=True)
-    # A scan that is too coarse to judge its focus is noted in the table, but is no failure.
-    problem = next((each.problem for each in own.scores if each.problem and each.kind != "focus"), "")
-    with Refusal() as refusal:
-        export_slide(own, entry, out, export)
-    return own, refusal.message or problem

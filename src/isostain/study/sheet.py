@@ -1,49 +1,72 @@
-"""A study from a slide sheet, or from one folder a batch."""
+"""A study from a slide sheet."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 
 from ..base.errors import IsostainError, Refusal
-from ..base.files import PathLike
-from ..base.sheets import Row, fold, read_table
+from ..base.files import PathLike, is_there
+from ..base.sheets import Row, Table, fold, read_table
+from ..scoring.presets import preset_for
 from ..slides.readers import SUFFIXES, open_slide, slide_name
 from ..slides.region_sources import as_regions
+from ..stains.stain_sets import STAIN_SETS, stains_named
 from ..tma.dearray import find_cores
 from ..tma.grid import Grid
 from ..tma.maps import apply_map, read_map
+from .files import File
 from .model import Study
-from .records import Entry, File, Marker, same_name
+from .names import batch_key, marker_as_spelt
+from .records import Entry, Marker
 
-REQUIRED = {
-    "slide": ["slides", "file", "file name", "path", "image"],
-    "batch": ["lot", "run"],
-    "control": ["is control"],
-}
+REQUIRED = {"slide": ["slides", "file", "file name", "path", "image"]}
 OPTIONAL = {
-    "marker": ["markers", "antibody"],
+    "batch": ["lot", "run", "batches", "batch id", "batch no", "batch name", "staining batch", "staining run"],
+    "control": ["is control", "controls"],
+    "marker": [
+        "markers",
+        "antibody",
+        "biomarker",
+        "biomarkers",
+        "antigen",
+        "ihc marker",
+        "marker name",
+        "primary antibody",
+    ],
     "stains": ["stain"],
-    "case": ["cases", "case id"],
-    "mpp": ["µm/px", "um/px", "pixel size"],
+    "case": ["cases", "case id", "case no", "case number"],
+    "mpp": ["µm/px", "um/px", "pixel size", "pixel size µm", "pixel size um", "microns per pixel"],
     "map": ["case map", "tma map"],
     "grid": [],
     "regions": ["annotations"],
 }
-STAINS = {"": "", "hdab": "H-DAB", "dab": "H-DAB", "ihc": "H-DAB", "he": "H&E", "hande": "H&E"}
+# Passing over one of these columns would change the scores, so a heading that only resembles it is refused.
+VITAL_WORDS = {
+    "batch": ("batch", "lot"),
+    "marker": ("marker", "antibody", "antigen"),
+    "mpp": ("mpp", "pixelsize"),
+}
 MOST_SLIDES = 20_000
+MOST_PROBLEMS = 100  # listed in one message
+MPP_ROUNDING = 0.03  # 0.25 may stand for a file's 0.2527
 
 
 def problems_error(problems: Iterable[str]) -> IsostainError:
     problems = list(dict.fromkeys(problems))
-    lines = [f"- {each}" for each in problems[:100]] + [f"- and {len(problems) - 100} more"] * (len(problems) > 100)
-    return IsostainError(problems[0] if len(problems) == 1 else "\n".join([f"{len(problems)} problems:", *lines]))
+    if len(problems) == 1:
+        return IsostainError(problems[0])
+    lines = [f"{len(problems)} problems:", *(f"- {each}" for each in problems[:MOST_PROBLEMS])]
+    if len(problems) > MOST_PROBLEMS:
+        lines.append(f"- and {len(problems) - MOST_PROBLEMS} more")
+    return IsostainError("\n".join(lines))
 
 
 def read_sheet(path: PathLike) -> Study:
-    """Read a sheet with the columns slide, batch and control, and optionally marker, stains, case and mpp.
+    """Read a sheet with the column slide, and optionally batch with control, marker, stains, case and mpp.
 
     The optional columns map, grid and regions name a slide's map of cases, saved cores and GeoJSON. Files are found
-    relative to the sheet. Batches and markers that differ only in letter case or spacing are one.
-    All the sheet's problems are listed in one error.
+    relative to the sheet. Batches and markers that differ only in letter case or spacing are one. With no column of
+    batches, each slide is measured on its own. All the sheet's problems are listed in one error.
     """
     study, problems = sheet_and_problems(path)
     if problems:
@@ -53,54 +76,116 @@ def read_sheet(path: PathLike) -> Study:
 
 def sheet_and_problems(path: PathLike) -> tuple[Study, list[str]]:
     """The study of the sheet's sound rows, and what is wrong with the others."""
-    table, folder = read_table(path, REQUIRED, OPTIONAL), Path(path).expanduser().absolute().parent
+    table = read_table(path, REQUIRED, OPTIONAL)
     if not 0 < len(table.rows) <= MOST_SLIDES:
         raise IsostainError(f"{table.name} lists {len(table.rows):,} slides. A sheet must list 1 to {MOST_SLIDES:,}.")
-    entries, lines, problems = list[Entry](), dict[str, int](), list[str]()
-    spellings, stains = dict[tuple[str, str], str](), dict[str, str]()
+    _check_headings(table, path)
+    reader = _RowReader(Path(path).expanduser().absolute().parent, any(row["batch"] for row in table.rows))
+    entries = []
+    problems = []
     for row in table.rows:
-        batch, marker = (
-            spellings.setdefault((column, same_name(row[column], column)), row[column])
-            for column in ("batch", "marker")
-        )
         with Refusal() as refusal:
-            entry = _entry(row, folder, batch, marker)
-            if (first := lines.setdefault(entry.name.casefold(), row.line)) != row.line:
-                raise IsostainError(
-                    f"{row.where}: line {first} has a slide named {entry.name} too. Rename or remove one."
-                )
-            if (kind := STAINS.get(fold(row["stains"]))) is None:
-                raise IsostainError(f"{row.where}: the stains {row['stains']!r} are unknown. Write H-DAB or H&E.")
-            if kind and stains.setdefault(marker, kind) != kind:
-                raise IsostainError(
-                    f"{row.where}: one marker has both H-DAB and H&E. Give the H&E slides their own marker."
-                )
-            entries.append(_with_drawings(entry, row, folder))
-        problems += filter(None, [refusal.message])
+            entries.append(reader.entry(row))
+        if refusal.message:
+            problems.append(refusal.message)
     names = dict.fromkeys(each.marker for each in entries)
     if len(names) > 1 and "" in names and all(each.control for each in entries if not each.marker):
         problems.append(f"{table.name}: some controls have no marker, so they would serve no slide. Fill it in.")
-    markers = [Marker.named(name, stains=stains.get(name) or STAINS.get(fold(name)) or "H-DAB") for name in names]
+    markers = [Marker.named(name, stains=reader.stains.get(name) or stains_named(name) or "H-DAB") for name in names]
     return Study(slides=entries, markers=markers), problems
 
 
-def _entry(row: Row, folder: Path, batch: str, marker: str) -> Entry:
-    for column in ("slide", "batch"):
-        if not row[column]:
-            raise IsostainError(f"{row.where} has no {column}. Fill it in, or remove the row.")
-    control, mpp = row.yes_no("control"), row.number("mpp")
-    if mpp is not None and not 0.01 <= mpp <= 100:
+def _check_headings(table: Table, path: PathLike) -> None:
+    """Refuse a column that would be passed over though it seems to hold batches, markers or pixel sizes."""
+    if "batch" in table.columns and "control" not in table.columns:
+        raise IsostainError(f"{table.name} has batches and no column control. Add one, even if it stays empty.")
+    known = {fold(each) for name, aliases in (REQUIRED | OPTIONAL).items() for each in (name, *aliases)}
+    unknown = [heading for heading in table.headings if fold(heading) and fold(heading) not in known]
+    for heading in unknown:
+        for column, words in VITAL_WORDS.items():
+            resembles = any(word in fold(heading) for word in words if len(word) > 3 or word in heading.lower().split())
+            if column not in table.columns and (resembles or get_close_matches(fold(heading), words, cutoff=0.8)):
+                raise IsostainError(
+                    f"{table.name} has a column {heading!r} and no column {column}. Rename it {column} if that is "
+                    f"meant, or else add an empty column {column}."
+                )
+    if unknown and "marker" not in table.columns:
+        rows = read_table(path, REQUIRED, OPTIONAL, others=True).rows
+        for heading in unknown:
+            filled = [row.cells[heading] for row in rows if row.cells.get(heading)]
+            if 2 * sum(preset_for(each) is not None for each in filled) > len(filled):
+                raise IsostainError(f"The column {heading!r} of {table.name} holds markers. Rename it marker.")
+
+
+class _RowReader:
+    """Turns rows into slides, and remembers what the rows before have said."""
+
+    def __init__(self, folder: Path, has_batches: bool) -> None:
+        self.folder = folder
+        self.has_batches = has_batches
+        self.batches: dict[str, str] = {}  # the first spelling of each
+        self.markers: dict[str, None] = {}
+        self.stains: dict[str, str] = {}  # of each marker
+        self.lines: dict[str, int] = {}  # of each slide's name
+
+    def entry(self, row: Row) -> Entry:
+        if not row["slide"] or (self.has_batches and not row["batch"]):
+            raise IsostainError(f"{row.where} has no {'batch' if row['slide'] else 'slide'}. Fill it in, or remove it.")
+        batch = self.batches.setdefault(batch_key(row["batch"]), row["batch"])
+        control = row.yes_no("control")
+        if control and not batch:
+            raise IsostainError(f"{row.where} has a control and no batch. Give every slide its batch.")
+        path = _path(row, "slide", self.folder)
+        name = slide_name(path) if path.suffix.lower() in SUFFIXES else path.name
+        mpp = _pixel_size(row, path)
+        if (first := self.lines.setdefault(name.casefold(), row.line)) != row.line:
+            raise IsostainError(f"{row.where}: line {first} has a slide named {name} too. Rename or remove one.")
+        marker = self._marker(row)
+        entry = Entry(name=name, file=File.of(path), batch=batch, marker=marker, control=control, case=row["case"])
+        return _with_drawings(entry.replace(mpp=mpp), row, self.folder)
+
+    def _marker(self, row: Row) -> str:
+        with Refusal() as refusal:
+            marker = marker_as_spelt(row["marker"], self.markers)
+        if refusal.message:
+            raise IsostainError(f"{row.where}: {refusal.message}")
+        self.markers[marker] = None
+        if not row["stains"]:
+            return marker
+        stains = stains_named(row["stains"])
+        if stains is None:
+            choices = ", ".join(STAIN_SETS)
+            raise IsostainError(f"{row.where}: the stains {row['stains']!r} are unknown. Write one of: {choices}.")
+        if (first := self.stains.setdefault(marker, stains)) != stains:
+            raise IsostainError(f"{row.where}: one marker has both {first} and {stains}. Give each its own marker.")
+        return marker
+
+
+def _pixel_size(row: Row, path: Path) -> float | None:
+    """The row's pixel size, if the file lacks one. Where both have one, they must agree, and the file's is used."""
+    mpp = row.number("mpp")
+    if mpp is None:
+        return None
+    if not 0.01 <= mpp <= 100:
         raise IsostainError(f"{row.where}: {row['mpp']} is no pixel size. Give µm per pixel, such as 0.25.")
-    path = _path(row, "slide", folder)
-    name = slide_name(path) if path.suffix.lower() in SUFFIXES else path.name
-    return Entry(name=name, file=File.of(path), batch=batch, marker=marker, control=control, case=row["case"], mpp=mpp)
+    stated = None
+    with Refusal():  # a slide that cannot be opened is reported later
+        stated = open_slide(path).mpp
+    if stated is None:
+        return mpp
+    if abs(mpp / stated - 1) > MPP_ROUNDING:
+        raise IsostainError(
+            f"{row.where} gives {mpp:g} µm per pixel, but {path.name} states {stated:.4g}. Empty that cell. If the "
+            "file is wrong, overrule it with --mpp or Study.edit."
+        )
+    return None
 
 
 def _path(row: Row, column: str, folder: Path) -> Path:
     if any(each < " " for each in row[column]):
         raise IsostainError(f"{row.where}: the {column}'s name holds a line break or control character. Retype it.")
     path = folder / Path(row[column].strip('"').replace("\\", "/")).expanduser()
-    return path if path.exists() else Path(str(path).replace("\xa0", " "))  # pasted text has no-break spaces
+    return path if is_there(path) else Path(str(path).replace("\xa0", " "))  # pasted text has no-break spaces
 
 
 def _with_drawings(entry: Entry, row: Row, folder: Path) -> Entry:
@@ -122,19 +207,3 @@ def _with_drawings(entry: Entry, row: Row, folder: Path) -> Entry:
     if refusal.message:
         raise IsostainError(f"{row.where}: {refusal.message}")
     return entry.replace(grid=grid, regions=regions)
-
-
-def read_folders(folder: PathLike) -> Study:
-    """Read a folder that holds one folder a batch. A slide with the word "control" in its name is a control."""
-    folder, study = Path(folder).expanduser(), Study()
-    batches = sorted(each for each in folder.iterdir() if each.is_dir() and each.suffix.lower() not in SUFFIXES)
-    for batch in batches:
-        for path in sorted(batch.iterdir()):
-            if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
-                words = "".join(each if each.isalpha() else " " for each in path.name.lower()).split()
-                # A negative or isotype control is not a section of the reference block.
-                control = "control" in words and not {"neg", "negative", "isotype"} & set(words)
-                study = study.add(path, batch.name, control=control)
-    if not study.slides:
-        raise IsostainError(f"{folder.name} holds no folders of slides. Put each batch's slides in a folder inside it.")
-    return study

@@ -1,79 +1,57 @@
-"""Which analyses a slide needs, and what each depends on."""
+"""Whether a stored result still holds: what it depends on, and which methods made it."""
 
-from typing import Any
-
-from ..base.values import Value, digest
-from ..scoring.nuclei.grading import Grading
-from .model import Study
-from .records import Entry, File, Kind, Scores
-
-# The marker's settings that each analysis depends on. Those after "tissue" also depend on the regions that remain.
-SETTINGS: dict[Kind, tuple[str, ...]] = {
-    "focus": ("focus",),
-    "tissue": ("region_model", "region_network"),
-    "area": ("thresholds",),
-    "area before": ("thresholds",),
-    "cells": ("cells", "detection", "grading", "nucleus_model", "grader"),
-    "her2": ("her2", "her2_model"),
-    "texture": ("texture_model",),
-}
+from .analyses import analysis_named, is_registered, narrowing_analyses
+from .contents import StudyContents
+from .files import digest_of
+from .records import STAIN_METHOD, Entry, Scores
 
 
-def wanted_kinds(study: Study, entry: Entry) -> list[Kind]:
-    marker = study.marker(entry.marker)
-    dab = marker.stains == "H-DAB"
-    wanted: dict[Kind, Any] = {
-        "focus": marker.focus,
-        "tissue": marker.region_model,
-        "area": dab,
-        "area before": dab and entry.control and entry.grid and entry.batch not in ("", marker.target),
-        "cells": dab and marker.cells,
-        "her2": dab and marker.her2,
-        "texture": marker.texture_model,
-    }
-    return [kind for kind, on in wanted.items() if on]
-
-
-def inputs_of(study: Study, entry: Entry, kind: Kind) -> str:
+def inputs_of(study: StudyContents, entry: Entry, kind: str) -> str:
     """A digest of all that an analysis of a slide depends on. Scores with another are stale."""
-    marker, names = study.marker(entry.marker), SETTINGS[kind]
-    parts: list[Any] = [
-        entry.file,
-        entry.mpp,
-        entry.grid if entry.use_grid else None,
-        entry.regions,
-        entry.reference,
-        entry.control,
-    ]
-    if kind != "focus":
-        parts.append(study.match_inputs(study.batch(entry.batch, entry.marker)) if entry.batch else entry.transform)
-    if kind not in ("focus", "tissue"):
-        names += ("exclude_blurred", *["focus"] * marker.exclude_blurred, "region_classes")
-        names += SETTINGS["tissue"] * bool(marker.region_classes)
-    if (kind == "focus" or marker.exclude_blurred) and sets_focus(study, entry) is False:
-        parts.append(study.profile_inputs(study.batch(marker.target, marker.name)))
-    parts += [getattr(marker, name) for name in names] + [entry.segmentation] * (kind == "cells")
-    return digest(
-        kind,
-        [
-            each.fingerprint if isinstance(each, File) else each.token if isinstance(each, Value) else each
-            for each in parts
-        ],
-    )
+    return digest_of([*_slide_inputs(study, entry, kind), *analysis_named(kind).inputs(study, entry)])
 
 
-def found_from(study: Study, entry: Entry) -> str:
-    """A digest of what decides which nuclei a slide has. While it holds, they are only graded and counted again."""
-    return inputs_of(study.with_marker(entry.marker, cells=None, grading=Grading(), grader=None), entry, "cells")
+def found_from(study: StudyContents, entry: Entry, kind: str) -> str:
+    """A digest of what decides an analysis's objects. While it holds, they are only graded and counted again."""
+    own = analysis_named(kind).object_inputs(study, entry)
+    return "" if own is None else digest_of([*_slide_inputs(study, entry, kind), *own])
 
 
-def sets_focus(study: Study, entry: Entry) -> bool | None:
-    """Whether a slide is one of those whose sharpness the others are held to; None if there is no target."""
+def _slide_inputs(study: StudyContents, entry: Entry, kind: str) -> list[object]:
+    """What decides the pixels and the regions that an analysis gets."""
+    analysis = analysis_named(kind)
     marker = study.marker(entry.marker)
-    if not entry.batch or (marker.name, marker.target) not in study.groups:
-        return None
-    return entry.name == study.profiled_slides(study.batch(marker.target, marker.name))[0].name
+    parts: list[object] = [kind, entry.file, entry.mpp, entry.control]
+    parts += [entry.grid if entry.use_grid else None, entry.regions, entry.within, entry.reference]
+    if analysis.needs_normalising:
+        parts.append(entry.profile)
+        if entry.batch:
+            parts.append(study.match_inputs(study.batch(entry.batch, entry.marker)))
+        else:
+            parts += [entry.transform, marker.stains, marker.method]
+    for other in narrowing_analyses(analysis, marker):
+        parts += [other.narrowing(marker), *other.inputs(study, entry)]
+    return parts
 
 
-def is_current(study: Study, scores: Scores) -> bool:
-    return scores.inputs == inputs_of(study, study.entry(scores.slide), scores.kind)
+def method_of(study: StudyContents, entry: Entry, kind: str) -> str:
+    """Today's versions of the methods behind an analysis: that of the stains, its own, and any that narrow it."""
+    analysis = analysis_named(kind)
+    others = narrowing_analyses(analysis, study.marker(entry.marker))
+    return ".".join(map(str, [STAIN_METHOD, analysis.method, *(each.method for each in others)]))
+
+
+def is_current(study: StudyContents, scores: Scores) -> bool:
+    """Whether a result was made from today's slide, drawings and settings, by whichever method."""
+    return is_registered(scores.kind) and scores.inputs == inputs_of(study, study.entry(scores.slide), scores.kind)
+
+
+def is_older(study: StudyContents, scores: Scores) -> bool:
+    """Whether a result was made by another method than today's."""
+    return scores.method != method_of(study, study.entry(scores.slide), scores.kind)
+
+
+def is_done(study: StudyContents, name: str, kind: str) -> bool:
+    """Whether scoring again would give the stored result. One that was refused is worth another try."""
+    scores = study.record(name, kind)
+    return scores is not None and not scores.problem and is_current(study, scores) and not is_older(study, scores)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QComboBox, QSizePolicy
 from ...base.errors import IsostainError
 from ...scoring.nuclei.marks import as_marks
 from ...slides.region_sources import as_regions
-from ...study.examples import Lesson, example_of
+from ...study.examples import ExampleKind, example_of
 from ..views.examples import POINTS, add_examples, choose_class, classes_in, example_layer, find_layer, taught_jobs
 from ..views.overlays import hide_fills
 from .forms import is_points_layer, is_region_layer
@@ -22,7 +22,7 @@ class Marking:
     """The controls for marking examples of a chosen class, as points or as regions."""
 
     def __init__(
-        self, panel: ScoringPanel, section: Section, lesson: Lesson, classes: Sequence[str], editable: bool = True
+        self, panel: ScoringPanel, section: Section, lesson: ExampleKind, classes: Sequence[str], editable: bool = True
     ) -> None:
         self.panel, self.lesson, self.points = panel, lesson, lesson in POINTS
         self.what = "points" if self.points else "regions"

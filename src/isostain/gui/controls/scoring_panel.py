@@ -10,13 +10,14 @@ from qtpy.QtCore import QTimer
 from ...base.errors import IsostainError
 from ...base.tables import write_table
 from ...slides.geojson import write_geojson
+from ...study.analyses import ANALYSES
+from ...study.analyses.focus import FOCUS
 from ...study.job import SlideJob
-from ...study.records import Kind, Marker, Scores
-from ...study.staleness import is_current
-from ...study.tables import with_blur
-from ...tma.cases import by_case
-from ..layers import show
+from ...study.records import Marker, Scores
+from ...study.staleness import is_current, is_older
+from ...study.tables import analysis_tables
 from ..session import edit_marker
+from ..showing import show
 from ..views.overlays import look_at
 from .forms import choice_box
 from .script import Code, call, shown
@@ -34,7 +35,7 @@ class ScoringPanel(SlidePanel):
     `python`, and calls `edited` when a control changes.
     """
 
-    kind: Kind
+    kind: str
     columns: tuple[str, ...]
     again = "Score again."
     unsaved_layer = ""  # how to get back a layer that a saved study does not hold
@@ -72,15 +73,6 @@ class ScoringPanel(SlidePanel):
 
     def scored(self, job: SlideJob, result: Any) -> None:
         show(result, self.viewer)
-
-    def case_table(self, table: pd.DataFrame) -> pd.DataFrame:
-        return by_case(table)
-
-    def table_code(self, per: str) -> str:
-        """The Python for one of `tables`."""
-        flagged = self.kind != "focus" and "blurred" in self.tables()["region"]
-        table = "job.result('focus').flag(result)" if flagged else "result"
-        return table if per == "region" else f"iso.by_case({table})"
 
     def catch_up(self) -> None:
         """Bring the results up to the marker, where that needs no new look at the slide."""
@@ -121,7 +113,8 @@ class ScoringPanel(SlidePanel):
     def prepare(self) -> SlideJob:
         """An analysis that the marker had off is turned on by using its dock."""
         self.slide_of(self.source)
-        settings, marker = self.settings(), self.session.entry(self.source.value).marker
+        settings = self.settings()
+        marker = self.session.entry(self.source.value).marker
         if any(getattr(self.marker_now, key) != value for key, value in settings.items()):
             edit_marker(marker, self.viewer, **settings)
         return super().prepare()
@@ -129,7 +122,9 @@ class ScoringPanel(SlidePanel):
     # Scoring
 
     def score(self, then: Callable[[], Any] | None = None) -> None:
-        job, kind, folder = self.prepare(), self.kind, self.session.folder
+        job = self.prepare()
+        kind = self.kind
+        folder = self.session.folder
 
         def work() -> list[Scores]:
             job.result(kind)
@@ -146,7 +141,8 @@ class ScoringPanel(SlidePanel):
 
     def run_preview(self, most_um: float, done: Callable[[SlideJob, Any], Any]) -> None:
         """Analyse what would be scored of the middle of the view."""
-        job, kind = self.prepare(), self.kind
+        job = self.prepare()
+        kind = self.kind
         view = self.view(job, most_um)
 
         def found(result: Any) -> None:
@@ -162,33 +158,37 @@ class ScoringPanel(SlidePanel):
         return self.session.result(name, self.kind) if (name := self.name) else None
 
     def record(self) -> Scores | None:
-        return self._record_of(self.kind)
-
-    def _record_of(self, kind: Kind) -> Scores | None:
-        name = self.name
-        return next((each for each in self.session.study.scores if (each.slide, each.kind) == (name, kind)), None)
+        return self.session.study.record(name, self.kind) if (name := self.name) else None
 
     def _state(self, scored: bool) -> str:
         """What the table or the viewer lacks, and how to get it."""
-        study, record, focus = self.session.study, self.record(), self.marker_now.focus and self._record_of("focus")
+        study = self.session.study
+        record = self.record()
         if record and not is_current(study, record):
             return f"The scores are stale: something that they depend on has changed. {self.again}"
-        notes = {
-            "The blur flags are stale, and left out. Click Measure in Focus.": focus and not is_current(study, focus),
-            self.unsaved_layer: self.result is None,
-        }
-        return " ".join(text for text, holds in notes.items() if scored and text and holds)
+        if not (record and scored):
+            return ""
+        if is_older(study, record):
+            return f"These scores were made by an older method (release {record.version}). {self.again}"
+        notes = []
+        focus = study.record(record.slide, FOCUS.name) if self.marker_now.focus else None
+        if focus and not is_current(study, focus):
+            notes.append("The blur flags are stale, and left out. Click Measure in Focus.")
+        if self.unsaved_layer and self.result is None:
+            notes.append(self.unsaved_layer)
+        return " ".join(notes)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The current scores for each region, with blur flags, and for each case."""
+        """The current scores for each region, with blur flags; and pooled, where that gives other rows."""
         record = self.record()
         if not record or record.problem or not is_current(self.session.study, record):
             return {}
-        table = with_blur(self.session.study, record)
-        has_cases = "case" in table and table["case"].fillna("").astype(bool).any()
-        tables = {"region": table, **({"case": self.case_table(table)} if has_cases else {})}
-        pooled = self.kind in ("cells", "her2") and len(table) > 1
-        return tables | ({"slide": pd.DataFrame([record.summary])} if pooled else {})
+        tables = analysis_tables(self.session.study, self.kind, [record.slide])
+        if not any(record.columns.get("case", ())):
+            tables.pop("case", None)
+        if len(tables["region"]) == 1 or ANALYSES[self.kind].prepares:
+            tables.pop("slide", None)
+        return {per: table.drop(columns="slide", errors="ignore") for per, table in tables.items()}
 
     def needed_tables(self) -> dict[str, pd.DataFrame]:
         if not (tables := self.tables()):
@@ -231,22 +231,33 @@ class ScoringPanel(SlidePanel):
         tables = self.needed_tables()
         if not (path := self.ask_save("Export the scores", f"{self.name} {self.kind}", FORMATS)):
             return
-        job, per = self.session.job(self.source.value), self.per.value if self.per.value in tables else "region"
-        lines = [self.lead(), *self.python()]
+        job = self.session.job(self.source.value)
         if path.suffix.lower() == ".geojson":
-            code = call("iso.write_geojson", Code(self.objects(None)[1]), path, overwrite=True)
-            self.run(
-                lambda: write_geojson(self.objects(job.result(self.kind))[0], path, True),
-                self._exported,
-                [*lines, code],
-            )
+            self._export_objects(job, path)
+            return
+        asked = call("job.tables", self.kind)
+        if path.suffix.lower() == ".csv":
+            per = self.per.value if self.per.value in tables else "region"
+            chosen: Any = tables[per]
+            written = f"tables[{per!r}]"
         else:
-            chosen, written = tables[per], self.table_code(per)
-            if path.suffix.lower() != ".csv":
-                chosen = {f"by {key}": each for key, each in tables.items()}
-                written = str({f"by {key}": Code(self.table_code(key)) for key in tables})
-            code = call("iso.write_table", Code(written), path, overwrite=True)
-            self.run(lambda: write_table(chosen, path, True), self._exported, [*lines, code])
+            chosen = {f"by {per}": table for per, table in tables.items()}
+            written = str({f"by {per}": Code(f"tables[{per!r}]") for per in tables})
+        script = [self.lead(), f"tables = {asked}", call("iso.write_table", Code(written), path, overwrite=True)]
+        self.run(lambda: write_table(chosen, path, True), self._exported, script)
+
+    def check_todays_method(self) -> None:
+        """Objects are made by today's method, so they must not go out beside the table of an older one."""
+        if (record := self.record()) and is_older(self.session.study, record):
+            raise IsostainError(f"These scores were made by an older method. {self.again}")
+
+    def _export_objects(self, job: SlideJob, path: Path) -> None:
+        self.check_todays_method()
+        kind = self.kind
+        code = call("iso.write_geojson", Code(self.objects(None)[1]), path, overwrite=True)
+        script = [self.lead(), *self.python(), code]
+        self.run(lambda: write_geojson(self.objects(job.result(kind))[0], path, True), self._exported, script)
 
     def _exported(self, path: Path) -> None:
-        self.say(f"Wrote {path.name}.", "In QuPath: File > Import objects from file." * (path.suffix == ".geojson"))
+        hint = "In QuPath: File > Import objects from file." if path.suffix == ".geojson" else ""
+        self.say(f"Wrote {path.name}.", hint)

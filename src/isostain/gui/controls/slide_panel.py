@@ -8,8 +8,9 @@ from magicgui import widgets
 
 from ...base.errors import IsostainError, Refusal
 from ...slides.sources import as_slide
+from ...study.contents import NotFitted
 from ...study.job import SlideJob
-from ...study.model import NotFitted, Study
+from ...study.model import Study
 from ..views.drawings import assign_role, role_layers, show_drawings, store_drawings, without_layer
 from ..views.overlays import OVER_KEY, add_outlines, in_view, layer_under
 from ..views.study import refresh_open

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QSizePolicy, QVBoxLayout, QWidget
 
 from ...base.errors import IsostainError, Refusal
 from ...learning.model_file import Model
-from ...study.records import File
+from ...study.files import File
 from .scoring_panel import ScoringPanel
 from .script import Code, call, code
 from .sections import Section, text_label

@@ -22,7 +22,7 @@ from ..controls.plot_view import PlotView
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, code, shown
 from ..controls.warm_up import label_colours, warm_up
-from ..layers import show
+from ..showing import show
 from ..views.area import TOP, show_mask, show_region_scores
 from ..views.overlays import hide_fills
 

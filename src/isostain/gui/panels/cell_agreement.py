@@ -48,7 +48,7 @@ class AgreementSection:
         panel, tables, column = self.panel, self.panel.needed_tables(), self.column.value
         per = "case" if panel.per.value == "case" and "case" in tables else "region"
         if path := panel.ask_open("Open the pathologist's scores", "Sheets (*.csv *.xlsx *.tsv *.txt)"):
-            code = call("iso.score_agreement", Code(panel.table_code(per)), path, column, per)
+            code = call("iso.score_agreement", Code(f"job.tables({panel.kind!r})[{per!r}]"), path, column, per)
             self._run(partial(score_agreement, tables[per], path, column, per), code)
 
     def with_points(self) -> None:

@@ -9,7 +9,7 @@ from ...base.errors import IsostainError
 from ...scoring.finding import find_nuclei
 from ...scoring.nuclei.detectors import Detection
 from ...scoring.taught.model import NucleusModel
-from ...study.records import File
+from ...study.files import File
 from ..controls.forms import Form, is_region_layer
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed

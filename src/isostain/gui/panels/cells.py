@@ -17,10 +17,10 @@ from ...scoring.nuclei.found import BY_DAB, Nuclei
 from ...scoring.nuclei.grading import GRADES, Grading
 from ...scoring.taught.graders import TITLES, Grader, train_grader
 from ...slides.regions import spans_cases
+from ...study.analyses.cells import CELLS
 from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import found_from
-from ...study.tables import pooled_cases
 from ..controls.dragging import Dragger
 from ..controls.forms import Form, choice_box
 from ..controls.marking import Marking
@@ -30,7 +30,7 @@ from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
 from ..controls.trainer import Ticks, Trainer
 from ..controls.warm_up import label_colours, nucleus_kernels, warm_up
-from ..layers import show
+from ..showing import show
 from ..views.cells import show_hot_spots, show_nuclei
 from ..views.overlays import look_at
 from .cell_agreement import AgreementSection
@@ -140,20 +140,14 @@ class CellsPanel(ScoringPanel):
         score = call("iso.score_nuclei", Code("nuclei"), **changed(self.settings()["cells"]))
         return [f"nuclei = {find}", *grader, f"result = {score}"]
 
-    def table_code(self, per: str) -> str:
-        return super().table_code(per) if per == "region" else f"result.by_{per}"
-
     def objects(self, result: Any) -> tuple[Any, str]:
         return result and [result, result.nuclei], "[result, result.nuclei]"
-
-    def case_table(self, table: pd.DataFrame) -> pd.DataFrame:
-        return self.result.by_case if self.result else pooled_cases(table, self.marker_now.cells)
 
     # Nuclei that need no detecting
 
     def _digest(self) -> str:
         study = self.session.study
-        return found_from(study, study.entry(name)) if (name := self.name) else ""
+        return found_from(study, study.entry(name), self.kind) if (name := self.name) else ""
 
     def _scored_nuclei(self) -> Nuclei | None:
         record, (_, result) = self.record(), self.session.results.get((self.name or "", "cells"), ("", None))
@@ -164,7 +158,8 @@ class CellsPanel(ScoringPanel):
 
     def prepare(self) -> SlideJob:
         job = super().prepare()
-        job.nuclei = self._scored_nuclei()
+        if (nuclei := self._scored_nuclei()) is not None:
+            job.objects[self.kind] = nuclei
         return job
 
     def source_changed(self) -> None:
@@ -173,19 +168,22 @@ class CellsPanel(ScoringPanel):
         super().source_changed()
 
     def catch_up(self) -> None:
-        if self._scored_nuclei() and not self.result and self.prepare().nuclei:  # the regions may have been redrawn
+        if self._scored_nuclei() and not self.result and self.prepare().objects:  # regions may have been redrawn
             self.score()
         elif self.previewed and not self._previewed_nuclei():
             self.preview()
         elif (nuclei := self._previewed_nuclei()) and self.graded_with != self.marker_now.grader:
             job = self.session.job(self.source.value)
-            self.run(lambda: job.graded(nuclei), partial(self._show_preview, job))
+            self.run(lambda: CELLS.from_objects(job, nuclei), partial(self._show_preview, job))
 
     def preview(self) -> None:
         self.run_preview(PREVIEW_UM, self._show_preview)
 
     def _show_preview(self, job: SlideJob, scores: NucleusScores) -> None:
-        self.previewed, self.graded_with = (found_from(job.study, job.entry), scores.nuclei), job.marker.grader
+        self.previewed, self.graded_with = (
+            (found_from(job.study, job.entry, self.kind), scores.nuclei),
+            job.marker.grader,
+        )
         self.refresh()
         self._follow(reveal=True)
         show_hot_spots(job.slide, None, self.viewer)  # they are those of the nuclei that showed before
@@ -275,6 +273,7 @@ class CellsPanel(ScoringPanel):
 
     def export_nuclei(self) -> None:
         self.needed_tables()
+        self.check_todays_method()
         if path := self.ask_save("Export the nuclei", f"{self.name} nuclei", {"Table": ".csv", "Workbook": ".xlsx"}):
             job, code = self.session.job(self.source.value), call("iso.write_table", Code("nuclei"), path, True)
             script = [self.lead(), *self.python(), code]

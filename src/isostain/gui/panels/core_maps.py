@@ -1,7 +1,7 @@
 """Importing a map of cases into the *TMA cores* dock, with a preview on the slide."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...base.errors import IsostainError, Refusal
 from ...base.sheets import read_sheets
@@ -9,12 +9,10 @@ from ...tma.map_files import CaseMap, read_map
 from ...tma.maps import Placement, apply_map, fit_map, fitting_orientations
 from ...tma.naming import listed
 from ..controls.forms import Form, choice_box
+from ..controls.grid_panel import GridPanel
 from ..controls.script import Code, call
 from ..controls.sections import ALERT, Section, text_label
 from ..views.grid import CoreLayer
-
-if TYPE_CHECKING:
-    from .cores import CoresPanel
 
 FILES = "Maps (*.csv *.tsv *.txt *.xlsx *.qpmap)"
 USUAL = "the one with the map"
@@ -23,7 +21,7 @@ USUAL = "the one with the map"
 class MapImport(Section):
     """It shows only while a map is previewed. The cores get the IDs when the user applies it."""
 
-    def __init__(self, panel: "CoresPanel") -> None:
+    def __init__(self, panel: GridPanel) -> None:
         super().__init__()
         self.panel, self.form, self.verdict = panel, Form(Placement), text_label()
         self.path: Path | None = None

@@ -13,11 +13,11 @@ from ...tma.dearray import Search, find_cores
 from ...tma.grid import Grid
 from ...tma.naming import Naming
 from ..controls.forms import Form, choice_box
-from ..controls.panel import Panel
-from ..controls.script import STUDY, Code, call, code
+from ..controls.grid_panel import GridPanel
+from ..controls.script import Code, call, code
 from ..controls.sections import text_label
 from ..controls.tables import TableView
-from ..views.grid import CoreLayer, core_layer, show_core, show_cores, state_of
+from ..views.grid import core_layer, show_core, state_of
 from ..views.overlays import look_at
 from .core_maps import MapImport
 
@@ -31,11 +31,11 @@ LINES = {
 }
 
 
-class CoresPanel(Panel):
+class CoresPanel(GridPanel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Finds and names the cores of a tissue microarray.")
-        self.source = self.front_picker()
-        self.naming, self.summary = Form(Naming), text_label()
+        self.naming = Form(Naming)
+        self.summary = text_label()
         self.table = TableView("Click a row to go to its core. Shift or Ctrl selects several.", 6)
         self.listed: Grid | None = None
         self.syncing = False
@@ -90,46 +90,6 @@ class CoresPanel(Panel):
         files.add(
             self.diameter, self.button("Start again", "Drop all edits, and find afresh.", lambda: self.find(False))
         )
-
-    # The slide and its grid
-
-    @property
-    def grid(self) -> Grid | None:
-        return entry.grid if (entry := self.entry) else None
-
-    def needed_grid(self) -> Grid:
-        self.slide_of(self.source)
-        if (grid := self.grid) is None:
-            raise IsostainError("This slide has no cores yet. Click Find cores.")
-        return grid
-
-    def tie(self) -> CoreLayer:
-        """The slide's cores in the viewer. A layer that was deleted comes back."""
-        self.slide_of(self.source)
-        tie = core_layer(self.session, self.source.value)
-        assert tie
-        self._attach(tie)
-        return tie
-
-    def _attach(self, tie: CoreLayer) -> None:
-        if self._select_rows not in tie.selected:
-            self.listen(tie.selected, self._select_rows)
-
-    def lead(self) -> str:
-        return f"grid = {STUDY}.entry({self.session.entry(self.source.value).name!r}).grid"
-
-    def put(self, grid: Grid, *lines: str, layer: Any = None) -> None:
-        """Give the slide a grid. `lines` are the Python that makes it."""
-        layer = self.source.value if layer is None else layer
-        if layer not in self.viewer.layers:
-            raise IsostainError("The slide was closed meanwhile. Open it again.")
-        self._attach(show_cores(grid, layer, self.viewer).cores)
-        self.did(*lines, call("iso.show_cores", Code("grid"), layer, Code("viewer")))
-        self.say()
-
-    def edit(self, method: str, *arguments: Any, **options: Any) -> None:
-        grid = getattr(self.needed_grid(), method)(*arguments, **options)
-        self.put(grid, self.lead(), f"grid = {call(f'grid.{method}', *arguments, **options)}")
 
     def source_changed(self) -> None:
         self.maps.discard()
@@ -275,7 +235,7 @@ class CoresPanel(Panel):
             self.guarded(lambda: self.tie().select([grid.cores[row].id for row in self.table.selected]))
             self.syncing = False
 
-    def _select_rows(self) -> None:
+    def cores_selected(self) -> None:
         tie = None if self.source.value is None else core_layer(self.session, self.source.value, make=False)
         if tie and self.listed and not self.syncing:
             self.syncing, ids = True, set(tie.selection)

@@ -6,7 +6,8 @@ from ...slides.slide import Slide
 from ...stains.darkness import sda
 from ..controls.panel import Panel
 from ..controls.script import call, shown
-from ..layers import DARKEST_SHOWN, show
+from ..layers import DARKEST_SHOWN
+from ..showing import show
 
 
 class DarknessPanel(Panel):

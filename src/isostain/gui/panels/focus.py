@@ -6,6 +6,7 @@ from ...base.errors import IsostainError
 from ...focus.blur import Focus, FocusSettings, measure_focus
 from ...study.focus import check_focus, slides_to_rescan
 from ...study.job import SlideJob
+from ...study.model import Study
 from ...study.records import Marker, Scores
 from ...study.staleness import is_current
 from ...tma.naming import listed
@@ -48,7 +49,7 @@ class FocusPanel(ScoringPanel):
             self.rescan_note,
             self.rescan_table,
         )
-        self.rescans = Rescans(self)
+        self.rescans = Rescans(self, self.form)
         self.body.fold("Rescans", "Compare two scans of one slide, or a sheet of such pairs.").add(self.rescans)
 
     def settings(self) -> dict[str, Any]:
@@ -102,21 +103,25 @@ class FocusPanel(ScoringPanel):
     def exclude(self) -> None:
         """Profiles are sampled anew, so batches that were fitted are fitted again."""
         job = self.prepare()
-        before, marker, on = job.study, job.marker.name, not job.marker.exclude_blurred
+        before = self.session.study
+        marker = job.marker.name
+        on = not job.marker.exclude_blurred
         fit = any(each.matched_from for each in before.batches)
 
-        def work() -> tuple[SlideJob, list[Scores]]:
+        def work() -> tuple[Study, SlideJob, list[Scores]]:
             if on:
                 job.result("focus")  # a slide that cannot be judged is refused here
             study = before.with_marker(marker, exclude_blurred=on)
-            after = SlideJob(study.fitted() if fit else study, job.name, job.original)
+            if fit:
+                study = study.fitted()
+            after = SlideJob(study, job.name, job.original)
             if after.entry == job.entry and "focus" in job.results:
                 after.results["focus"] = job.results["focus"]
-            return after, [after.scores("focus")]
+            return study, after, [after.scores("focus")]
 
-        def done(found: tuple[SlideJob, list[Scores]]) -> None:
-            after, scores = found
-            self.session.adopt(before, after.study)
+        def done(found: tuple[Study, SlideJob, list[Scores]]) -> None:
+            study, after, scores = found
+            self.session.adopt(before, study)
             self.session.study = self.session.study.with_marker(marker, exclude_blurred=on)
             self.session.record(after, scores)
             refresh_open(self.session)

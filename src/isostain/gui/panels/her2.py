@@ -18,7 +18,7 @@ from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
 from ..controls.trainer import Trainer
 from ..controls.warm_up import label_colours, membrane_kernels, warm_up
-from ..layers import show
+from ..showing import show
 from .cell_agreement import AgreementSection
 
 PREVIEW_UM = 500
@@ -88,9 +88,6 @@ class Her2Panel(ScoringPanel):
             model=self.marker_now.her2_model and Code("job.marker.her2_model.path"),
         )
         return [f"result = {score}"]
-
-    def table_code(self, per: str) -> str:
-        return "result.overall" if per == "slide" else super().table_code(per)
 
     def preview(self) -> None:
         self.run_preview(PREVIEW_UM, self._show_preview)

@@ -17,7 +17,8 @@ from ..controls.pair import Pair
 from ..controls.panel import Panel
 from ..controls.script import Code, call, changed, shown
 from ..controls.warm_up import colour_kernel, warm_up
-from ..layers import BATCH_KEY, show
+from ..layers import BATCH_KEY
+from ..showing import show
 from ..views.overlays import hide_fills
 
 FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME-Zarr": ".ome.zarr"}

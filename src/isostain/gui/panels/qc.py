@@ -18,7 +18,8 @@ from ..controls.pair import Pair, Side
 from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, changed, code, shown
 from ..controls.sections import Section, text_label
-from ..layers import FLIP_KEY, show
+from ..layers import FLIP_KEY
+from ..showing import show
 from ..views.study import open_entry, refresh_open
 from .qc_pages import QCPages
 

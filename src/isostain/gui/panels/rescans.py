@@ -1,30 +1,31 @@
 """The part of the *Focus* dock that compares scans."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from ...base.errors import IsostainError
 from ...base.tables import write_table
+from ...focus.blur import FocusSettings
 from ...focus.pairs import PairStudy, compare_pairs
 from ...focus.rescans import ScanComparison, compare_scans
-from ..controls.forms import choice_box
+from ..controls.forms import Form, choice_box
+from ..controls.panel import Panel
 from ..controls.script import Code, call, changed, shown
 from ..controls.sections import Section, text_label
 from ..controls.tables import TableView
 from ..views.focus import hide_maps, show_comparison, show_difference
 from ..views.side_by_side import side_by_side
 
-if TYPE_CHECKING:
-    from .focus import FocusPanel
-
 MAPS = [("colour difference", "colour"), ("blur added by the second", "blur"), ("nothing", "")]
 
 
 class Rescans(Section):
-    def __init__(self, panel: "FocusPanel") -> None:
+    def __init__(self, panel: Panel, settings: Form[FocusSettings]) -> None:
         super().__init__()
-        self.panel, self.lines = panel, list[str]()
+        self.panel = panel
+        self.settings = settings
+        self.lines: list[str] = []
         self.result: ScanComparison | PairStudy | None = None
         self.first = panel.picker("First scan", "One scan of a glass slide.")
         self.second = panel.picker("Second scan", "Another scan of the same glass slide.")
@@ -48,7 +49,7 @@ class Rescans(Section):
 
     @property
     def options(self) -> dict[str, Any]:
-        return {name: value for name, value in changed(self.panel.form.value).items() if name in ("method", "quick")}
+        return {name: value for name, value in changed(self.settings.value).items() if name in ("method", "quick")}
 
     def compare(self) -> None:
         panel, layers, options = self.panel, (self.first.value, self.second.value), self.options

@@ -6,16 +6,16 @@ from magicgui import widgets
 
 from ...base.errors import IsostainError
 from ...base.tables import write_table
-from ...focus.blur import FocusSettings
-from ...scoring.clinical.scores import Scoring
-from ...scoring.her2.rules import Her2Settings
 from ...slides.readers import SUFFIXES
 from ...slides.sources import as_slide
 from ...stains.fitting import ProfileSettings
 from ...stains.matching import MatchSettings
+from ...study.analyses import ANALYSES
 from ...study.model import Study
-from ...study.records import Entry, Marker
+from ...study.records import Entry
 from ...study.run import Run, run_study
+from ...study.tables import Per
+from ...tma.naming import listed
 from ..controls.forms import Form, choice_box, is_drawing_layer, is_slide_layer
 from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, code, shown
@@ -25,12 +25,6 @@ from ..layers import FLIP_KEY
 from ..views.drawings import assign_role, store_drawings
 from ..views.study import MOST_OPENED, open_entry, refresh_open, restoring, with_open_layers
 from .study_files import StudyFiles
-
-ANALYSES = {
-    "focus": ("Check focus", FocusSettings),
-    "cells": ("Score cells", Scoring),
-    "her2": ("Grade HER2", Her2Settings),
-}
 
 
 class StudyPanel(Panel):
@@ -62,17 +56,18 @@ class StudyPanel(Panel):
         self.write_slides = widgets.CheckBox(
             text="Run writes normalised slides", value=True, tooltip="Scores do not need them."
         )
-        self.analyses = {
-            name: widgets.CheckBox(
-                text=text, tooltip="Whether Run all does this for the marker. Its own dock has the settings."
-            )
-            for name, (text, _) in ANALYSES.items()
-        }
+        tooltip = "Whether Run all does this for the marker. Its own dock has the settings."
+        switched = (each for each in ANALYSES.values() if each.switch)
+        self.analyses = {each.name: widgets.CheckBox(text=each.switch, tooltip=tooltip) for each in switched}
         button, files = self.button, StudyFiles(self)
         self.body.row(
             button("Add open slides", "Add the slides that are open in the viewer.", self.add_layers),
-            button("Sheet…", "Load a slide sheet with the columns slide, batch and control.", files.load_sheet),
-            button("Folders…", "Load a folder that holds one folder a batch.", files.load_folders),
+            button(
+                "Sheet…",
+                "Load a slide sheet with a column of slides, and any of batch, control, marker and case.",
+                files.load_sheet,
+            ),
+            button("Folders…", "Load a folder of slides, or of one folder a batch.", files.load_folders),
         )
         self.body.add(self.table, self.warning, self.batch, self.marker, self.control)
         more = self.body.fold("More for the selected slides", "Case, an on-slide reference, locating and removing.")
@@ -125,9 +120,7 @@ class StudyPanel(Panel):
         self.table.set_table(table, ("slide", "batch", "marker", "control", "state", "case"))
         self.table.select([row for row, name in enumerate(table.slide) if name in selected])
         missing = study.missing
-        self.warning.setText(
-            f"Missing: {', '.join(missing[:5])}{'…' * (len(missing) > 5)}. Select one and click Locate."
-        )
+        self.warning.setText(f"Missing: {listed(missing)}. Select one and click Locate." if missing else "")
         self.warning.setVisible(bool(missing))
         self.target.reset_choices()
         self._show_selected()
@@ -145,7 +138,7 @@ class StudyPanel(Panel):
         self.profiling.value = ProfileSettings(stains=marker.stains, method=marker.method)
         self.matching.value, self.tma.value = MatchSettings(fit=marker.fit), marker.tma
         for name, box in self.analyses.items():
-            box.value = getattr(marker, name) is not None
+            box.value = ANALYSES[name].settings(marker) is not None
 
     def _markers(self) -> list[str]:
         """Those of the selected slides, or else all."""
@@ -178,18 +171,17 @@ class StudyPanel(Panel):
             self.session.study = self.session.study.with_target(self.target.value)
 
     def _store_settings(self) -> None:
-        study, fields = (
-            self.session.study,
-            {**dict(self.profiling.value), "fit": self.matching.value.fit, "tma": self.tma.value},
-        )
-        old = study.marker(self._markers()[0])
-        for name, box in self.analyses.items():
-            fields[name] = getattr(old, name) or getattr(Marker.named(old.name), name) or ANALYSES[name][1]()
-            fields[name] = fields[name] if box.value else None
-        for marker in self._markers():
-            study = study.with_marker(
-                marker, **{key: value for key, value in fields.items() if value != getattr(old, key)}
-            )
+        """Only what was changed reaches the markers, for the controls show the first of them."""
+        study = self.session.study
+        shown_marker = study.marker(self._markers()[0])
+        fields = {**dict(self.profiling.value), "fit": self.matching.value.fit, "tma": self.tma.value}
+        changes = {key: value for key, value in fields.items() if value != getattr(shown_marker, key)}
+        for name in self._markers():
+            study = study.with_marker(name, **changes)
+            for kind, box in self.analyses.items():
+                analysis = ANALYSES[kind]
+                if box.value != (analysis.settings(shown_marker) is not None):
+                    study = study.with_marker(name, **analysis.switched(study.marker(name), box.value))
         self.session.study = study
 
     def open_slide(self, name: str) -> None:
@@ -276,7 +268,10 @@ class StudyPanel(Panel):
         self.fit(show_batches)
 
     def run_all(self) -> None:
-        before, slides = self._ready(), self.write_slides.value
+        before = with_open_layers(self.session)
+        slides = self.write_slides.value
+        if not before.slides:
+            raise IsostainError("The study has no slides. Add the open ones, or load a folder or a sheet.")
         if folder := self.ask_folder("Choose a folder for the results"):
 
             def done(run: Run) -> None:
@@ -300,7 +295,7 @@ class StudyPanel(Panel):
         if not study.scores:
             raise IsostainError("Nothing is scored yet. Click Run all, or score slides in the other docks.")
         if path := self.ask_save("Export the scores", "scores", {"Table": ".csv", "Workbook": ".xlsx"}):
-            pers = ["region"] if path.suffix.lower() == ".csv" else ["region", "slide", "case"]
+            pers: list[Per] = ["region"] if path.suffix.lower() == ".csv" else ["region", "slide", "case"]
             tables = ", ".join(f"'by {per}': {STUDY}.score_table({per!r})" for per in pers)
             self.run(
                 lambda: write_table({f"by {per}": study.score_table(per) for per in pers}, path, True, study.inputs),
@@ -311,7 +306,7 @@ class StudyPanel(Panel):
 
 def _next_step(study: Study) -> str:
     if not all(each.batch for each in study.slides):
-        return "Select slides in the table, and type their batch."
+        return "Select slides in the table, and type their marker and batch. With no batch, each is measured alone."
     if bare := [name for (_, name), group in study.groups.items() if not any(each.is_control for each in group)]:
         return f"No control is ticked in {', '.join(bare[:5])}. Without one, only colours are matched."
     return "Next, open Batch QC and click Compare."

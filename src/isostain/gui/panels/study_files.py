@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from ...study.folders import read_folders
 from ...study.model import Study
-from ...study.sheet import read_folders, read_sheet
+from ...study.sheet import read_sheet
+from ...study.staleness import is_current, is_older
 from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, shown
 from ..controls.window import may_drop
@@ -14,7 +16,8 @@ from ..views.study import open_study, restoring, with_open_layers
 
 class StudyFiles:
     def __init__(self, panel: Panel) -> None:
-        self.panel, self.session = panel, panel.session
+        self.panel = panel
+        self.session = panel.session
 
     def _replace(self, study: Study, line: str, path: Path | None = None) -> None:
         if not may_drop(self.session, self.panel, "Replace the study", "Replace it?"):
@@ -25,9 +28,16 @@ class StudyFiles:
         self.session.taught.clear()
         drop_fills(self.session.viewer)
         work, done = restoring(self.session, open_study(self.session, study))
-        self.session.path, self.session.saved = path, self.session.study
+        self.session.path = path
+        self.session.saved = self.session.study
         self.panel.did(shown(Code(line)))
-        opened = f"{len(study.slides)} slides in {len(study.groups)} batches.", "Check the target batch." * (not path)
+        opened = [f"{len(study.slides)} slides in {len(study.groups)} batches."]
+        if not study.groups:
+            opened = [f"{len(study.slides)} slides with no batch. Each is measured on its own."]
+        elif not path:
+            opened.append("Check the target batch.")
+        if any(is_current(study, each) and is_older(study, each) for each in study.scores):
+            opened.append("Some scores were made by an older method, and are marked so until you score again.")
 
         def restored(found: Any) -> None:
             done(found)
@@ -40,7 +50,7 @@ class StudyFiles:
             self.panel.run(lambda: read_sheet(path), lambda study: self._replace(study, call("iso.read_sheet", path)))
 
     def load_folders(self) -> None:
-        if path := self.panel.ask_folder("Choose the folder that holds one folder a batch"):
+        if path := self.panel.ask_folder("Choose a folder of slides, or one that holds one folder a batch"):
             self.panel.run(
                 lambda: read_folders(path), lambda study: self._replace(study, call("iso.read_folders", path))
             )
@@ -61,9 +71,9 @@ class StudyFiles:
                 kept = kept.remove(each)
 
             def done(_: Path) -> None:
-                self.session.path, self.session.saved = path, study
-                self.panel.say(
-                    f"Saved {path.name}.", f"Left out, since they are not files: {', '.join(unsaved)}." * bool(unsaved)
-                )
+                self.session.path = path
+                self.session.saved = study
+                left_out = f"Left out, since they are not files: {', '.join(unsaved)}." if unsaved else ""
+                self.panel.say(f"Saved {path.name}.", left_out)
 
             self.panel.run(lambda: kept.save(path, overwrite=True), done, [call(f"{STUDY}.save", path, overwrite=True)])

@@ -7,7 +7,7 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QScrollArea
 
 from ...study.job import SlideJob
-from ...study.records import Kind, Marker
+from ...study.records import Marker
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.sections import Tabs
@@ -37,7 +37,7 @@ class TeachPanel(ScoringPanel):
         return (self.nuclei, self.tissue, self.texture)[self.tabs.bar.currentIndex()]
 
     @property
-    def kind(self) -> Kind:  # type: ignore[override]
+    def kind(self) -> str:  # type: ignore[override]
         return self.tab.kind  # type: ignore[no-any-return]
 
     @property

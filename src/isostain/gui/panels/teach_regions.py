@@ -9,15 +9,15 @@ from ...base.errors import Refusal
 from ...classify.region_map import RegionMap, find_regions
 from ...classify.region_model import RegionModel, RegionSettings, train_regions
 from ...classify.region_network import Network
+from ...study.files import File
 from ...study.job import SlideJob
-from ...study.records import File
 from ..controls.forms import Form
 from ..controls.marking import Marking
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.sections import Section
 from ..controls.trainer import Ticks, Trainer
-from ..layers import show
+from ..showing import show
 
 CLASSES = ("tumour", "stroma", "normal ducts", "artefact")
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}

@@ -16,7 +16,7 @@ from ..controls.script import Code, call
 from ..controls.sections import Section, text_label
 from ..controls.tables import TableView
 from ..controls.trainer import Trainer
-from ..layers import show
+from ..showing import show
 
 
 class TextureTab:

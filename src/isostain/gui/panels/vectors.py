@@ -18,7 +18,7 @@ from ..controls.forms import Form
 from ..controls.panel import Panel
 from ..controls.plot_view import PlotView
 from ..controls.script import Code, call, changed, shown
-from ..layers import show
+from ..showing import show
 
 
 class VectorsPanel(Panel):

@@ -12,7 +12,7 @@ from ...scoring.nuclei.marks import as_marks
 from ...slides.region_sources import as_regions
 from ...slides.regions import Regions
 from ...slides.sources import as_slide
-from ...study.examples import Lesson, example_of, points_table
+from ...study.examples import ExampleKind, example_of, points_table
 from ...study.job import SlideJob
 from ..controls.forms import OVERLAY_KEY
 from ..layers import placed
@@ -154,7 +154,7 @@ def store(session: Session, layer: Any) -> None:
     session.study = session.study.edit(name, examples=new)
 
 
-def taught_jobs(session: Session, marker: str, lesson: Lesson) -> list[SlideJob]:
+def taught_jobs(session: Session, marker: str, lesson: ExampleKind) -> list[SlideJob]:
     """The slides of a marker that have such examples, whether they are open or not."""
     names = [each.name for each in session.study.slides if each.marker == marker and getattr(each.examples, lesson)]
     return [
@@ -163,7 +163,7 @@ def taught_jobs(session: Session, marker: str, lesson: Lesson) -> list[SlideJob]
     ]
 
 
-def examples_of(lesson: Lesson, marker: str = "", viewer: Any = None) -> list[tuple[Any, ...]]:
+def examples_of(lesson: ExampleKind, marker: str = "", viewer: Any = None) -> list[tuple[Any, ...]]:
     """What was marked in the docks on all slides of a marker, as the training functions take it.
 
     Parameters

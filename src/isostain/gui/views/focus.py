@@ -13,9 +13,9 @@ from ...plots.focus import RANGES, SHADES
 from ...slides.raster import rasterise
 from ...slides.slide import Slide
 from ...slides.sources import as_slide
-from ..layers import show
 from .overlays import layer_under, lies_over, put_map
 from .side_by_side import side_by_side
+from .slides import show_slide
 
 MAP_KEY = "isostain map"  # what a layer shows: "blur", "left out" or "difference"
 BLUR = Colormap(SHADES, name="sharp to blurred")
@@ -78,7 +78,7 @@ def show_difference(comparison: ScanComparison, viewer: Any, of: str = "colour")
 def show_comparison(comparison: ScanComparison, viewer: Any) -> Any:
     """The two scans side by side and lined up, with the map of their differences over the first."""
     side_by_side(None, viewer)
-    layers = [layer_under(slide, viewer.layers) or show(slide, viewer) for slide in comparison.slides]
+    layers = [layer_under(slide, viewer.layers) or show_slide(slide, viewer) for slide in comparison.slides]
     hide_maps(viewer, "blur", "left out")
     difference = show_difference(comparison, viewer)
     if layers[0] is not layers[1]:

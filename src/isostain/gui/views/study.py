@@ -5,18 +5,19 @@ from typing import Any
 
 from ...base.errors import Refusal
 from ...slides.sources import as_slide
+from ...study.analyses import ANALYSES
 from ...study.job import SlideJob
 from ...study.model import Study
-from ...study.records import Kind
 from ..controls.forms import is_slide_layer
-from ..layers import BATCH_KEY, image_options, show, show_slide
+from ..layers import BATCH_KEY, image_options
 from ..session import Session, session_of
 from .drawings import drawings_of, release, role_layers, show_drawings, store_drawings
 from .front import bring_to_front, in_sight
 from .grid import core_layer
+from .results import is_showable, show_result
+from .slides import show_slide
 
 MOST_OPENED = 8
-RESTORED: tuple[Kind, ...] = ("area", "cells")
 
 
 def show_study(study: Study, viewer: Any) -> Any:
@@ -73,16 +74,18 @@ def restoring(session: Session, layers: Iterable[Any]) -> tuple[Callable[[], Any
 
     def work() -> list[tuple[SlideJob, Any]]:
         found = []
-        for job, kind in ((job, kind) for job in jobs for kind in RESTORED):
-            with Refusal():
-                found.append((job, job.results.get(kind) or job.restored(kind)))
+        for job in jobs:
+            for analysis in ANALYSES.values():
+                if analysis.tabled and not analysis.prepares:
+                    with Refusal():
+                        found.append((job, job.restored(analysis.name)))
         return found
 
     def done(found: list[tuple[SlideJob, Any]]) -> None:
         for job, result in found:
-            if result is not None and session.layers_of(job.name):
+            if is_showable(result) and session.layers_of(job.name):
                 session.record(job, [])
-                show(result, session.viewer)
+                show_result(result, session.viewer)
         bring_to_front(session.viewer, in_sight(session.viewer))
 
     return work, done

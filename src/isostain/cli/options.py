@@ -1,0 +1,76 @@
+"""The options that the scoring commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import Field
+
+from ..base.errors import IsostainError
+from ..base.values import Value
+
+EACH = "For several slides, a folder with a SLIDE.geojson for each"
+
+Slides = Annotated[
+    list[Path], typer.Argument(help="The slides. Each is measured on its own, unless --target makes them one batch.")
+]
+Out = Annotated[
+    Path | None,
+    typer.Option("--out", "-o", help="The table (.csv or .xlsx), or a folder. Each slide's files go beside the table."),
+]
+WithOutlines = Annotated[bool, typer.Option("--outlines", help="Put every cell in the GeoJSON, which makes it large.")]
+ByCore = Annotated[bool, typer.Option("--cores", help="The slides are tissue microarrays: score each core.")]
+SavedGrid = Annotated[Path | None, typer.Option(help="Saved cores of the slide, with their cases, from isostain tma.")]
+
+
+class Areas(Value):
+    """Where to look on the slides."""
+
+    regions: Path | None = Field(None, description=f"GeoJSON of regions, as QuPath exports it. {EACH}.")
+    exclude: Path | None = Field(None, description=f"GeoJSON of areas to leave out. {EACH} that has any.")
+    mpp: float | None = Field(None, gt=0, description="µm per pixel, overriding what the files state.")
+    overwrite: bool = Field(False, description="Replace earlier outputs. Inputs are never replaced.")
+
+
+class Preparation(Areas):
+    """The same, and the colours to score in."""
+
+    transform: Path | None = Field(None, description="A saved transform to normalise the slides with first.")
+    target: Path | None = Field(None, description="A slide or saved profile to normalise the slides to first.")
+    control: Path | None = Field(
+        None, description="With --target: this batch's section of the target's block, so that DAB is fitted too."
+    )
+    profile: Path | None = Field(None, description="A saved profile. By default the one a slide carries, or its own.")
+    region_model: Path | None = Field(None, description="A taught region model, or an ONNX network.")
+    only: str = Field("", description="Score only these of the region model's classes, separated by commas.")
+
+    @property
+    def classes(self) -> list[str]:
+        return [each.strip() for each in self.only.split(",") if each.strip()]
+
+    def check(self) -> None:
+        """Refuse options that contradict each other."""
+        if self.transform and self.target:
+            raise IsostainError("A transform has its target already. Give --transform or --target, not both.")
+        if self.control and not self.target:
+            raise IsostainError("A control is matched to a target. Give --target too.")
+        if bool(self.classes) != bool(self.region_model):
+            raise IsostainError("Give --region-model together with --only and the classes to score, such as tumour.")
+
+
+class BlurCheck(Value):
+    focus: bool = Field(True, description="Flag the regions that are blurred.")
+    exclude_blurred: bool = Field(False, description="Leave blurred areas out.")
+
+
+def check_one_slide(slides: list[Path], file: Path | None) -> None:
+    if file and len(slides) > 1 and not file.is_dir():
+        raise IsostainError(f"{file.name} belongs to one slide. Score that slide by itself.")
+
+
+def outlines_of(name: str, path: Path | None, needed: bool = True) -> Path | None:
+    """A slide's file of outlines, from an option that names that file or a folder of them."""
+    if path is None or not path.is_dir():
+        return path
+    own = path / f"{name}.geojson"
+    return own if needed or own.exists() else None

@@ -1,0 +1,118 @@
+"""Cells: found, graded and counted."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from ...scoring.clinical.scores import (
+    TALLIES,
+    NucleusScores,
+    Scoring,
+    percent_of_all_and_of_tumour,
+    score_counts,
+    score_nuclei,
+)
+from ...scoring.finding import find_nuclei
+from ...scoring.nuclei.found import Nuclei
+from ...scoring.nuclei.grading import GRADES
+from ...scoring.taught.graders import Grader
+from ...slides.regions import Regions
+from ...stains.stain_sets import stain_set
+from ...tma.cases import GROUPS, by_case
+from ..analysis import Analysis
+from ..contents import StudyContents
+from ..files import model_path
+from ..prepared import PreparedSlide
+from ..records import Entry, Marker, Scores
+
+HOT_SPOT = ["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]
+
+
+class CellAnalysis(Analysis[NucleusScores]):
+    name = "cells"
+    settings_type = Scoring
+    settings_field = "cells"
+    method = 2
+    main_columns = (
+        "counted", "cells", "percent_positive", "ci_low", "ci_high", "h_score", "allred", "category", "hot_spot",
+        "percent_weak", "percent_moderate", "percent_strong",
+    )  # fmt: skip
+    switch = "Score cells"
+
+    def is_wanted(self, entry: Entry, marker: Marker) -> bool:
+        return marker.cells is not None and stain_set(marker.stains).has_chromogen
+
+    def object_inputs(self, study: StudyContents, entry: Entry) -> list[object]:
+        marker = study.marker(entry.marker)
+        return [marker.detection, marker.nucleus_model, entry.segmentation]
+
+    def inputs(self, study: StudyContents, entry: Entry) -> list[object]:
+        marker = study.marker(entry.marker)
+        return [*self.object_inputs(study, entry), marker.cells, marker.grading, marker.grader]
+
+    def find(self, slide: PreparedSlide, regions: Regions) -> Nuclei:
+        return find_nuclei(
+            slide.slide,
+            regions,
+            profile=slide.profile,
+            model=model_path(slide.marker.nucleus_model),
+            settings=slide.marker.detection,
+            segmentation=model_path(slide.entry.segmentation),
+        )
+
+    def run(self, slide: PreparedSlide, regions: Regions) -> NucleusScores:
+        return self.from_objects(slide, self.find(slide, regions))
+
+    def from_objects(self, slide: PreparedSlide, objects: Nuclei) -> NucleusScores:
+        nuclei = objects.regrade(slide.marker.grading)
+        if grader := model_path(slide.marker.grader):
+            nuclei = nuclei.regrade(Grader.load(grader))
+        return score_nuclei(nuclei, **dict(slide.marker.cells or {}))
+
+    def summary(self, result: NucleusScores) -> pd.DataFrame:
+        return result.by_slide.drop(columns="slide")
+
+    def pooled(self, rows: pd.DataFrame, marker: Marker) -> pd.DataFrame:
+        """The scores are worked out afresh from each case's pooled counts."""
+        scoring = marker.cells or Scoring()
+        cases = by_case(rows)
+        keys = [rows[name] for name in GROUPS if name in rows]
+        withheld = (rows.cells >= scoring.least_cells) & rows.percent_positive.isna()
+        counts = rows[list(GRADES)].mask(withheld).groupby(keys, sort=False, dropna=False).sum()
+        scores = score_counts(counts.to_numpy(), scoring).drop(columns=["marker", "counted"])
+        if set(TALLIES) <= set(rows):
+            tallies = rows[list(TALLIES)].mask(withheld).groupby(keys, sort=False, dropna=False).sum(min_count=1)
+            scores = scores.join(percent_of_all_and_of_tumour(tallies.reset_index(drop=True), scoring))
+        if "hot_spot" in rows:
+            hottest = rows.hot_spot.fillna(-1).groupby(keys, sort=False, dropna=False).idxmax()
+            spots = rows.loc[hottest, HOT_SPOT].reset_index(drop=True)
+            scores = scores.join(spots if rows.slide.nunique() == 1 else spots.hot_spot)  # a place needs its slide
+        return cases.drop(columns=scores.columns, errors="ignore").join(scores)
+
+    def describe(self, marker: Marker) -> str:
+        found_by = "a model that the user taught" if marker.nucleus_model else f"the {marker.detection.method} detector"
+        cuts = f"{marker.grading.weak:g}, {marker.grading.moderate:g} and {marker.grading.strong:g}"
+        graded_by = "a rule fitted to the user's examples" if marker.grader else f"their mean stain, cut at {cuts}"
+        return (
+            f"Nuclei were found by {found_by}, unless a slide came with its own, and graded by {graded_by}. "
+            "Percentages have 95 % Wilson intervals."
+        )
+
+    def save_objects(self, result: NucleusScores, stem: Path) -> Path:
+        return result.nuclei.save(stem.with_suffix(".nuclei"), overwrite=True)
+
+    def load_objects(self, slide: PreparedSlide, path: Path) -> Nuclei:
+        return Nuclei.load(path).on(slide.slide)
+
+    def stores_settings(self, marker: Marker) -> bool:
+        """Thresholds are applied again on loading. A grader would have to read the slide, so its grades are kept."""
+        return marker.grader is not None
+
+    def restored(self, slide: PreparedSlide, record: Scores, regions: Callable[[], Regions]) -> NucleusScores | None:
+        if slide.marker.grader and record.saved and not record.saved.missing:
+            return score_nuclei(self.load_objects(slide, Path(record.saved.path)), **dict(slide.marker.cells or {}))
+        return super().restored(slide, record, regions)
+
+
+CELLS = CellAnalysis()

@@ -1,0 +1,323 @@
+"""What a study holds, and the edits that need no look at a slide. `Study` adds the work."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import pandas as pd
+from pydantic import model_validator
+
+from ..base.errors import IsostainError, Refusal
+from ..base.files import PathLike
+from ..base.values import Saved, digest
+from ..slides.readers import open_slide, slide_name
+from ..slides.slide import Slide
+from ..stains.profile import Profile
+from ..stains.transform import Transform
+from .fields import DRAWINGS, entry_fields, marker_fields
+from .files import File, digest_of, fingerprint
+from .names import marker_among, marker_as_spelt
+from .records import STAIN_METHOD, Batch, Correction, Entry, Marker, Scores
+
+
+class NotFitted(IsostainError):
+    """A batch is new or stale."""
+
+
+class StudyContents(Saved):
+    """Slides, markers, batches and scores. Every edit returns a new value."""
+
+    slides: tuple[Entry, ...] = ()
+    markers: tuple[Marker, ...] = ()
+    batches: tuple[Batch, ...] = ()
+    scores: tuple[Scores, ...] = ()
+    shown: tuple[str, ...] = ()  # the slides that were open in napari
+    of_run: bool = False  # in a file: a run wrote it, and nobody has saved over it
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, count in Counter(each.name.casefold() for each in self.slides).most_common(1):
+            if count > 1:
+                raise ValueError(f"two slides are named {name}; rename one")
+        if any(set(each.name) & set("/\\") or not each.name.strip(".") for each in self.slides):
+            raise ValueError("a slide's name must be a file name, without folders")
+        return self
+
+    # Looking things up
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return {each.name: each for each in self.slides}
+
+    @cached_property
+    def groups(self) -> dict[tuple[str, str], list[Entry]]:
+        """The slides of each (marker, batch), in the order they were added."""
+        groups: dict[tuple[str, str], list[Entry]] = {}
+        for entry in self.slides:
+            if entry.batch:
+                groups.setdefault((entry.marker, entry.batch), []).append(entry)
+        for batch in self.batches:
+            if batch.given:
+                groups.setdefault((batch.marker, batch.name), [])
+        return groups
+
+    @cached_property
+    def _records(self) -> dict[tuple[str, str], Scores]:
+        return {(each.slide, each.kind): each for each in self.scores}
+
+    @cached_property
+    def _profile_inputs(self) -> dict[tuple[str, str], str]:
+        """Filled on demand, for every score of a batch depends on all its profiled slides."""
+        return {}
+
+    @property
+    def marker_names(self) -> list[str]:
+        """The markers that slides have. Slides with no marker give an empty name."""
+        return list(dict.fromkeys(each.marker for each in self.slides))
+
+    def record(self, name: str, kind: str) -> Scores | None:
+        """The stored result of an analysis of a slide, current or not."""
+        return self._records.get((name, kind))
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def has_slide(self, name: str) -> bool:
+        return name in self._entries
+
+    def entry(self, name: str) -> Entry:
+        if name not in self._entries:
+            raise IsostainError(f"The study has no slide {name!r}. Use a name from its table.")
+        return self._entries[name]
+
+    def marker(self, name: str = "") -> Marker:
+        return next((each for each in self.markers if each.name == name), None) or Marker.named(name)
+
+    def batch(self, name: str, marker: str | None = None) -> Batch:
+        """A batch's record. The marker may be left out if the batch has only one."""
+        markers = [each for each, batch in self.groups if batch == name and marker in (None, each)]
+        if not markers:
+            raise IsostainError(f"The study has no batch {name!r}. Check the name.")
+        if len(markers) > 1:
+            raise IsostainError(f"The study has several markers in {name}. Name one.")
+        known = (each for each in self.batches if (each.marker, each.name) == (markers[0], name))
+        return next(known, None) or Batch(marker=markers[0], name=name)
+
+    def target_of(self, marker: str) -> Batch | None:
+        """The batch whose colours a marker's other batches get, if one is chosen."""
+        target = self.marker(marker).target
+        return self.batch(target, marker) if (marker, target) in self.groups else None
+
+    @property
+    def missing(self) -> list[str]:
+        return [each.name for each in self.slides if each.file.path and each.file.missing]
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that no output may replace."""
+        return [Path(each.file.path) for each in self.slides if each.file.path]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each slide, with its state: fitted, stale, not fitted, missing, or a problem."""
+        states = {(marker, name): self.state(self.batch(name, marker)) for marker, name in self.groups}
+        missing = set(self.missing)
+        rows = []
+        for entry in self.slides:
+            state = "missing" if entry.name in missing else states.get((entry.marker, entry.batch), "no batch")
+            rows.append((entry.name, entry.batch, entry.marker, entry.is_control, entry.case, state))
+        return pd.DataFrame(rows, columns=["slide", "batch", "marker", "control", "case", "state"])
+
+    # Editing
+
+    def add(self, paths: PathLike | Iterable[PathLike], batch: str = "", **fields: Any) -> Self:
+        """Add slides to a batch. `fields` are those of an `Entry`: control, marker, case, mpp, reference and so on."""
+        files = [File.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        fields = self._with_marker_as_spelt(fields)
+        added = []
+        for file in files:
+            own = entry_fields(fields, partial(open_slide, file.path))
+            added.append(Entry(name=slide_name(Path(file.path)), file=file, batch=batch, **own))
+        return self.replace(slides=(*self.slides, *added))
+
+    def edit(self, name: str, /, **fields: Any) -> Self:
+        """Change a slide's batch, marker, control, case, mpp, reference, grid or regions.
+
+        A grid may be given as its file, and the reference and the regions as any form of regions.
+        """
+        old = self.entry(name)
+        fields = entry_fields(self._with_marker_as_spelt(fields, old), partial(self.open, name))
+        if any(fields[key] != getattr(old, key) for key in fields.keys() & {"grid", *DRAWINGS}):
+            fields = {"drawn_on": ""} | fields
+        return self.replace(slides=tuple(each.replace(**fields) if each is old else each for each in self.slides))
+
+    def _with_marker_as_spelt(self, fields: dict[str, Any], edited: Entry | None = None) -> dict[str, Any]:
+        """Ki-67 joins the slides of Ki67, rather than becoming a marker with its own target and thresholds."""
+        typed = fields.get("marker")
+        if not isinstance(typed, str) or (edited and typed == edited.marker):
+            return fields
+        used = [each.marker for each in self.slides if each is not edited] + [each.name for each in self.markers]
+        return fields | {"marker": marker_as_spelt(typed, used)}
+
+    def remove(self, name: str) -> Self:
+        old = self.entry(name)
+        slides = tuple(each for each in self.slides if each is not old)
+        return self.replace(slides=slides, scores=tuple(each for each in self.scores if each.slide != name))
+
+    def locate(self, name: str, path: PathLike) -> Self:
+        """Point a slide to its file again. Other missing slides are looked for in the same folder."""
+        open_slide(path)
+        old = self.entry(name)
+        file = File.of(path)
+        study = self.edit(name, **dict(old.replace(drawn_on="") if file == old.file else old.with_file(file)))
+        for other in map(study.entry, study.missing):
+            beside = Path(path).expanduser().with_name(Path(other.file.path).name or other.name)
+            if other.file.fingerprint and fingerprint(beside) == other.file.fingerprint:
+                study = study.edit(other.name, file=File.of(beside))
+        return study
+
+    def with_marker(self, name: str | None = None, /, **fields: Any) -> Self:
+        """Change how a marker is normalised or scored; `fields` are those of a `Marker`, with models as paths.
+
+        With no name, it is the slides that have no marker; or, if all have one, every marker.
+        """
+        used = self.marker_names
+        if name is not None:
+            names = [marker_among(name, used)]
+        elif used and "" not in used:
+            names = used
+        else:
+            names = [""]
+        changed = [marker.replace(**marker_fields(fields, marker)) for marker in map(self.marker, names)]
+        return self.replace(markers=(*(each for each in self.markers if each.name not in names), *changed))
+
+    def with_target(self, batch: str, marker: str | None = None) -> Self:
+        """Make a batch the target of one marker, or of every marker that it has."""
+        if marker is not None:
+            marker = marker_among(marker, self.marker_names)
+        markers = [each for each, name in self.groups if name == batch and marker in (None, each)]
+        if not markers:
+            names = ", ".join(dict.fromkeys(name for _, name in self.groups)) or "none yet"
+            raise IsostainError(f"The target {batch!r} is not a batch of the study. Choose one of: {names}.")
+        study = self
+        for each in markers:
+            study = study.with_marker(each, target=batch)
+        return study
+
+    def with_batch(self, batch: Batch) -> Self:
+        others = (each for each in self.batches if (each.marker, each.name) != (batch.marker, batch.name))
+        return self.replace(batches=(*others, batch))
+
+    def with_profile(self, batch: str, marker: str, profile: Profile, controls: bool = False) -> Self:
+        """Give a batch a profile that was saved earlier. Such a batch needs no slides to serve as the target."""
+        return self.with_batch(Batch(marker=marker, name=batch, profile=profile, given=True, controls=controls))
+
+    def with_correction(self, batch: str, correction: Correction, marker: str | None = None) -> Self:
+        """Choose what is done to a batch: "none", "colour", "fit", or "auto" for all that its controls allow."""
+        return self.with_batch(self.batch(batch, marker).replace(correction=correction))
+
+    def with_scores(self, found: Iterable[Scores]) -> Self:
+        merged = {(each.slide, each.kind): each for each in (*self.scores, *found)}
+        return self.replace(scores=tuple(merged.values()))
+
+    def refreshed(self) -> Self:
+        """With the fingerprints that the files have now, so that changed files show as stale."""
+        slides = [each.with_file(each.file.refreshed()) for each in self.slides]
+        return self.replace(slides=map(_with_fresh_files, slides), markers=map(_with_fresh_files, self.markers))
+
+    # Normalising
+
+    def profiled_slides(self, batch: Batch) -> list[Entry]:
+        """A batch's controls, or else all its slides."""
+        entries = self.groups[batch.marker, batch.name]
+        return [each for each in entries if each.is_control] or entries
+
+    def profile_inputs(self, batch: Batch) -> str:
+        """A digest of all that a batch's profile depends on."""
+        if batch.given and batch.profile:
+            return digest(batch.profile.token, batch.controls)
+        key = batch.marker, batch.name
+        if key not in self._profile_inputs:
+            marker = self.marker(batch.marker)
+            parts: list[object] = [marker.stains, marker.method, marker.exclude_blurred and marker.focus]
+            for entry in self.profiled_slides(batch):
+                parts += [entry.file, entry.is_control, entry.mpp, entry.reference, entry.exclusions]
+                parts.append(entry.rejected_cores)
+            self._profile_inputs[key] = digest_of(parts)
+        return self._profile_inputs[key]
+
+    def match_inputs(self, batch: Batch) -> str:
+        """A digest of all that a batch's transform depends on; empty if it has no target."""
+        target = self.target_of(batch.marker)
+        if target is None:
+            return ""
+        profiles = self.profile_inputs(batch), self.profile_inputs(target)
+        return digest(profiles, batch.name == target.name, self.marker(batch.marker).fit, batch.correction)
+
+    def state(self, batch: Batch) -> str:
+        if not batch.matched_from:
+            return "not fitted"
+        if batch.matched_from != self.match_inputs(batch):
+            return "stale"
+        return batch.problem or "fitted"
+
+    def has_older_profile(self, batch: Batch) -> bool:
+        """Whether an older method made a batch's profile, and its slides are there to be measured again."""
+        if batch.method == STAIN_METHOD or batch.given:
+            return False
+        return not any(entry.file.missing for entry in self.profiled_slides(batch))
+
+    def correction(self, name: str) -> str:
+        """What is done to a slide's colours before it is scored, in a few words."""
+        entry = self.entry(name)
+        if entry.batch and entry.batch == self.marker(entry.marker).target:
+            return "target"
+        with Refusal() as refusal:
+            transform = self.transform(name)
+        if refusal.message:
+            return ""
+        if transform is None:
+            return "none"
+        fitted = [stain for stain, curve in zip(transform.source.names, transform.curves, strict=True) if curve]
+        if len(fitted) > 1:
+            return "colour and strength"
+        if fitted:
+            return f"colour and {fitted[0]}"
+        return "none" if transform.source == transform.target else "colour only"
+
+    def open(self, name: str) -> Slide:
+        """A slide as it was scanned."""
+        entry = self.entry(name)
+        if entry.file.missing:
+            raise IsostainError(f"The slide {Path(entry.file.path).name or name} is missing. Locate it, or remove it.")
+        return open_slide(entry.file.path, entry.mpp).replace(name=name)
+
+    def transform(self, name: str) -> Transform | None:
+        """The transform of a slide's batch; None for a slide that is in no batch and was not normalised."""
+        entry = self.entry(name)
+        if not entry.batch:
+            return entry.transform
+        batch = self.batch(entry.batch, entry.marker)
+        if (state := self.state(batch)) in ("not fitted", "stale"):
+            raise NotFitted(f"The batch {batch.name} is {state}. Fit the batches first.")
+        if batch.transform is None:
+            raise IsostainError(f"The batch {batch.name} has no transform. {batch.problem}")
+        return batch.transform
+
+    def normalised(self, name: str) -> Slide:
+        """A slide with its batch's transform, applied lazily."""
+        transform = self.transform(name)
+        slide = self.open(name)
+        return transform.apply(slide) if transform else slide
+
+
+AnyStudy = TypeVar("AnyStudy", bound=StudyContents)
+Record = TypeVar("Record", Entry, Marker)
+
+
+def _with_fresh_files(record: Record) -> Record:
+    return record.replace(**{name: value.refreshed() for name, value in record if isinstance(value, File)})

@@ -1,0 +1,22 @@
+"""The steps from each format version of a study, and of a run's results, to the next."""
+
+from ..base.values import Migration
+from .version_1 import Json, unedited_marker
+
+FIRST_METHOD = 1
+
+
+def _study_from_version_1(saved: Json) -> Json:
+    batches = [batch | {"method": FIRST_METHOD} for batch in saved.get("batches", [])]
+    markers = {marker["name"]: marker for marker in saved["markers"]}
+    for slide in saved["slides"]:
+        markers.setdefault(slide["marker"], unedited_marker(slide["marker"]))
+    return _results_from_version_1(saved) | {"batches": batches, "markers": list(markers.values())}
+
+
+def _results_from_version_1(saved: Json) -> Json:
+    return saved | {"scores": [scores | {"method": str(FIRST_METHOD)} for scores in saved.get("scores", [])]}
+
+
+STUDY_MIGRATIONS: dict[int, Migration] = {1: _study_from_version_1}
+RESULTS_MIGRATIONS: dict[int, Migration] = {1: _results_from_version_1}
