@@ -7,6 +7,7 @@ from .classify.region_map import RegionMap as RegionMap
 from .classify.region_map import find_regions as find_regions
 from .classify.region_model import RegionModel as RegionModel
 from .classify.region_model import train_regions as train_regions
+from .classify.region_model import tumour_model as tumour_model
 from .classify.region_network import Network as Network
 from .classify.texture import TextureModel as TextureModel
 from .classify.texture import Textures as Textures
@@ -49,7 +50,7 @@ from .scoring.nuclei.patches import Patch as Patch
 from .scoring.taught.graders import Grader as Grader
 from .scoring.taught.graders import train_grader as train_grader
 from .scoring.taught.model import NucleusModel as NucleusModel
-from .scoring.taught.model import train_nuclei as train_nuclei
+from .scoring.taught.teaching import train_nuclei as train_nuclei
 from .slides.geojson import write_geojson as write_geojson
 from .slides.readers import ListedScan as ListedScan
 from .slides.readers import list_scans as list_scans

@@ -42,7 +42,7 @@ def test_a_region_model_is_taught_applied_and_limits_scores(tmp_path, monkeypatc
     assert pd.read_csv("one.cells.nuclei.csv").x.max() < 500
     assert status("cells", slide, "--segmentation", "one.cells.geojson", "-o", "again") == 0
     assert pd.read_csv("again/cells.csv").cells.item() == len(nuclei)
-    assert "no class tumour" in status("cells", slide, "--classes", "tumour", "-o", "classes")
+    assert "no class benign" in status("cells", slide, "--classes", "benign", "-o", "classes")
 
 
 def test_cores_are_limited_to_classes_too(demo_folder, tmp_path):

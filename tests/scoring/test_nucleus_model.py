@@ -6,6 +6,7 @@ import pytest
 from drawn_nuclei import PROFILE, box, field, find, matching
 
 import isostain as iso
+from isostain.learning.cell_network import shipped_network
 from isostain.scoring.taught.model import NucleusModel
 
 KINDS = ("tumour", "lymphocyte", "strong")
@@ -32,6 +33,31 @@ def test_learns_classes_and_reports_its_accuracy(model):
 def test_cross_validation_is_not_fooled_by_random_labels():
     shuffled = TRUTH.assign(label=np.random.default_rng(0).choice(["a", "b"], len(TRUTH)))
     assert train(shuffled, detection=False).accuracy < 0.7
+
+
+def test_a_model_is_never_worse_than_no_teaching_on_its_own_cross_validation():
+    image, truth = field(("negative", "strong"), side=288)
+    rng = np.random.default_rng(0)
+    wrong = rng.random(len(truth)) < 0.2
+    truth["label"] = np.where((truth.label == "strong") != wrong, "positive", "negative")
+    table = train(truth[rng.random(len(truth)) < 0.8], image=image).table.set_index("label")
+    assert table.untaught_f1.between(0.3, 0.95).all()
+    assert table.f1["any"] >= table.untaught_f1["any"]
+    assert table.f1.drop("any").mean() >= table.untaught_f1.drop("any").mean()
+
+
+def test_a_model_keeps_its_own_network_and_the_tumour_cells(model):
+    assert model.network.tobytes() == shipped_network().weights
+    nuclei = find(OTHER, model=model)
+    assert (nuclei.tumour == (nuclei.table.label == "tumour")).all()
+
+
+@pytest.mark.parametrize("method", ["rings", "fauzi"])
+def test_classes_can_be_taught_for_another_detector(method):
+    model = train(settings={"method": method}, detection=False)
+    nuclei = find(OTHER, model=model)
+    assert (nuclei.outlines.centres == find(OTHER, settings={"method": method}).outlines.centres).all()
+    assert matching(nuclei, OTHER_TRUTH).label.tolist() == OTHER_TRUTH.label.tolist()
 
 
 def test_applies_at_another_pixel_size_and_any_tile_size(model):

@@ -25,6 +25,7 @@ SHAPES = (1, 2.5)
 HALO = halo_of(CONTEXT)
 FEATURES = 10 * len(CONTEXT) + 2 * PER_SCALE * len(SHAPES)
 WIDE = slice(20, 40)  # the features from the two widest contexts
+TOLERANCE = 0.1  # of a region model's pixel size
 COARSEST = 1.3  # times a model's pixel size
 EOSIN_HUE = -8  # degrees; the pinkest tenth of H&E lies below it, and that of H-DAB above
 

@@ -12,19 +12,20 @@ import pandas as pd
 import shapely
 
 from ..base.errors import IsostainError
+from ..base.files import PathLike
 from ..base.values import digest
 from ..learning.colours import class_colours
 from ..slides.geojson import feature
 from ..slides.level import Level, Window, around
 from ..slides.raster import outline_of
-from ..slides.region_sources import as_regions
+from ..slides.region_sources import RegionsLike, as_regions
 from ..slides.regions import Region, Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from ..stains.tissue import Tile, UsableTissue
-from .region_features import CELL, cells_reached, check_stains, model_level, part_cells, white_of
-from .region_model import TOLERANCE, RegionModel
+from .region_features import CELL, cells_reached, check_stains, part_cells, white_of
+from .region_model import RegionModel, tumour_model
 from .region_network import Network
 
 
@@ -117,24 +118,37 @@ class _ClassLevel(Level):
         return np.asarray(self.map.take(y, axis=0, mode="clip").take(x, axis=1, mode="clip") * inside)
 
 
-def as_region_model(model: Any) -> RegionModel | Network:
-    """A taught model or a network, or the file of either."""
+def as_region_model(model: RegionModel | Network | PathLike | None) -> RegionModel | Network:
+    """A taught model or a network, or the file of either. None stands for `tumour_model`."""
+    if model is None:
+        return tumour_model()
     if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".onnx":
         return Network.open(model)
     return model if isinstance(model, Network) else RegionModel.given(model)
 
 
-def find_regions(source: Source, model: Any, regions: Any = None, mpp: float | None = None) -> RegionMap:
+def find_regions(
+    source: Source,
+    model: RegionModel | Network | PathLike | None = None,
+    regions: RegionsLike | None = None,
+    mpp: float | None = None,
+) -> RegionMap:
     """Classify a slide's tissue, in cells of 8 × 8 of the model's pixels (8 µm for a taught model).
 
     Parameters
     ----------
     source : source
-    model : RegionModel, Network or path
-        From `train_regions`, or an ONNX file. The slide is resampled to its pixel size.
+    model : RegionModel, Network or path, optional
+        From `train_regions`, or an ONNX file. The slide is resampled to its pixel size. By default `tumour_model`,
+        which parts tumour from stroma with no teaching.
     regions : regions, optional
         Where to classify, such as the view for a preview; all the tissue by default.
     mpp : float, optional
+        µm per pixel, where the source does not state it.
+
+    Returns
+    -------
+    RegionMap
 
     Examples
     --------
@@ -143,7 +157,7 @@ def find_regions(source: Source, model: Any, regions: Any = None, mpp: float | N
     """
     slide = as_slide(source, mpp)
     model = as_region_model(model)
-    level = model_level(slide, model.mpp, "Finding regions", TOLERANCE)
+    level = model.level_of(slide)
     survey = UsableTissue(slide, as_regions(regions, slide))
     check_stains(model.stains, survey)
     tiles = [tile for tile in survey.tiles(level, model.side) if 0 not in cells_reached(tile).shape]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -14,22 +14,25 @@ from pydantic import Field, model_validator
 from ..base.errors import IsostainError
 from ..base.progress import report
 from ..base.values import Value
+from ..learning.cell_network import CellNetwork, shipped_network
+from ..learning.cell_types import is_tumour
 from ..learning.features import smooth
 from ..learning.model_file import Array, Model
 from ..learning.trees import Trees
-from ..slides.level import Level, Window
-from ..slides.region_sources import as_regions
+from ..slides.level import HalvedLevel, Level, Window
+from ..slides.region_sources import RegionsLike, as_regions
 from ..slides.regions import Region, Regions
 from ..slides.runner import run_tiles
-from ..slides.scaled import known_mpp
+from ..slides.scaled import at_resolution, known_mpp
 from ..slides.slide import Slide
-from ..slides.sources import as_slide
+from ..slides.sources import Source, as_slide
 from ..stains.dyes import Stains
 from ..stains.places import thinned
 from ..stains.tissue import Tile, UsableTissue
 from .region_features import (
     CELL,
     FEATURES,
+    TOLERANCE,
     WIDE,
     DetailLevel,
     cell_features,
@@ -39,9 +42,9 @@ from .region_features import (
     shared_stains,
     white_of,
 )
+from .region_network_features import TUMOUR_EXCESS, network_cell_features, network_feature_count
 
 MPP = 1.0
-TOLERANCE = 0.1
 MOST_CLASSES = 32
 FEWEST_CELLS = 10
 CELLS = 2500  # of each class
@@ -51,11 +54,37 @@ UNDRAWN_TILES = 6
 FOLDS = 3
 SURE = 0.8
 
+NamedRegions: TypeAlias = RegionsLike | Mapping[str, RegionsLike]
+
 
 class RegionSettings(Value):
     self_training: bool = Field(
         False, title="Second round", description="Learn again, adding undrawn tissue that the first round is sure of."
     )
+
+
+@dataclass(frozen=True)
+class _CellReader:
+    """Works out the features of the cells of a level that `_level_for` gave."""
+
+    level: Level
+    white: np.ndarray
+    stains: Stains
+    network: CellNetwork | None
+
+    def features(self, cells: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The features (y, x, n) of a window of cells, and which of them are tissue."""
+        features, tissue = cell_features(DetailLevel(self.level, self.white, self.stains), cells)
+        if self.network is None:
+            return features, tissue
+        fine = cast(HalvedLevel, self.level).source
+        return np.dstack([features, network_cell_features(self.network, fine, self.white, cells)]), tissue
+
+
+def _level_for(slide: Slide, mpp: float, network: CellNetwork | None, job: str) -> Level:
+    """The slide at a model's pixel size. With a network it is halved from the network's, so that their cells agree."""
+    level = model_level(slide, mpp, job, TOLERANCE)
+    return HalvedLevel(at_resolution(slide, network.mpp, TOLERANCE)) if network else level
 
 
 class RegionModel(Model):
@@ -66,13 +95,17 @@ class RegionModel(Model):
     table : DataFrame
         class, the regions and 8 µm squares that it was taught on, and iou on regions left out of training
         (NaN for a class with one region).
+    network : uint8 array or None
+        The ONNX file whose maps the trees read. None for a model of 0.2.0, or one taught on scans too coarse for it.
     notes : tuple of str
     """
 
     kind = "region-model"
+    version = 2
+    migrations = {1: dict}  # noqa: RUF012 - version 1 has no network, which is the default
 
     mpp: float = Field(gt=0)
-    stains: Stains
+    network: Array | None = None
     trees: Trees
     settings: RegionSettings
     examples: Array
@@ -96,20 +129,61 @@ class RegionModel(Model):
     @property
     def side(self) -> int:
         """The pixels that are classified in one go."""
-        return 256 * CELL
+        return 256 * CELL if self.network is None else 160 * CELL
+
+    @cached_property
+    def _network(self) -> CellNetwork | None:
+        return None if self.network is None else CellNetwork.stored(self.network)
+
+    def level_of(self, slide: Slide) -> Level:
+        """The slide as `classify` takes it."""
+        return _level_for(slide, self.mpp, self._network, "Finding regions")
 
     def classify(self, level: Level, white: np.ndarray, cells: Window) -> np.ndarray:
         """The class of each of a window's cells, from 1; 0 is glass."""
         outer = cells.grown(3)
-        features, tissue = cell_features(DetailLevel(level, white, self.stains), outer)
+        features, tissue = _CellReader(level, white, self.stains or "H-DAB", self._network).features(outer)
         votes = np.zeros((*tissue.shape, len(self.classes)), np.float32)
         votes[tissue] = self.trees.predict(features[tissue])
         return np.asarray((smooth(votes, 1).argmax(axis=2) + 1) * tissue, np.uint8)[cells.within(outer)]
 
     def __repr__(self) -> str:
-        return f"<RegionModel {self.stains} at {self.mpp:.3g} µm/px: {', '.join(self.classes)}>"
+        return f"<RegionModel for {self.stains or 'any stain'} at {self.mpp:.3g} µm/px: {', '.join(self.classes)}>"
 
     __str__ = __repr__
+
+
+def tumour_model() -> RegionModel:
+    """The region model that needs no teaching: tumour is where the cells that the network calls tumour lie close.
+
+    All other tissue is stroma. The network takes normal epithelium for tumour too, so check the regions by eye.
+
+    Returns
+    -------
+    RegionModel
+
+    Examples
+    --------
+    >>> iso.find_regions(slide, iso.tumour_model()).table
+    """
+    network = shipped_network()
+    features = FEATURES + network_feature_count(network)
+    return RegionModel(
+        classes=("tumour", "stroma"),
+        mpp=MPP,
+        network=network.array,
+        trees=_untaught_trees(features, tumour=0),
+        settings=RegionSettings(),
+        examples=np.zeros((0, features), np.float32),
+        labels=np.zeros(0, np.uint8),
+        drawn=(0, 0),
+        iou=(None, None),
+    )
+
+
+def _untaught_trees(features: int, tumour: int) -> Trees:
+    """The rule of `tumour_model`, for two classes of which the one at `tumour` is tumour."""
+    return Trees.of_cuts(features, FEATURES + TUMOUR_EXCESS, [0], np.eye(2)[[1 - tumour, tumour]])
 
 
 @dataclass(frozen=True)
@@ -121,12 +195,15 @@ class _Drawn:
 
 
 def train_regions(
-    examples: Sequence[tuple[Any, Any]],
+    examples: Sequence[tuple[Source, NamedRegions]],
     mpp: float | None = None,
     *,
     self_training: bool = RegionSettings().self_training,
 ) -> RegionModel:
     """Learn to tell kinds of tissue apart from regions that are named after them.
+
+    Trees are fitted to the stains' texture and to what the cell network sees. With two classes of which one is tumour,
+    the rule of `tumour_model` is kept if it does better on the regions left out.
 
     Parameters
     ----------
@@ -137,9 +214,13 @@ def train_regions(
     self_training : bool
         Add a second round on the tissue that the first is sure of.
 
+    Returns
+    -------
+    RegionModel
+
     Examples
     --------
-    >>> model = iso.train_regions([(slide, viewer.layers["classes"])])
+    >>> model = iso.train_regions([(slide, reader.layers["classes"])])
     >>> model.table
     """
     settings = RegionSettings(self_training=self_training)
@@ -149,15 +230,17 @@ def train_regions(
     working = max(MPP, *(known_mpp(slide, "Teaching regions") for slide in slides))
     surveys = [UsableTissue(slide, _outlines(slide, each[1])) for slide, each in zip(slides, examples, strict=True)]
     stains = shared_stains(surveys) or "H-DAB"
+    network = shipped_network() if working <= MPP * (1 + TOLERANCE) else None
     drawn = []
     undrawn = []
     for survey in surveys:
-        level = model_level(survey.slide, working, "Teaching regions", TOLERANCE)
-        detail = DetailLevel(level, white_of(survey), stains)
-        drawn += _cells_by_row(survey, detail, max(1, TILES // sum(len(each.rows) for each in surveys)))
+        reader = _CellReader(
+            _level_for(survey.slide, working, network, "Teaching regions"), white_of(survey), stains, network
+        )
+        drawn += _cells_by_row(survey, reader, max(1, TILES // sum(len(each.rows) for each in surveys)))
         if settings.self_training:
             rest = Regions(items=tuple(each.replace(excluded=True) for each in survey.regions.items))
-            undrawn += _cells_by_row(UsableTissue(survey.slide, rest), detail, max(1, UNDRAWN_TILES // len(surveys)))
+            undrawn += _cells_by_row(UsableTissue(survey.slide, rest), reader, max(1, UNDRAWN_TILES // len(surveys)))
     classes, by_class, notes = _classes(drawn)
     features = np.concatenate([part for parts in by_class for part in parts])
     labels = np.concatenate([np.full(sum(map(len, parts)), label) for label, parts in enumerate(by_class)])
@@ -165,13 +248,25 @@ def train_regions(
     folds = np.concatenate(
         [np.full(len(part), at % FOLDS if parts[1:] else -1) for parts in by_class for at, part in enumerate(parts)]
     )
-    pool = thinned(np.concatenate([features[:0], *(each.features for each in undrawn)]), 4 * CELLS)
+    pool = thinned(
+        np.concatenate([features[:0], *(each.features for each in undrawn if each.features.size)]), 4 * CELLS
+    )
+    iou = _iou(labels, _left_out(features, labels, folds, pool), folds >= 0)
+    trees = _fit(features, labels, pool)
+    if network and len(classes) == 2 and is_tumour(classes[0]) != is_tumour(classes[1]):
+        untaught = _untaught_trees(features.shape[1], tumour=int(is_tumour(classes[1])))
+        untaught_iou = _iou(labels, untaught.predict(features).argmax(axis=1), folds >= 0)
+        if sum(filter(None, untaught_iou)) > sum(filter(None, iou)):
+            trees = untaught
+            iou = untaught_iou
+            notes += ("The untaught tumour regions fit the regions left out better, so the model gives those.",)
     return RegionModel(
         classes=classes,
         mpp=working,
         stains=stains,
-        iou=_left_out_iou(features, labels, folds, pool),
-        trees=_fit(features, labels, pool),
+        network=network.array if network else None,
+        iou=iou,
+        trees=trees,
         settings=settings,
         examples=features,
         labels=labels.astype(np.uint8),
@@ -184,7 +279,7 @@ def _is_pair(example: object) -> bool:
     return isinstance(example, list | tuple) and len(example) == 2
 
 
-def _outlines(slide: Slide, given: Any) -> Regions:
+def _outlines(slide: Slide, given: NamedRegions) -> Regions:
     """One named region for each separate outline."""
     if isinstance(given, Mapping):
         regions = Regions(
@@ -203,9 +298,9 @@ def _outlines(slide: Slide, given: Any) -> Regions:
     return regions.replace(items=(*parts, *(each for each in regions.items if each.excluded)))
 
 
-def _cells_by_row(survey: UsableTissue, detail: DetailLevel, most: int) -> list[_Drawn]:
+def _cells_by_row(survey: UsableTissue, reader: _CellReader, most: int) -> list[_Drawn]:
     """The features of each region's tissue, from the tiles that up to `most` picks for each region come to."""
-    tiles = survey.tiles(detail.source, TILE)
+    tiles = survey.tiles(reader.level, TILE)
     having: dict[int, list[int]] = {}
     for index, tile in enumerate(tiles):
         for part in tile.parts:
@@ -213,20 +308,20 @@ def _cells_by_row(survey: UsableTissue, detail: DetailLevel, most: int) -> list[
     picks = {index for each in having.values() for index in thinned(np.array(each), max(most, 3)).tolist()}
     chosen = [tiles[index] for index in sorted(picks)]
     found: list[list[np.ndarray]] = [[] for _ in survey.rows]
-    for parts in run_tiles(partial(_tile_cells, detail), chosen, len(chosen), f"Reading {survey.slide.name}"):
+    for parts in run_tiles(partial(_tile_cells, reader), chosen, len(chosen), f"Reading {survey.slide.name}"):
         for row, features in parts:
             found[row].append(features)
     return [
-        _Drawn(row.name, np.concatenate(each) if each else np.empty((0, FEATURES), np.float32))
+        _Drawn(row.name, np.concatenate(each) if each else np.empty((0, 0), np.float32))
         for row, each in zip(survey.rows, found, strict=True)
     ]
 
 
-def _tile_cells(detail: DetailLevel, tile: Tile) -> list[tuple[int, np.ndarray]]:
+def _tile_cells(reader: _CellReader, tile: Tile) -> list[tuple[int, np.ndarray]]:
     cells = cells_reached(tile)
     if 0 in cells.shape:
         return []
-    features, tissue = cell_features(detail, cells)
+    features, tissue = reader.features(cells)
     return [(part.row, thinned(features[tissue & part_cells(tile, part, cells)], CELLS)) for part in tile.parts]
 
 
@@ -236,7 +331,8 @@ def _classes(drawn: list[_Drawn]) -> tuple[tuple[str, ...], list[list[np.ndarray
     found: dict[str, list[np.ndarray]] = {}
     for each in drawn:
         parts = found.setdefault(spellings.setdefault(each.name.casefold(), each.name), [])
-        parts += [each.features] if len(each.features) else []
+        if len(each.features):
+            parts.append(each.features)
     kept = {name: parts for name, parts in found.items() if sum(map(len, parts)) >= FEWEST_CELLS}
     notes = tuple(f"The class {name} was left out: its regions hold too little tissue." for name in found - kept.keys())
     if empty := sum(not len(each.features) for each in drawn if spellings[each.name.casefold()] in kept):
@@ -271,17 +367,21 @@ def _fit(features: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> Trees:
     return _fit(np.vstack([features, pool[added]]), np.append(labels, votes[added].argmax(axis=1)), pool[:0])
 
 
-def _left_out_iou(
-    features: np.ndarray, labels: np.ndarray, folds: np.ndarray, pool: np.ndarray
-) -> tuple[float | None, ...]:
+def _left_out(features: np.ndarray, labels: np.ndarray, folds: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """The class that each example gets from trees that were not taught on its fold."""
     called = labels.copy()
     for fold in range(folds.max() + 1):
         report("Checking on regions left out", fold, FOLDS)
         out = folds == fold
         called[out] = _fit(features[~out], labels[~out], pool).predict(features[out]).argmax(axis=1)
     report("Checking on regions left out", FOLDS, FOLDS)
-    truth = labels[folds >= 0]
-    called = called[folds >= 0]
+    return called
+
+
+def _iou(labels: np.ndarray, called: np.ndarray, judged: np.ndarray) -> tuple[float | None, ...]:
+    """Each class's intersection over union among the judged examples; None for a class that has none."""
+    truth = labels[judged]
+    called = called[judged]
     return tuple(
         float(np.sum((truth == each) & (called == each)) / np.sum((truth == each) | (called == each)))
         if each in truth

@@ -13,8 +13,9 @@ from ..base.values import Value
 from ..learning.features import read_mirrored
 from ..learning.onnx_sessions import open_session
 from ..slides.level import Level, Window, block_means
+from ..slides.slide import Slide
 from ..stains.dyes import Stains, darkness, norm
-from .region_features import CELL, pixels_of, tissue_cells
+from .region_features import CELL, TOLERANCE, model_level, pixels_of, tissue_cells
 
 FREE_SIDE = 512  # for a network that takes any size
 
@@ -73,6 +74,10 @@ class Network(Value):
         """The pixels that are classified in one go. An eighth of the input on each side is only context."""
         whole = self._layout()[1] // CELL
         return CELL * (whole - 2 * max(1, whole // 8))
+
+    def level_of(self, slide: Slide) -> Level:
+        """The slide as `classify` takes it."""
+        return model_level(slide, self.mpp, "Finding regions", TOLERANCE)
 
     def classify(self, level: Level, white: np.ndarray, cells: Window) -> np.ndarray:
         """The class of each of a window's cells, from 1; 0 is glass."""

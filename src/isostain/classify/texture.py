@@ -7,22 +7,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
 from ..base.errors import IsostainError
+from ..base.files import PathLike
 from ..base.values import Value
 from ..learning.model_file import Array, Model
 from ..learning.neighbours import Neighbours
 from ..slides.geojson import scored_features
 from ..slides.readers import SUFFIXES
-from ..slides.region_sources import as_regions
+from ..slides.region_sources import RegionsLike, as_regions
 from ..slides.regions import ALL, Region, Regions
 from ..slides.slide import Slide
-from ..slides.sources import as_slide
+from ..slides.sources import Source, as_slide
 from ..stains.tissue import UsableTissue
 from .region_features import check_stains, stains_of
 from .texture_samples import THUMBNAIL, Sample, samples_of
@@ -30,6 +31,9 @@ from .texture_samples import THUMBNAIL, Sample, samples_of
 KS = (1, 3, 5, 7)
 SHOWN = 3
 MOST_EXAMPLES = 5000
+
+Sources: TypeAlias = Source | Sequence[Source]
+SourceRegions: TypeAlias = RegionsLike | Sequence[RegionsLike | None] | None
 
 
 class TextureSettings(Value):
@@ -105,7 +109,7 @@ class TextureModel(Model):
         """The widest gap between an example and its nearest fellow."""
         return float(self.neighbours.nearest(self.neighbours.examples, 2)[1][:, 1].max())
 
-    def predict(self, sources: Any, regions: Any = None, mpp: float | None = None) -> list[str]:
+    def predict(self, sources: Sources, regions: SourceRegions = None, mpp: float | None = None) -> list[str]:
         """The label of each image, or of each of its regions. `classify` also says why."""
         table = self.classify(sources, regions, mpp).table
         if len(failed := table[table.label == ""]):
@@ -114,7 +118,7 @@ class TextureModel(Model):
             )
         return list(table.label)
 
-    def classify(self, sources: Any, regions: Any = None, mpp: float | None = None) -> Textures:
+    def classify(self, sources: Sources, regions: SourceRegions = None, mpp: float | None = None) -> Textures:
         """Label an image, a list or a folder of them, or their `regions` (a list, for a list of images).
 
         >>> model.classify(["case-1.tif", "case-2.tif"]).table
@@ -155,11 +159,11 @@ class TextureModel(Model):
 
 
 def train_texture(
-    sources: Any,
+    sources: Sources,
     labels: Sequence[object] | None = None,
     mask_nuclei: bool = TextureSettings().mask_nuclei,
     *,
-    regions: Any = None,
+    regions: SourceRegions = None,
     mpp: float | None = None,
     k: int | None = None,
 ) -> TextureModel:
@@ -177,6 +181,11 @@ def train_texture(
     mpp : float, optional
         µm per pixel. Where no source states it, all are taken to have the same.
     k : int, optional
+        How many neighbours vote. By default the number that does best on examples left out.
+
+    Returns
+    -------
+    TextureModel
 
     Examples
     --------
@@ -235,7 +244,7 @@ def _shown(path: Path) -> bool:
     return not path.name.startswith((".", "__"))
 
 
-def _is_folder(source: object) -> bool:
+def _is_folder(source: object) -> TypeGuard[PathLike]:
     if not isinstance(source, str | os.PathLike):
         return False
     return Path(source).expanduser().is_dir() and Path(source).suffix.lower() != ".zarr"

@@ -9,7 +9,7 @@ from ..base.errors import IsostainError
 from ..learning.model_file import Model
 from ..scoring.nuclei.detectors import Detection
 from ..scoring.taught.graders import train_grader
-from ..scoring.taught.model import train_nuclei
+from ..scoring.taught.teaching import train_nuclei
 from ..stains.fitting import load_profile
 from ..study.analyses.cells import CELLS
 from ..study.job import SlideJob

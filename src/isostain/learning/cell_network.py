@@ -77,6 +77,16 @@ class CellNetwork:
         except OSError as error:
             raise IsostainError(f"Cannot read {path.name}: {error.strerror}. Check the path.") from error
 
+    @classmethod
+    def stored(cls, array: np.ndarray) -> "CellNetwork":
+        """The network that a model holds as `array`."""
+        return cls(array.tobytes(), "the model's network")
+
+    @property
+    def array(self) -> np.ndarray:
+        """The file as bytes, for a model to hold."""
+        return np.frombuffer(self.weights, np.uint8)
+
     @cached_property
     def output_names(self) -> tuple[str, ...]:
         return tuple(each.name for each in open_session(self.weights, self.name).get_outputs())
@@ -106,6 +116,11 @@ class CellNetwork:
     def halo(self) -> int:
         """The pixels around a window that its outputs there depend on."""
         return NETWORK_MULTIPLE * int(np.ceil(self.stated("halo", NETWORK_HALO, 0, MOST_HALO) / NETWORK_MULTIPLE))
+
+    @property
+    def centre_threshold(self) -> float:
+        """The least height of a nucleus's peak in its output `centres`."""
+        return self.stated("centre_threshold", 0.5, 0.001, 0.999)
 
     @property
     def classes(self) -> tuple[str, ...]:

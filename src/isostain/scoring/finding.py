@@ -89,7 +89,8 @@ def find_nuclei(
     mpp : float, optional
         µm per pixel, where the source does not state it.
     profile : Profile, optional
-        By default the profile that the slide was normalised to, or else its own.
+        By default the profile that the slide was normalised to, or else its own. With an H&E profile the nuclei are
+        counted and classed, and all have grade 0.
     model : NucleusModel, Detector, function or path, optional
         Finds the nuclei in place of the built-in detector: a model from `train_nuclei` or its file, an ONNX file, a
         function from an RGB image at 0.5 µm per pixel to an image of labels, or any `Detector`.
@@ -126,15 +127,17 @@ def find_nuclei(
     # The network shows nuclei and membranes at once. After any other detector it makes a pass of its own.
     in_one_pass = compartment != "nucleus" and segmentation is None and shows_membranes(detector)
     tile = tile or (WHOLE_CELL_TILE if in_one_pass else TILE)
-    slide, profile = ready_to_score(slide, profile)
+    slide, profile = ready_to_score(slide, profile, chromogen=compartment != "nucleus")
     tissue = _QuickTissue(slide, as_regions(regions, slide))
     cutter = PatchCutter.of(slide, profile, detector.mpp, detector.halo)
     # A model of 0.2.0 keeps the scores that it gave.
-    black_is_dab = not isinstance(detector, NucleusModel)
+    of_older_model = isinstance(detector, NucleusModel) and detector.network is None
+    black_is_dab = profile.stain_set.has_chromogen and not of_older_model
     if segmentation is None:
         windows = [_needed(each, cutter) for each in tissue.tiles(cutter.level, tile)]
         work = partial(_whole_cells_in if in_one_pass else _nuclei_in, cutter, detector, black_is_dab)
         classes = detector.classes
+        classed_by_network = model is None and bool(classes)
         found_by = detector.title
     else:
         imported = import_nuclei(segmentation, slide, mpp)
@@ -146,10 +149,13 @@ def find_nuclei(
         classifier = _classifier_of(imported, detector, chosen=model is not None)
         work = partial(_imported_in, cutter, classifier, imported, black_is_dab)
         classes = classifier.classes if classifier else imported.classes
+        classed_by_network = model is None if classifier else imported.classed_by_network
         found_by = imported.name
     tiles = run_tiles(work, windows, len(windows), f"Finding nuclei in {slide.name}")
     found = gathered(tiles, tissue.rows, whole=in_one_pass)
     knows_types = (found.tumour != UNKNOWN).all() if len(found.tumour) else tumour_of(found.label, classes) is not None
+    if not profile.stain_set.has_chromogen:
+        found.measures[:, MEASURES.index("dab")] = 0
     nuclei = Nuclei(
         name=slide.name,
         shape=slide.shape,
@@ -161,6 +167,7 @@ def find_nuclei(
         grade=np.zeros_like(found.label),
         label=found.label,
         classes=classes,
+        classed_by_network=classed_by_network,
         tumour=found.tumour.view(bool) if knows_types else None,
         cells=found.cells,
         found_by=found_by,

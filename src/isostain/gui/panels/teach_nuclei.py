@@ -12,7 +12,8 @@ from ...scoring.clinical.scores import Scoring
 from ...scoring.finding import find_nuclei
 from ...scoring.nuclei.found import Nuclei
 from ...scoring.taught.lessons import MOST_FIELDS
-from ...scoring.taught.model import NucleusModel, train_nuclei
+from ...scoring.taught.model import NucleusModel
+from ...scoring.taught.teaching import train_nuclei
 from ...study.examples import points_table
 from ..controls.marking import Marking
 from ..controls.scoring_panel import ScoringPanel
@@ -81,7 +82,7 @@ class NucleiTab:
     def _proposed(self, layer: Any, chosen: str, nuclei: Nuclei) -> None:
         if layer is not self.panel.source.value:
             return
-        if nuclei.classes:
+        if nuclei.classes and (chosen in nuclei.classes or not nuclei.classed_by_network):
             labels = np.array(nuclei.classes)[nuclei.label]
         elif chosen in CLASSES[:2]:
             labels = np.where(nuclei.grade > 0, *CLASSES[:2])

@@ -208,6 +208,8 @@ class NucleusScores:
         return len(members), positive.sum(), tumour.sum(), positive[tumour].sum()
 
     def _reason_to_withhold(self) -> str:
+        if not self.nuclei.profile.stain_set.has_chromogen:
+            return f"{self.nuclei.profile.stain_set} has no chromogen, so the nuclei are only counted"
         if "haematoxylin" in self.nuclei.profile.absent:
             return "no counterstain was found, so negative nuclei cannot be counted"
         return ""

@@ -18,8 +18,8 @@ MOST_CLASSES = 250
 class Detection(Value):
     """How nuclei are found when no model is given."""
 
-    method: Literal["rings", "fauzi"] = Field(
-        "rings", title="Detector", description="Rings suits most slides. Fauzi's is an adaptive threshold."
+    method: Literal["network", "rings", "fauzi"] = Field(
+        "network", title="Detector", description="The network suits most slides. Rings and Fauzi's are simple filters."
     )
     diameter: float = Field(
         TYPICAL_DIAMETER,
@@ -34,7 +34,7 @@ class Detection(Value):
     nuclear_dab: bool = Field(
         True,
         title="Nuclei may be brown",
-        description="Turn this off for a membrane or cytoplasmic marker, to look at haematoxylin alone.",
+        description="Turn this off to look at haematoxylin alone, if brown cytoplasm is taken for nuclei.",
     )
 
     @property

@@ -14,6 +14,7 @@ from pydantic import Field, model_validator
 from ...base.errors import IsostainError
 from ...base.files import PathLike
 from ...base.values import digest
+from ...learning.colours import class_colours
 from ...learning.model_file import Archive, Array
 from ...slides.geojson import feature
 from ...slides.level import Window
@@ -60,6 +61,8 @@ class Nuclei(Archive):
     grade : (n,) uint8
     label : (n,) uint8
         Positions in `classes`.
+    classed_by_network : bool
+        Whether the classes are those of the untaught network, and not the user's own.
     tumour : (n,) bool or None
         Which are tumour cells. None if the detector does not tell.
     compartment : {"nucleus", "cytoplasm", "membrane"}
@@ -86,6 +89,7 @@ class Nuclei(Archive):
     grade: Array
     label: Array
     classes: tuple[str, ...] = ()
+    classed_by_network: bool = False
     tumour: Array | None = None
     compartment: Compartment = "nucleus"
     cells: WholeCells | None = None
@@ -236,10 +240,16 @@ class Nuclei(Archive):
 
     def _detections(self, some: slice) -> Iterator[dict[str, Any]]:
         polygons = shapely.polygons(self.outlines.corners(some)[..., ::-1])
-        rows = self.measures[some].astype(float).round(4).tolist(), self.grade[some].tolist(), self.label[some]
-        for polygon, (area, haematoxylin, dab, *_), grade, label in zip(polygons, *rows, strict=True):
-            values = {"Area µm^2": area, "Hematoxylin OD mean": haematoxylin, "DAB OD mean": dab, "Grade": grade}
-            yield feature(polygon, None, "detection", self._class_of(grade, label), values)
+        measures = self.measures[some].astype(float).round(4).tolist()
+        for index, polygon, (area, haematoxylin, dab, *_) in zip(
+            range(len(self))[some], polygons, measures, strict=True
+        ):
+            values = {"Area µm^2": area, "Hematoxylin OD mean": haematoxylin}
+            if self.profile.stain_set.has_chromogen:
+                values |= {"DAB OD mean": dab, "Grade": int(self.grade[index])}
+            if self.tumour is not None:
+                values["Tumour cell"] = int(self.tumour[index])
+            yield feature(polygon, None, "detection", self._class_of(index), values)
 
     def _as_cells(self, nuclei: Iterable[dict[str, Any]], some: slice) -> Iterator[dict[str, Any]]:
         bodies = shapely.polygons(self.bodies.corners(some)[..., ::-1])
@@ -250,12 +260,20 @@ class Nuclei(Archive):
             properties = nucleus["properties"] | {"objectType": "cell", "measurements": measurements}
             yield cell | {"nucleusGeometry": nucleus["geometry"], "properties": properties}
 
-    def _class_of(self, grade: int, label: int) -> tuple[str, tuple[int, int, int]]:
-        """QuPath's own names for the grades, so that it computes the same H-score."""
+    def _class_of(self, index: int) -> tuple[str, tuple[int, int, int]] | None:
+        """QuPath's own names for the grades, so that it computes the same H-score. A taught class comes before."""
+        label = self.classes[self.label[index]] if self.classes else ""
+        if not self.profile.stain_set.has_chromogen:
+            return (label, self._class_colours[label]) if label else None
+        grade = self.grade[index]
         name = f"{grade}+" if grade else "Negative"
-        if self.classes and grade_named(self.classes[label]) is None:
-            name = f"{self.classes[label]}: {name}"
+        if label and not self.classed_by_network and grade_named(label) is None:
+            name = f"{label}: {name}"
         return name, GRADE_COLOURS[grade]
+
+    @cached_property
+    def _class_colours(self) -> dict[str, tuple[int, int, int]]:
+        return class_colours(self.classes)
 
     def save(self, path: PathLike, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Path:
         """Write the nuclei as one file. Their slide is never replaced."""

@@ -54,7 +54,7 @@ class NetworkDetector:
     @property
     def threshold(self) -> float:
         """The least height of a nucleus's peak. The sensitivity divides its odds."""
-        stated = self.network.stated("centre_threshold", 0.5, 0.001, 0.999)
+        stated = self.network.centre_threshold
         return stated / (stated + (1 - stated) * self.settings.sensitivity)
 
     def maps(self, patch: Patch) -> NetworkMaps:

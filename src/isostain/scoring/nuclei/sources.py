@@ -39,6 +39,7 @@ class ImportedNuclei(NamedTuple):
     classes: tuple[str, ...]
     name: str
     tumour: np.ndarray | None = None
+    classed_by_network: bool = False
 
 
 def import_nuclei(segmentation: Segmentation, slide: Slide, mpp: float) -> ImportedNuclei:
@@ -47,7 +48,9 @@ def import_nuclei(segmentation: Segmentation, slide: Slide, mpp: float) -> Impor
     if isinstance(segmentation, Nuclei):
         found = segmentation.on(slide)
         area = found.measures[:, 0] / found.mpp**2
-        return ImportedNuclei(found.outlines, area, found.label, found.classes, found.found_by, found.tumour)
+        return ImportedNuclei(
+            found.outlines, area, found.label, found.classes, found.found_by, found.tumour, found.classed_by_network
+        )
     if isinstance(segmentation, str | os.PathLike):
         return _from_geojson(Path(segmentation), WIDEST / mpp)
     if is_layer(segmentation) and hasattr(segmentation, "selected_label"):

@@ -1,6 +1,6 @@
-"""What a nucleus model sees: features of each place, to find centres, and of each centre, to name its class.
+"""What a nucleus model of 0.2.0 sees: features of each place, to find centres, and of each centre, to name its class.
 
-Saved models hold trees over these columns. A change to them needs a new version of the model format.
+Saved models hold trees over these columns, so they must not change.
 """
 
 from collections.abc import Iterator
@@ -11,26 +11,16 @@ import cv2
 import numpy as np
 
 from ...learning.features import feature_maps, halved, smooth
+from ...learning.trees import Trees
 from ...stains.darkness import amount_pixels
-from ...stains.dyes import degrees
-from ...stains.profile import Profile
+from ..nuclei.detectors import PatchNuclei
 from ..nuclei.kernels import RAYS, kernel, rays_of
 from ..nuclei.patches import Patch, at_half
 from ..nuclei.rings import RingMaps
 
-HALO = 136  # pixels: the widest feature, then the smoothing of the heat map, a rival peak and a neighbour
+RING_HALO = 136  # pixels: the widest feature, then the smoothing of the heat map, a rival peak and a neighbour
 FAINTEST_RESPONSE = 0.02
 STEPS = 16
-SAME_STAIN = 15.0  # degrees
-
-
-def seen_with(vectors: np.ndarray, profile: Profile) -> Profile:
-    """A slide's glass with a model's stain colours, unless the slide's own are clearly others.
-
-    Colours fitted to one field wander by several degrees, and a model would take that for a change in the nuclei.
-    """
-    alike = degrees(vectors[:2], profile.vectors[:2]).max() <= SAME_STAIN
-    return profile.replace(vectors=vectors) if alike else profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +71,19 @@ class RingFeatures:
         at = np.flatnonzero(where)
         return np.stack([each.take(at) for each in self._place_maps()]).T
 
+    def nuclei(self, finder: Trees, least_heat: float) -> PatchNuclei:
+        """The peaks of the map that a finder predicts, outlined."""
+        margin = (RING_HALO - 64) // 2
+        where = np.zeros_like(self.possible)
+        where[margin:-margin, margin:-margin] = self.possible[margin:-margin, margin:-margin]
+        heat = np.zeros(where.shape, np.float32)
+        heat[where] = finder.predict(self.of_places(where))[:, 0]
+        return self.rings.outlined(self.patch.peaks(smooth(heat, 0.45 / self.patch.step), least_heat))
+
     def of_centres(self, centres: np.ndarray) -> np.ndarray:
         """The features of nuclei: colour, size and grain, and each stain's profile from the centre outwards."""
-        first, sigmas = self._stains[0], self._sigmas(1, 2, 4)
+        first = self._stains[0]
+        sigmas = self._sigmas(1, 2, 4)
         grain = halved(np.abs(first - smooth(first, 0.6 / self.patch.step)))
         maps = [*self.rings.responses, *self.rings.votes, *(smooth(grain, sigma) for sigma in sigmas)]
         columns = [at_half(each, centres) for each in maps]
@@ -102,12 +102,3 @@ def _rays(image: np.ndarray, centres: np.ndarray) -> np.ndarray:
     for index in range(len(centres)):
         rays_of(image, centres[index, 0], centres[index, 1], rays[index])
     return rays
-
-
-def centres_in(patch: Patch, where: np.ndarray, heat: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """The peaks of a heat map that is given for the half-size pixels in a mask, and their heights."""
-    whole = np.zeros(where.shape, np.float32)
-    whole[where] = heat
-    whole = smooth(whole, 0.45 / patch.step)
-    centres = patch.peaks(whole, least)
-    return centres, at_half(whole, centres)
