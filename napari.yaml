@@ -5,6 +5,7 @@ categories: [Image Processing, Measurement, IO, Visualization]
 contributions:
   commands:
     - {id: napari-isostain.read, title: Open a slide, python_name: "isostain.gui.reader:get_reader"}
+    - {id: napari-isostain.read_outlines, title: Open outlines, python_name: "isostain.gui.reader:get_outline_reader"}
     - {id: napari-isostain.write_lossless, title: Write a lossless pyramid, python_name: "isostain.gui.writers:write_lossless"}
     - {id: napari-isostain.write_ome_jpeg, title: Write a JPEG OME-TIFF, python_name: "isostain.gui.writers:write_jpeg"}
     - {id: napari-isostain.write_tiff_jpeg, title: Write a JPEG TIFF, python_name: "isostain.gui.writers:write_jpeg"}
@@ -24,7 +25,10 @@ contributions:
     - command: napari-isostain.read
       accepts_directories: true
       filename_patterns: ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.qptiff", "*.ndpi", "*.mrxs", "*.scn",
-        "*.bif", "*.dcm", "*.vms", "*.vmu", "*.svslide", "*.png", "*.jpg", "*.jpeg", "*.zarr"]
+        "*.bif", "*.dcm", "*.vms", "*.vmu", "*.svslide", "*.dicom", "*.czi", "*.zarr", "*.png", "*.jpg", "*.jpeg",
+        "*.bmp", "*.jp2", "*.j2k", "*.webp"]
+    - command: napari-isostain.read_outlines
+      filename_patterns: ["*.geojson", "*.json", "*.xml", "*.annotations", "*.ndpa", "*.roi", "*.zip", "*.gz"]
   # Lossless comes first: napari takes the first writer that fits when none is chosen.
   writers:
     - {command: napari-isostain.write_lossless, display_name: Lossless pyramid, layer_types: [image], filename_extensions: [.ome.tif, .tif, .ome.zarr]}

@@ -1,31 +1,111 @@
-"""napari's reader and sample data."""
+"""napari's readers and sample data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from napari.utils.notifications import show_info
+import napari
+from napari.utils.notifications import show_info, show_warning
 from platformdirs import user_cache_path
 
 from .. import __version__
-from ..slides.readers import SUFFIXES, open_slide
+from ..base.errors import IsostainError, Refusal
+from ..slides.readers import list_scans, opening_problem
+from ..slides.readers.formats import READERS
+from ..slides.slide import Slide
 from .layers import image_options, offer_console
 
 LayerData = tuple[Any, dict[str, Any], str]
+Paths = str | Path | Sequence[str | Path]
+SCANNER_SUFFIXES = (".svs", *READERS["vendor"])
 
 
-def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
-    paths = path if isinstance(path, list) else [path]
-    return read_slides if all(Path(each).suffix.lower() in SUFFIXES for each in paths) else None
+def get_reader(path: Paths) -> Callable[[Paths], list[LayerData]] | None:
+    """Claim only what opens, so that greyscale and fluorescence images go to other plugins."""
+    for each in _listed(path):
+        if problem := opening_problem(each):
+            if each.suffix.lower() in SCANNER_SUFFIXES or "[czi]" in problem:
+                show_warning(problem)  # napari itself would only say that no plugin reads the file
+            return None
+    return read_slides
 
 
-def read_slides(path: str | Path | list[Any]) -> list[LayerData]:
-    slides = [open_slide(each) for each in (path if isinstance(path, list) else [path])]
+def read_slides(path: Paths) -> list[LayerData]:
+    """A layer for each scan. Scans of one file would hide each other, so only the first is shown."""
+    layers = []
+    for scan in list_scans(*_listed(path)):
+        if scan.problem and scan.scene is not None:
+            show_warning(f"{scan.name} was left out. {scan.problem}")
+            continue
+        slide = scan.open()
+        for remark in _remarks(slide):
+            show_info(remark)
+        data, options = image_options(slide)
+        layers.append((data, options | {"visible": not (scan.scene and layers)}, "image"))
     offer_console()
-    for slide in slides:
-        if slide.mpp is None:
-            show_info(f"{slide.name} states no pixel size. It is drawn at 1 µm a pixel, so ignore the scale bar.")
-    return [(*image_options(slide), "image") for slide in slides]
+    return layers
+
+
+def _remarks(slide: Slide) -> list[str]:
+    remarks = []
+    if slide.mpp is None:
+        remarks.append(f"{slide.name} states no pixel size. It is drawn at 1 µm a pixel, so ignore the scale bar.")
+    if slide.path and slide.scan.scene == 1:
+        remarks.append(f"{slide.path.name} holds several scans. Each is a layer of its own; the first is shown.")
+    if slide.scan.planes > 1:
+        remarks.append(f"{slide.name} has {slide.scan.planes} focal planes. The Study dock can choose another.")
+    return remarks
+
+
+def get_outline_reader(path: Paths) -> Callable[[Paths], list[LayerData]] | None:
+    """Claim a JSON, XML or ZIP file only if it holds outlines."""
+    from ..slides.outlines import read_outlines
+
+    with Refusal() as refusal:
+        if all(read_outlines(each).regions for each in _listed(path)):
+            return read_outline_layers
+    if refusal.message and _listed(path)[0].suffix.lower() in (".geojson", ".annotations", ".ndpa"):
+        show_warning(refusal.message)
+    return None
+
+
+def read_outline_layers(path: Paths) -> list[LayerData]:
+    """A Shapes layer for each file, over the slide that it belongs to."""
+    from ..slides.region_sources import as_regions
+    from .views.overlays import outline_options
+
+    layers = []
+    for each in _listed(path):
+        slide = _slide_for(each)
+        polygons, options = outline_options(slide, as_regions(each, slide).items, each.name.split(".")[0])
+        layers.append((polygons, options, "shapes"))
+    return layers
+
+
+def _slide_for(outlines: Path) -> Slide:
+    """The open slide that has the file's name, or else the selected one, or else the only one in sight."""
+    from ..slides.sources import as_slide
+    from .controls.forms import is_slide_layer
+
+    viewer = napari.current_viewer()
+    layers = [layer for layer in viewer.layers if is_slide_layer(layer)] if viewer else []
+    if not layers:
+        raise IsostainError(f"{outlines.name} holds outlines. Open the slide that they were drawn on first.")
+    choices = (
+        [layer for layer in layers if outlines.name.casefold().startswith(f"{layer.name.casefold()}.")],
+        [layer for layer in layers if layer in viewer.layers.selection],
+        [layer for layer in layers if layer.visible],
+    )
+    for choice in choices:
+        if len(choice) == 1:
+            return as_slide(choice[0])
+    raise IsostainError(
+        f"Several slides are open. Select the one that {outlines.name} was drawn on, and drop it again."
+    )
+
+
+def _listed(path: Paths) -> list[Path]:
+    return [Path(path)] if isinstance(path, str | Path) else [Path(each) for each in path]
 
 
 def demo_layers() -> list[LayerData]:

@@ -10,6 +10,7 @@ from napari.utils.colormaps import DirectLabelColormap
 
 from ...slides.lazy import LevelArray
 from ...slides.level import Level
+from ...slides.region_sources import shape_features
 from ...slides.regions import Region
 from ...slides.slide import Slide
 from ...slides.sources import SLIDE_KEY, as_slide, world_matrix
@@ -19,6 +20,8 @@ from ..layers import placed, put_layer, pyramid_options
 OVER_KEY = "isostain over"  # the Slide that a layer lies over
 ROLE_KEY = "isostain role"  # "regions", "exclude" or "reference": what a Shapes layer holds for its slide
 FILL_KEY = "isostain fill"  # marks a mask or map that colours the tissue, of which a slide shows one at a time
+USED = "#f0e442"  # the colours of outlines
+LEFT_OUT = "#d55e00"
 covered: weakref.WeakSet[Any] = weakref.WeakSet()  # hidden only until their slide is in sight again
 
 
@@ -29,7 +32,7 @@ def layer_under(slide: Slide, among: Sequence[Any]) -> Any:
     tests = (
         lambda layer, own: own and own.token == slide.token,
         lambda layer, own: str(layer.unique_id) == slide.placement.get("layer"),
-        lambda layer, own: own and slide.path and own.path == slide.path,
+        lambda layer, own: own and slide.path and (own.path, own.scan.scene) == (slide.path, slide.scan.scene),
     )
     return next((layer for test in tests for layer, own in shown if test(layer, own)), None)
 
@@ -106,22 +109,33 @@ def put_map(
 
 def add_outlines(viewer: Any, slide: Slide, regions: Sequence[Region], name: str, role: str) -> Any:
     """Regions as an editable Shapes layer with their names. It may be empty, to be drawn in."""
-    named = [(each.name, part) for each in regions for part in shapely.get_parts(each.geometry) if part.area]
-    layer = viewer.add_shapes(
-        [ring_of(part) for _, part in named] or None,
-        ndim=2,
-        shape_type="polygon",
-        name=name,
-        features={"name": np.array([name for name, _ in named], object)},
-        edge_color="#d55e00" if role == "exclude" else "#f0e442",
-        face_color="transparent",
-        edge_width=max(1, max(slide.shape) / 600),
-        opacity=1,
-        metadata={OVER_KEY: slide, ROLE_KEY: role},
-        **placed(as_placed(slide, viewer)),
-    )
-    layer.feature_defaults = {"name": ""}
-    return layer
+    if role == "exclude":  # the layer's role says so
+        regions = [region.replace(excluded=False) for region in regions]
+    polygons, options = outline_options(as_placed(slide, viewer), regions, name)
+    options["metadata"] = {OVER_KEY: slide, ROLE_KEY: role}
+    if role == "exclude":
+        options["edge_color"] = LEFT_OUT
+    return viewer.add_shapes(polygons or None, **options)
+
+
+def outline_options(slide: Slide, regions: Sequence[Region], name: str) -> tuple[list[np.ndarray], dict[str, Any]]:
+    """The data and options of a Shapes layer that gives these regions back, with their holes, cases and exclusions."""
+    pieces = [(region, part) for region in regions for part in shapely.get_parts(region.geometry) if part.area]
+    features = {key: np.array(values, object) for key, values in shape_features(regions).items()}
+    colours = [LEFT_OUT if region.excluded or region.problem else USED for region, _ in pieces]
+    return [ring_of(part) for _, part in pieces], {
+        "ndim": 2,
+        "shape_type": "polygon",
+        "name": name,
+        "features": features,
+        "feature_defaults": dict.fromkeys(features, ""),
+        "edge_color": colours if LEFT_OUT in colours else USED,
+        "face_color": "transparent",
+        "edge_width": max(1, max(slide.shape) / 600),
+        "opacity": 1,
+        "metadata": {OVER_KEY: slide},
+        **placed(slide),
+    }
 
 
 def ring_of(polygon: shapely.Polygon) -> np.ndarray:
