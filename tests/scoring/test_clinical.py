@@ -201,6 +201,8 @@ def test_the_tumour_figure_stands_beside_that_of_all_cells():
         for pooled in (scores.by_case, scores.by_slide, iso.by_case(scores)):
             assert pooled[beside].iloc[0].tolist() == pytest.approx([800, 25, 300, 200 / 3])
             assert pooled.weighted_global.item() == pytest.approx(scores.by_slide.weighted_global.item())
+    taught = nuclei.replace(classes=("negative", "positive"))
+    assert iso.score_nuclei(taught, classes="tumour").table.cells.tolist() == [200, 100]
     unknown = iso.score_nuclei(nuclei.replace(tumour=None)).table
     assert unknown[["tumour_cells", "tumour_percent_positive"]].isna().all(axis=None)
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-TUMOUR = re.compile(r"(tumou?r|cancer(ous)?|carcinoma|malignant|neoplastic)( (cells?|nuclei|nucleus))?(:.*)?")
+TUMOUR = "tumour"
+TUMOUR_NAMES = re.compile(r"(tumou?r|cancer(ous)?|carcinoma|malignant|neoplastic)( (cells?|nuclei|nucleus))?(:.*)?")
 
 
 def is_tumour(name: str) -> bool:
     """Whether a class stands for tumour cells, as Tumor, "Tumor: Invasive" and cancerous do."""
-    return bool(TUMOUR.fullmatch(name.strip().casefold()))
+    return bool(TUMOUR_NAMES.fullmatch(name.strip().casefold()))
 
 
 def tumour_of(label: np.ndarray, classes: Sequence[str]) -> np.ndarray | None:

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..nuclei.kernels import kernel
+from .squares import count_by_square
 
 CELL = 20.0  # µm between the places tried
 WIDEST = 500.0  # µm; nuclei spread over a larger radius are no spot
 FINALISTS = 2048
-MOST_CELLS = 1 << 24
 
 
 class HotSpot(NamedTuple):
@@ -33,20 +33,27 @@ def hot_spot(centres: np.ndarray, positive: np.ndarray, size: int, mpp: float) -
     """
     if len(centres) < size:
         return NO_SPOT
-    side = max(CELL / mpp, np.sqrt(np.ptp(centres, axis=0).prod() / MOST_CELLS))
-    reach = int(WIDEST / mpp / side) + 1
-    cells = (centres // side).astype(int)
-    cells += reach - cells.min(axis=0)
-    height, width = cells.max(axis=0) + reach + 1
-    cell = cells @ (width, 1)
-    counts = (np.bincount(each, minlength=height * width).astype(np.int32) for each in (cell, cell[positive]))
+    squares = count_by_square(centres, positive, CELL / mpp, WIDEST / mpp)
+    reach = int(WIDEST / mpp / squares.side) + 1
     steps = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
     steps = steps[np.argsort(np.hypot(*steps.T), kind="stable")]
-    occupied, first = np.unique(cell, return_index=True)
-    rough = _positives_around(occupied, steps[np.hypot(*steps.T) <= reach] @ (width, 1), *counts, size)
-    tried = centres[first[np.argsort(-rough, kind="stable")[:FINALISTS]]]
-    distance, members = KDTree(centres, balanced_tree=False, compact_nodes=False).query(tried, size)
-    count = np.where(distance[:, -1] * mpp <= WIDEST, positive[members].sum(axis=1), -1)
+    steps = steps[np.hypot(*steps.T) <= reach]
+    occupied = np.flatnonzero(squares.nuclei)
+    offsets = steps @ (squares.nuclei.shape[1], 1)
+    rough, taken = _positives_around(occupied, offsets, squares.nuclei.ravel(), squares.positives.ravel(), size)
+    finalists = np.argsort(-rough, kind="stable")[:FINALISTS]
+    tried = centres[squares.first.ravel()[occupied[finalists]]]
+
+    # A finalist's nuclei lie within the squares that were taken, and two diagonals further.
+    needed = np.zeros(squares.nuclei.shape, bool)
+    rows, columns = np.unravel_index(occupied[finalists], needed.shape)
+    for row, column, radius in zip(rows, columns, np.hypot(*steps[taken[finalists]].T).astype(int) + 4, strict=True):
+        needed[max(row - radius, 0) : row + radius + 1, max(column - radius, 0) : column + radius + 1] = True
+    near = np.flatnonzero(squares.holding(needed, centres))
+    if len(near) < size:
+        return NO_SPOT
+    distance, members = KDTree(centres[near], balanced_tree=False, compact_nodes=False).query(tried, size)
+    count = np.where(distance[:, -1] * mpp <= WIDEST, positive[near[members]].sum(axis=1), -1)
     at = count.argmax()
     return HotSpot(100 * count[at] / size, tried[at, 0], tried[at, 1], distance[at, -1]) if count[at] >= 0 else NO_SPOT
 
@@ -54,15 +61,21 @@ def hot_spot(centres: np.ndarray, positive: np.ndarray, size: int, mpp: float) -
 @kernel
 def _positives_around(
     places: np.ndarray, steps: np.ndarray, nuclei: np.ndarray, positives: np.ndarray, size: int
-) -> np.ndarray:
-    """The positive share in the nearest squares that together hold `size` nuclei; -1 where there are too few."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positive share in the nearest squares that together hold `size` nuclei, and the last step that they took.
+
+    Both are -1 where there are too few.
+    """
     shares = np.full(len(places), -1.0)
+    taken = np.full(len(places), -1, np.int32)
     for index, place in enumerate(places):
-        seen = positive = 0
-        for step in steps:
-            seen = seen + nuclei[place + step]
-            positive = positive + positives[place + step]
+        seen = 0
+        positive = 0
+        for count, step in enumerate(steps):
+            seen += nuclei[place + step]
+            positive += positives[place + step]
             if seen >= size:
                 shares[index] = positive / seen
+                taken[index] = count
                 break
-    return shares
+    return shares, taken

@@ -131,16 +131,18 @@ class NucleusScores:
 
     @cached_property
     def _members(self) -> list[np.ndarray]:
-        classes = self.nuclei.classes
-        counted = np.array([name in (self.settings.classes or classes) for name in classes] or [True])
-        return [members[counted[self.nuclei.label[members]]] for members in self.nuclei.members]
+        if not self.settings.classes:
+            return self.nuclei.members
+        counted = self.nuclei.of_classes(self.settings.classes)
+        return [members[counted[members]] for members in self.nuclei.members]
 
     def _for_ki67(self, measure: Callable[[np.ndarray, np.ndarray], Measured], nothing: Measured) -> list[Measured]:
         """A measure of each region's centres and positives, where it has enough cells."""
         if self.settings.preset.scale != "Ki67":
             return [nothing] * len(self._members)
+        centres = self.nuclei.outlines.centres
         return [
-            measure(self.nuclei.outlines.centres[members], self.nuclei.grade[members] > 0)
+            measure(centres if len(members) == len(centres) else centres[members], self.nuclei.grade[members] > 0)
             if len(members) >= self.settings.least_cells
             else nothing
             for members in self._members
@@ -268,8 +270,8 @@ def score_nuclei(
         marker = "Ki67" if nuclei.compartment == "nucleus" else ""
     preset = as_preset(marker)
     settings = Scoring(classes=wanted, **(Scoring.fields_for(preset) | options))
-    if unknown := [name for name in wanted if name not in nuclei.classes]:
-        remedy = f"Choose from {', '.join(nuclei.classes)}." if nuclei.classes else "Find them with a taught model."
+    if unknown := [name for name in wanted if name not in nuclei.countable]:
+        remedy = f"Choose from {', '.join(nuclei.countable)}." if nuclei.countable else "Find them with the network."
         raise IsostainError(f"These nuclei have no class {unknown[0]}. {remedy}")
     if settings.preset.scale == "HER2":
         raise IsostainError("HER2 has rules of its own. Use the HER2 dock, score_her2 or isostain her2.")

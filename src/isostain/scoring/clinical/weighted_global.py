@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .squares import count_by_square
+
 FIELD = 10  # squares across a field, which makes it about a high-power field
 SQUARE = 25.0  # µm; the area of the tumour is that of the squares which hold a counted nucleus
 NEGLIGIBLE = 0.01  # the positive share under which a field has the lowest level
@@ -40,17 +42,17 @@ def weighted_global(centres: np.ndarray, positive: np.ndarray, mpp: float) -> We
     """
     if not len(centres):
         return NO_GLOBAL
-    squares = (centres * (mpp / SQUARE)).astype(np.int64)
-    width = squares[:, 1].max() + 1
-    held, square_of = np.unique(squares @ (width, 1), return_inverse=True)
-    _, field_of, area = np.unique(
-        held // width // FIELD * width + held % width // FIELD, return_inverse=True, return_counts=True
-    )
-    cells = np.bincount(field_of[square_of])
-    positives = np.bincount(field_of[square_of], positive)
+    squares = count_by_square(centres, positive, SQUARE / mpp)
+    rows, columns = np.nonzero(squares.nuclei)
+    field = (rows + squares.corner[0]) // FIELD * squares.nuclei.shape[1] + (columns + squares.corner[1]) // FIELD
+    _, field_of, area = np.unique(field, return_inverse=True, return_counts=True)
+    cells = np.bincount(field_of, squares.nuclei[rows, columns])
+    positives = np.bincount(field_of, squares.positives[rows, columns])
     level = _levels(positives / cells, area)
     index = np.bincount(level, positives) / np.maximum(np.bincount(level, cells), 1)
-    return WeightedGlobal(100 * float(np.average(index[level], weights=area)), len(held) * SQUARE**2 / 1e6)
+    return WeightedGlobal(
+        100 * float(np.average(index[level], weights=area)), len(rows) * (squares.side * mpp) ** 2 / 1e6
+    )
 
 
 def _levels(index: np.ndarray, area: np.ndarray) -> np.ndarray:

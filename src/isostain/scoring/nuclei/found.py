@@ -1,7 +1,7 @@
 """The nuclei of a slide: their outlines, measurements, grades and classes."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, TypeAlias, runtime_checkable
@@ -14,6 +14,7 @@ from pydantic import Field, model_validator
 from ...base.errors import IsostainError
 from ...base.files import PathLike
 from ...base.values import digest
+from ...learning.cell_types import TUMOUR, is_tumour
 from ...learning.colours import class_colours
 from ...learning.model_file import Archive, Array
 from ...slides.geojson import feature
@@ -32,7 +33,7 @@ from .grading import (
     grade_named,
     with_labels,
 )
-from .outlines import Outlines, areas_of
+from .outlines import AT_ONCE, Outlines, areas_of
 from .whole_cells import WholeCells
 
 MEASURES = ("area", "haematoxylin", "dab", "red", "green", "blue")
@@ -156,6 +157,20 @@ class Nuclei(Archive):
     def bodies(self) -> Outlines:
         """The outlines of the whole cells, or of the nuclei if no more was measured."""
         return self.outlines if self.cells is None else self.outlines.replace(radii=self.cells.radii)
+
+    @property
+    def countable(self) -> tuple[str, ...]:
+        """The classes that a score may be limited to: `classes`, and tumour wherever the tumour cells are known."""
+        if self.tumour is None or any(map(is_tumour, self.classes)):
+            return self.classes
+        return (*self.classes, TUMOUR)
+
+    def of_classes(self, names: Sequence[str]) -> np.ndarray:
+        """Which nuclei have one of some `countable` classes."""
+        chosen = np.array([name in names for name in self.classes] or [False])[self.label]
+        if self.tumour is not None and TUMOUR in names and TUMOUR not in self.classes:
+            chosen |= self.tumour
+        return np.asarray(chosen)
 
     @cached_property
     def members(self) -> list[np.ndarray]:
@@ -320,5 +335,8 @@ def members_of(region: Region, outlines: Outlines) -> np.ndarray:
     left, top, right, bottom = region.geometry.bounds
     near = outlines.inside(top - 1, left - 1, bottom, right)
     shapely.prepare(region.geometry)
-    y, x = (outlines.centres[near] + NUDGE).T
-    return near[shapely.contains_xy(region.geometry, x, y)]
+    inside = np.empty(len(near), bool)
+    for first in range(0, len(near), AT_ONCE):
+        y, x = (outlines.centres[near[first : first + AT_ONCE]] + NUDGE).T
+        inside[first : first + AT_ONCE] = shapely.contains_xy(region.geometry, x, y)
+    return near if inside.all() else near[inside]

@@ -42,7 +42,10 @@ class Grading(Value):
     def of(self, dab: np.ndarray) -> np.ndarray:
         """The grade, 0 to 3, of each mean DAB."""
         cuts = np.array([self.weak, self.moderate, self.strong], np.float32)
-        return np.searchsorted(cuts, np.asarray(dab, np.float32), side="right").astype(np.uint8)
+        grades = np.zeros(np.shape(dab), np.uint8)
+        for grade, cut in enumerate(cuts, 1):
+            grades[np.asarray(dab, np.float32) >= cut] = grade
+        return grades
 
 
 GradingThresholds: TypeAlias = Grading | Mapping[str, float] | Sequence[float] | np.ndarray

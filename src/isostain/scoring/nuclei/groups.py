@@ -22,4 +22,9 @@ def members_together(members: Sequence[np.ndarray], group: Sequence[int]) -> np.
     """The members of some regions, each once."""
     if len(group) == 1:
         return members[group[0]]
-    return np.unique(np.concatenate([members[index] for index in group]))
+    together = np.zeros(max(members[index].max(initial=-1) for index in group) + 1, bool)
+    if len(together) > 16 * sum(len(members[index]) for index in group):  # a few cores of a large array
+        return np.unique(np.concatenate([members[index] for index in group]))
+    for index in group:
+        together[members[index]] = True
+    return np.flatnonzero(together)

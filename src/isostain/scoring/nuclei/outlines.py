@@ -1,5 +1,6 @@
 """The outlines of many nuclei: a centre and a few rays each, with an index to find those in a window."""
 
+from bisect import bisect_left
 from functools import cached_property
 from typing import Self
 
@@ -11,8 +12,6 @@ from ...learning.model_file import Array
 from ...slides.level import Window
 from .kernels import ACROSS, DOWN, RAYS, fill
 
-BAND = 256  # the index sorts by band of rows, then by x, which stays under SPAN
-SPAN = 1 << 23
 AT_ONCE = 1 << 16
 
 
@@ -40,7 +39,10 @@ class Outlines(Value):
         count = self.centres.size // 2
         if self.centres.shape != (count, 2) or self.radii.shape != (count, RAYS):
             raise ValueError(f"each outline needs a centre and {RAYS} rays")
-        if not (np.isfinite(self.centres).all() and np.isfinite(self.radii).all()):
+        parts = (
+            each[first : first + AT_ONCE] for first in range(0, count, AT_ONCE) for each in (self.centres, self.radii)
+        )
+        if not all(np.isfinite(part).all() for part in parts):
             raise ValueError("the outlines must be finite")
         return self
 
@@ -53,19 +55,22 @@ class Outlines(Value):
         return float(self.radii.max(initial=0))
 
     @cached_property
-    def _index(self) -> tuple[np.ndarray, np.ndarray]:
-        keys = self.centres[:, 0] // BAND * SPAN + self.centres[:, 1]
-        order = np.argsort(keys, kind="stable")
-        return keys[order], order
+    def _order(self) -> np.ndarray | None:
+        """The positions by rising y; None if they are in that order, as a slide's nuclei are."""
+        y = self.centres[:, 0]
+        return None if (y[1:] >= y[:-1]).all() else np.argsort(y, kind="stable")
 
     def inside(self, top: float, left: float, bottom: float, right: float) -> np.ndarray:
         """The positions, in order, of the outlines whose centre lies in a box."""
-        keys, order = self._index
-        bands = np.arange(max(top, 0) // BAND, min(bottom, SPAN) // BAND + 1) * SPAN
-        firsts, lasts = (np.searchsorted(keys, bands + np.clip(x, 0, SPAN - 1)) for x in (left, right))
-        found = np.concatenate([order[:0], *(order[first:last] for first, last in zip(firsts, lasts, strict=True))])
-        y = self.centres[found, 0]
-        return np.sort(found[(y >= top) & (y < bottom)])
+        y, x = self.centres.T
+        if self._order is not None:
+            band = self._order[slice(*(bisect_left(self._order, edge, key=y.__getitem__) for edge in (top, bottom)))]
+            return np.sort(band[(x[band] >= left) & (x[band] < right)])
+        first = bisect_left(y, top)
+        across = x[first : bisect_left(y, bottom)]
+        found = np.flatnonzero((across >= left) & (across < right))
+        found += first
+        return found
 
     def paint(
         self, window: Window, downsample: tuple[float, float] = (1, 1), values: np.ndarray | None = None
