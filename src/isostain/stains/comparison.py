@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
+from ..base.files import PathLike
+from .controls import shares_may_differ
 from .curves import QUANTILES, Fit
 from .dyes import degrees
 from .fitting import as_profile
 from .matching import DEFAULT, match, require_pixels
 from .places import thinned
 from .profile import Profile
+from .shares import in_proportion, positive_shares
 from .transform import Transform
 
 if TYPE_CHECKING:
@@ -19,7 +22,10 @@ if TYPE_CHECKING:
 
 Advice = Literal["none", "colour", "fit"]
 STAGES = {"before": "Before", "colour": "Colours matched", "fit": "Intensities fitted"}
-MOST_DEGREES, MOST_LEVELS, MOST_RMSE, MOST_KS = 2.0, 3.0, 0.05, 0.05
+MOST_DEGREES = 2.0
+MOST_LEVELS = 3.0
+MOST_RMSE = 0.05
+MOST_KS = 0.05
 LEAST_RMSE = 0.012  # a large KS with less than this is a shift within the noise around zero
 NOTHING = 0.015  # Van Eycke et al.'s limit of tissue; below it an amount is camera noise
 BLACK = 2.0  # above it a pixel is within two grey levels of black
@@ -37,7 +43,8 @@ class Gap(NamedTuple):
 
 def gap(one: np.ndarray, other: np.ndarray) -> Gap:
     """The two-sample KS statistic and the RMSE of 1,000 quantile pairs, within what can be measured."""
-    one, other = np.sort(one.clip(NOTHING, BLACK)), np.sort(other.clip(NOTHING, BLACK))
+    one = np.sort(one.clip(NOTHING, BLACK))
+    other = np.sort(other.clip(NOTHING, BLACK))
     at = np.concatenate([thinned(one, 4000), thinned(other, 4000)])
     shares = [each.searchsorted(at, "right") / len(each) for each in (one, other)]
     return Gap(
@@ -82,6 +89,8 @@ class Comparison:
         intensities may be fitted, "fit".
     transform : Transform
         The one that the advice calls for.
+    shares : (float, float) or None
+        The positive share of each control's tissue. A difference is left out of the table and of the fit.
     """
 
     source: Profile
@@ -91,9 +100,18 @@ class Comparison:
 
     @cached_property
     def amounts(self) -> dict[str, np.ndarray]:
-        """Held-out amounts (n, 2) of each stage, and of the target."""
-        stages = {stage: held_out_amounts(self.source, each) for stage, each in self.transforms.items()}
-        return stages | {"target": self.target.amounts(self.target.held_out)[:, :2]}
+        """Held-out amounts (n, 2) of each stage, and of the target. Controls get the same share of positives."""
+        ours, theirs = (each.amounts(each.held_out)[:, :2] for each in (self.source, self.target))
+        rows = in_proportion(ours, theirs) if shares_may_differ(self.source, self.controls) else slice(None)
+        stages = {stage: held_out_amounts(self.source, each)[rows] for stage, each in self.transforms.items()}
+        return stages | {"target": theirs}
+
+    @cached_property
+    def shares(self) -> tuple[float, float] | None:
+        """The positive share of the tissue in the source and in the target control, from 0 to 1."""
+        if not shares_may_differ(self.source, self.controls):
+            return None
+        return positive_shares(*(each.amounts(each.pixels)[:, :2] for each in (self.source, self.target)))
 
     @cached_property
     def gaps(self) -> dict[str, list[Gap]]:
@@ -105,7 +123,8 @@ class Comparison:
 
         It is the gap between neighbouring pixels or crops. A sparse sample adds the gap between places.
         """
-        rng, squares = np.random.default_rng(0), []
+        rng = np.random.default_rng(0)
+        squares = []
         for profile in (self.source, self.target):
             one, other = (
                 thinned(profile.amounts(pixels)[:, :2], 20_000) for pixels in (profile.pixels, profile.held_out)
@@ -176,7 +195,8 @@ class Comparison:
         names = " and ".join(self.source.names[stain] for stain in self.unequal)
         if self.advice == "fit":
             stain = max(self.unequal, key=lambda each: self.gaps["colour"][each].rmse)
-            left, fitted = self.gaps["colour"][stain], self.gaps["fit"][stain]
+            left = self.gaps["colour"][stain]
+            fitted = self.gaps["fit"][stain]
             return (
                 f"Match colours and fit intensities: with colours matched, {self.source.names[stain]} still differs in "
                 f"strength (RMSE {left.rmse:.3f}, KS {left.ks:.2f}), and fitting brings it to {fitted.rmse:.3f} and "
@@ -201,7 +221,9 @@ class Comparison:
         return f"<Comparison: {self.sentence}>"
 
 
-def compare(profile: Profile, target: Profile, controls: bool = DEFAULT.controls, fit: Fit = DEFAULT.fit) -> Comparison:
+def compare(
+    profile: Profile | PathLike, target: Profile | PathLike, controls: bool = DEFAULT.controls, fit: Fit = DEFAULT.fit
+) -> Comparison:
     """Say whether a batch needs normalising, and how much each step achieves.
 
     Parameters
@@ -212,12 +234,17 @@ def compare(profile: Profile, target: Profile, controls: bool = DEFAULT.controls
     fit : str
         The intensity fit to try, as for `match`.
 
+    Returns
+    -------
+    Comparison
+
     Examples
     --------
     >>> comparison = iso.compare(iso.fit_profile(control_b), iso.fit_profile(control_a), controls=True)
     >>> comparison.sentence, comparison.table
     """
-    source, target = as_profile(profile), as_profile(target)
+    source = as_profile(profile)
+    target = as_profile(target)
     colour = match(source, target, controls, "none")
     require_pixels(source, target)
     transforms = {"before": match(target, target, fit="none"), "colour": colour}

@@ -1,23 +1,18 @@
 """The stain vectors of a batch, from those of its slides, so that no one slide can move them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .dyes import degrees, unit
+from ..base.errors import Refusal
+from .dyes import degrees, held_near, unit
+from .sampling import Sample
 from .stain_sets import StainSet
+from .vectors import Method, estimate_pair
 
 ENOUGH = 300  # blocks of a stain that give a slide a full vote
 FURTHEST = 12  # degrees from the bulk, or three times the batch's own spread, beyond which a slide does not belong
-
-
-class SlideVectors(NamedTuple):
-    """One slide's two vectors (2, 3), and how many blocks show each stain; 0 for a stain that is absent."""
-
-    name: str
-    pair: np.ndarray
-    blocks: tuple[int, int]
+LEEWAY = 1.2  # degrees from the median of the slides
 
 
 class Consensus(NamedTuple):
@@ -28,26 +23,44 @@ class Consensus(NamedTuple):
     strays: list[tuple[str, str]]
 
 
-def consensus_of(slides: Sequence[SlideVectors], stains: StainSet) -> Consensus:
-    """Each vector is the median of the slides that show that stain, less those that do not belong."""
-    pairs = np.array([slide.pair for slide in slides])
-    votes = np.minimum(np.array([slide.blocks for slide in slides]) / ENOUGH, 1)
+def consensus_of(sample: Sample, method: Method) -> Consensus:
+    """The vectors of the slides that belong, taken together, and held near the median of each slide's own.
+
+    Together the slides show purer stains than most do alone, but one of them could then pull a vector its way.
+    """
+    slides = []
+    for slide in sample.of_each_slide if len(sample.of_each_slide) > 1 else ():
+        with Refusal():  # a slide with too little colour has no say
+            if any(slide.cloud.present):
+                slides.append(slide)
+    if not slides:
+        return Consensus(estimate_pair(sample.cloud, method), sample.cloud.present, [])
+    pairs = np.array([estimate_pair(slide.cloud, method) for slide in slides])
+    blocks = np.array([(slide.cloud.first.sum(), slide.cloud.second.sum()) for slide in slides])
+    votes = np.minimum(blocks / ENOUGH, 1) * [slide.cloud.present for slide in slides]
+    faults = _faults(pairs, votes, sample.stains)
+    if len(faults) < len(slides):
+        votes[list(faults)] = 0
+    bulk = sample.part([crop for slide, vote in zip(slides, votes, strict=True) if vote.any() for crop in slide.crops])
+    pair = estimate_pair(bulk.cloud, method).copy()
+    for stain in np.flatnonzero(votes.any(axis=0)):
+        median = _median(pairs[:, stain], votes[:, stain])
+        pair[stain] = held_near(pair[stain], median, LEEWAY) if bulk.cloud.present[stain] else median
+    present = bool(votes[:, 0].any()), bool(votes[:, 1].any())
+    return Consensus(pair, present, [(slides[index].name, fault) for index, fault in sorted(faults.items())])
+
+
+def _faults(pairs: np.ndarray, votes: np.ndarray, stains: StainSet) -> dict[int, str]:
+    """Why each slide that does not belong does not, given every slide's vectors (n, 2, 3) and votes (n, 2)."""
     faults: dict[int, str] = {}
-    uncounterstained = np.flatnonzero(votes[:, 0] == 0)
-    if len(uncounterstained) < len(slides):
-        faults = dict.fromkeys(uncounterstained.tolist(), f"It shows no {stains.names[0]}.")
-        votes[uncounterstained] = 0
+    counterstained = votes[:, 0] > 0
+    if counterstained.any():
+        faults = dict.fromkeys(np.flatnonzero(~counterstained).tolist(), f"It shows no {stains.names[0]}.")
+        votes = votes * counterstained[:, None]
     for stain, name in enumerate(stains.names):
         for index, angle in _outliers(pairs[:, stain], votes[:, stain], stains.vectors[stain]).items():
             faults.setdefault(index, f"Its {name} is {angle:.0f}° from the colour that the other slides have.")
-    kept = np.array([index not in faults for index in range(len(slides))])
-    pair = stains.vectors[:2].copy()
-    for stain in (0, 1):
-        weights = votes[:, stain] * kept if votes[kept, stain].any() else votes[:, stain]
-        if weights.any():
-            pair[stain] = _median(pairs[:, stain], weights)
-    present = bool(votes[:, 0].any()), bool(votes[:, 1].any())
-    return Consensus(pair, present, [(slides[index].name, fault) for index, fault in sorted(faults.items())])
+    return faults
 
 
 def _outliers(vectors: np.ndarray, votes: np.ndarray, reference: np.ndarray) -> dict[int, float]:

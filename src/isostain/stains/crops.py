@@ -39,6 +39,7 @@ class SlideCrops:
     """The crops of a slide under even light. `shows_glass` says that its glass is bare, and not a gap in tissue."""
 
     slide: Slide
+    area: shapely.Geometry
     crops: list[RawCrop]
     glass: Glass
     shows_glass: bool
@@ -59,11 +60,11 @@ def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarra
     if batch_white is not None:
         if lighting_of(scan).glass is None:
             require_brightfield(np.concatenate([each.blocks[::4, ::4].reshape(-1, 3) for each in crops]), slide.name)
-        return SlideCrops(slide, crops, Glass(own_glass(scan, batch_white), True), False)
+        return SlideCrops(slide, area, crops, Glass(own_glass(scan, batch_white), True), False)
     if _bare_blocks(crops, slide.name) < 0.05 * inside:  # the crops are all tissue, so look further for the glass
         crops += [_read(slide.pyramid[0], Pieces(shapely.Polygon()), place) for place in grid.of_glass()]
     glass = glass_of(crops, slide.name)
-    return SlideCrops(slide, crops, glass, glass.seen and lighting_of(scan).glass is not None)
+    return SlideCrops(slide, area, crops, glass, glass.seen and lighting_of(scan).glass is not None)
 
 
 def glass_of(crops: Sequence[RawCrop], name: str) -> Glass:

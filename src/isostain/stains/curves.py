@@ -14,7 +14,8 @@ POINTS = 129
 SPLINES = 100
 SLOPES = 0.2, 5.0  # no batch differs more, and a steeper curve would turn noise into stain
 SMOOTHING = 2e-4
-SHARE_DOUBT, AMOUNT_DOUBT = 0.1, 0.01  # how much two sections differ in their stained share, and in an amount
+SHARE_DOUBT = 0.1  # how much two sections differ in their stained share
+AMOUNT_DOUBT = 0.01  # and in an amount
 DARKEST = 8.0  # above any amount that 8 bits can show
 
 

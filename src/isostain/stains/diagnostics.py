@@ -23,7 +23,8 @@ from .vectors import Method
 
 NEGATIVE = -0.02  # an amount below this is more than noise
 RESAMPLES = 8
-FEWEST_CORES, FEWEST_OF_A_TYPE = 20, 3
+FEWEST_CORES = 20
+FEWEST_OF_A_TYPE = 3
 
 
 def quality(profile: Profile) -> dict[str, float]:
@@ -39,7 +40,7 @@ def quality(profile: Profile) -> dict[str, float]:
     }
 
 
-class Kept(NamedTuple):
+class CropPair(NamedTuple):
     """A crop before and after a transform, and the correlation of their fine detail."""
 
     score: float
@@ -47,7 +48,7 @@ class Kept(NamedTuple):
     after: np.ndarray
 
 
-def structure_kept(sample: Sample, transform: Transform, most: int = 48) -> list[Kept]:
+def structure_kept(sample: Sample, transform: Transform, most: int = 48) -> list[CropPair]:
     """Crops with much tissue, the worst kept first. Erased nuclei lower the score; a change of colour does not."""
     crops = sorted(sample.crops, key=lambda crop: -np.count_nonzero(crop.tissue))
     crops = [crop for crop in crops if np.count_nonzero(crop.tissue) >= np.count_nonzero(crops[0].tissue) / 2]
@@ -55,9 +56,10 @@ def structure_kept(sample: Sample, transform: Transform, most: int = 48) -> list
     for index in thinned(np.arange(len(crops)), most):
         before = crops[index].pixels
         after = transform.pixels(before)
-        one, other = _detail(before), _detail(after)
+        one = _detail(before)
+        other = _detail(after)
         score = np.sum(one * other) / max(np.sqrt(np.sum(one * one) * np.sum(other * other)), 1e-9)
-        found.append(Kept(float(score), before, after))
+        found.append(CropPair(float(score), before, after))
     return sorted(found, key=lambda each: each.score)
 
 
@@ -68,7 +70,9 @@ def _detail(pixels: np.ndarray) -> np.ndarray:
 
 def vector_spread(sample: Sample, method: Method) -> pd.DataFrame:
     """How many degrees each vector moves when it is estimated again from random halves of the crops."""
-    whole, rng, moves = profile_of(sample, method, with_pixels=False), np.random.default_rng(0), []
+    whole = profile_of(sample, method, with_pixels=False)
+    rng = np.random.default_rng(0)
+    moves = []
     groups = _groups(sample)
     for done in range(RESAMPLES if len(groups) > 1 else 0):
         report("Resampling the reference", done, RESAMPLES)
@@ -87,11 +91,14 @@ def rank_methods(source: Sample, target: Sample, controls: bool) -> pd.DataFrame
     All are measured alike: the held-out pixels are normalised, then separated with the target's Macenko vectors. The
     rank is by the mean of KS and RMSE over both stains.
     """
-    methods, judge, rows = get_args(Method), profile_of(target, "macenko"), []
+    methods = get_args(Method)
+    judge = profile_of(target, "macenko")
+    sides = (source, profile_of(source, "macenko")), (target, judge)  # one pair of layouts is lined up only once
+    rows = []
     wanted = judge.amounts(thinned(judge.held_out, 30_000))
     for done, method in enumerate(methods):
         report("Trying every method", done, len(methods))
-        ours, theirs = (profile_of(each, method) for each in (source, target))
+        ours, theirs = (profile_of(each, method).replace(layouts=usual.layouts) for each, usual in sides)
         for fit in ["none", *FITS] if controls or not source.stains.has_chromogen else ["none"]:
             transform = match(ours, theirs, controls, fit)  # type: ignore[arg-type]
             found = judge.amounts(transform.pixels(thinned(ours.held_out, 30_000)))
@@ -110,22 +117,28 @@ def settling(source: Sample, target: Profile, method: Method, controls: bool) ->
 
     Cores are added so that the tissue types stay in proportion. The table is empty for a control that is no array.
     """
-    groups, rows = [group for group in _groups(source) if group[0].core], []
-    kinds, seen, rng = [_tissue(group) for group in groups], Counter[str](), np.random.default_rng(0)
+    groups = [group for group in _groups(source) if group[0].core]
+    kinds = [_tissue(group) for group in groups]
+    seen = Counter[str]()
+    rng = np.random.default_rng(0)
     turn = np.zeros(len(groups))
     for index in rng.permutation(len(groups)):
         turn[index] = (seen[kinds[index]] + 0.5) / kinds.count(kinds[index])
         seen[kinds[index]] += 1
     order = np.lexsort((rng.random(len(groups)), turn))
     counts = np.unique(np.geomspace(min(3, len(groups)), len(groups), 8).round().astype(int)).tolist() if groups else []
-    whole, wanted = profile_of(source, method), target.amounts(target.held_out)
+    whole = profile_of(source, method)
+    wanted = target.amounts(target.held_out)
+    rows = []
     for done, count in enumerate(counts):
         report("Adding cores", done, len(counts))
         part = _profile_if_any(
             source.part([crop for index in sorted(order[:count]) for crop in groups[index]]), method, True
         )
         try:
-            found = held_out_amounts(whole, match(part, target, controls)) if part else None
+            found = (
+                held_out_amounts(whole, match(part.replace(layouts=whole.layouts), target, controls)) if part else None
+            )
         except IsostainError:  # too few cores may lack a stain
             found = None
         gaps = [(np.nan, np.nan)] * 2 if found is None else gaps_between(found, wanted)
@@ -136,9 +149,9 @@ def settling(source: Sample, target: Profile, method: Method, controls: bool) ->
 def core_notes(sample: Sample) -> tuple[str, ...]:
     """What a control TMA lacks of the 20 cores, and 3 of each tissue type, that Van Eycke et al. found enough."""
     kinds = Counter(_tissue(group) for group in _groups(sample) if group[0].core)
-    notes = [f"Only {kinds.total()} cores were sampled; {FEWEST_CORES} or more are advised."] * (
-        0 < kinds.total() < FEWEST_CORES
-    )
+    notes = []
+    if 0 < kinds.total() < FEWEST_CORES:
+        notes.append(f"Only {kinds.total()} cores were sampled; {FEWEST_CORES} or more are advised.")
     if few := [f"{kind} ({count})" for kind, count in kinds.items() if kind and count < FEWEST_OF_A_TYPE]:
         notes.append(f"Fewer than {FEWEST_OF_A_TYPE} cores were sampled of: {', '.join(few)}.")
     return tuple(notes)

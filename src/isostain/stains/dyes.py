@@ -23,6 +23,14 @@ def degrees(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.degrees(np.arccos(np.sum(unit(one) * unit(other), axis=-1).clip(-1, 1)))
 
 
+def held_near(vector: np.ndarray, centre: np.ndarray, most: float) -> np.ndarray:
+    """A unit vector, turned back until it is at most `most` degrees from another."""
+    if degrees(vector, centre) <= most:
+        return vector
+    sideways = unit(vector - (vector @ centre) * centre)
+    return unit(centre + np.tan(np.radians(most)) * sideways)
+
+
 # Ruifrok and Johnston's haematoxylin and DAB, Landini's AEC and Fast Red as scikit-image has them, and QuPath's eosin.
 TEXTBOOK = {
     "H-DAB": basis(np.array([[0.651, 0.701, 0.290], [0.269, 0.568, 0.778]])),

@@ -9,19 +9,21 @@ import numpy as np
 from pydantic import Field
 
 from ..base.blas import one_blas_thread
-from ..base.errors import IsostainError, Refusal
+from ..base.errors import IsostainError
 from ..base.files import PathLike, read_text
 from ..base.values import Value
 from ..slides.region_sources import RegionsLike, as_regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
-from .consensus import Consensus, SlideVectors, consensus_of
+from .consensus import consensus_of
 from .dyes import Stains
+from .layout import Layout
+from .layout_making import SIDE, layout_of
 from .looks import third_colour_share
 from .profile import NO_PIXELS, Profile
 from .sampling import Sample, sample_tissue
 from .stain_sets import StainChoice, StainSet, stain_set
-from .vectors import Method, estimate_pair, plausible_vectors
+from .vectors import Method, plausible_vectors
 
 PROFILE_SUFFIXES = (".json", ".txt", ".groovy")
 
@@ -105,7 +107,7 @@ def sample_of(
 @one_blas_thread()
 def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Profile:
     stains = sample.stains
-    pair, present, strays = _vectors_of(sample, method)
+    pair, present, strays = consensus_of(sample, method)
     vectors, changes = plausible_vectors(pair, stains)
     absent = [name for name, seen in zip(stains.names, present, strict=True) if not seen]
     strays = [*sample.strays, *strays]
@@ -130,19 +132,15 @@ def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Prof
         pixels=sample.fitting_pixels if with_pixels else NO_PIXELS,
         held_out=sample.held_out_pixels if with_pixels else NO_PIXELS,
         strays=strays,
+        layouts=_layouts_of(sample, vectors) if with_pixels else (),
     )
 
 
-def _vectors_of(sample: Sample, method: Method) -> Consensus:
-    slides = []
-    for part in sample.of_each_slide if len(sample.of_each_slide) > 1 else ():
-        with Refusal():  # a slide with too little colour has no say
-            cloud = part.cloud
-            blocks = np.where(cloud.present, [cloud.first.sum(), cloud.second.sum()], 0).tolist()
-            slides.append(SlideVectors(part.name, estimate_pair(cloud, method), (blocks[0], blocks[1])))
-    if slides:
-        return consensus_of(slides, sample.stains)
-    return Consensus(estimate_pair(sample.cloud, method), sample.cloud.present, [])
+def _layouts_of(sample: Sample, vectors: np.ndarray) -> list[Layout]:
+    """A layout of each slide, or none. Those of many slides are smaller."""
+    side = max(SIDE // 3, round(SIDE / np.sqrt(max(1, len(sample.areas) / 2))))
+    layouts = [layout_of(slide, area, np.linalg.inv(vectors), side) for slide, area in sample.areas]
+    return [each for each in layouts if each] if all(layouts) else []
 
 
 def load_profile(path: PathLike) -> Profile:

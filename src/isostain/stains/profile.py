@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_serializer, model_validator
 
 from ..base.values import Floats, Migration, Pixels, Saved
 from .dyes import darkness_table
+from .layout import Layout
 from .qupath import read_stain_string, stain_string
 from .stain_sets import STAIN_SETS, StainChoice, StainSet, stain_set
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NO_PIXELS = np.empty((0, 3), np.uint8)
-ABOUT_SLIDES = ("strays",)  # fields that name or show slides, and so stay out of exports
+ABOUT_SLIDES = ("strays", "layouts")  # fields that name or show slides, and so stay out of exports
 
 
 class Profile(Saved):
@@ -43,6 +44,8 @@ class Profile(Saved):
         The share of the tissue that the sampled crops cover; 1 for a TMA, whose every core is sampled.
     strays : tuple of (str, str)
         The name and fault of each slide that does not belong in the batch, and had no say in its vectors.
+    layouts : tuple of Layout
+        A coarse map of each slide, with which controls prove that they are one block.
     """
 
     kind = "profile"
@@ -59,6 +62,7 @@ class Profile(Saved):
     held_out: Pixels = NO_PIXELS
     coverage: float = Field(1, ge=0, le=1)
     strays: tuple[tuple[str, str], ...] = ()
+    layouts: tuple[Layout, ...] = ()
 
     @field_validator("stains")
     @classmethod

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
 
 from ..base.errors import IsostainError
@@ -37,7 +38,7 @@ class BatchQC:
         return method if method in get_args(Method) else "macenko"  # type: ignore[return-value]
 
     @cached_property
-    def kept(self) -> list[diagnostics.Kept]:
+    def kept(self) -> list[diagnostics.CropPair]:
         """Crops under the furthest-reaching transform that was compared, the worst kept first."""
         return (
             diagnostics.structure_kept(self.source, [*self.comparison.transforms.values()][-1]) if self.source else []
@@ -49,6 +50,8 @@ class BatchQC:
         sides = {"batch": self.comparison.source, "target": self.comparison.target}
         table = pd.DataFrame({side: diagnostics.quality(profile) for side, profile in sides.items()})
         table.index = ["Explained variance (%)", "Residual (RMS)", *(f"Negative {n} (%)" for n in sides["batch"].names)]
+        if shares := self.comparison.shares:
+            table.loc["Positive tissue (%)"] = np.multiply(shares, 100)
         if self.kept:
             table.loc["Structure kept, median crop", "batch"] = self.kept[len(self.kept) // 2].score
             table.loc["Structure kept, worst crop", "batch"] = self.kept[0].score

@@ -10,6 +10,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 
 from ..base.errors import IsostainError, Refusal
 from ..slides.regions import Region, Regions
@@ -52,13 +53,17 @@ class Crop:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Crops of tissue and the glass around them. `strays` has the name and fault of each slide with other stains."""
+    """Crops of tissue and the glass around them.
+
+    `strays` has the name and fault of each slide with other stains, and `areas` what was sampled of the others.
+    """
 
     crops: Sequence[Crop]
     glass: Glass
     stains: StainSet
     name: str
     strays: tuple[tuple[str, str], ...] = ()
+    areas: tuple[tuple[Slide, shapely.Geometry], ...] = ()
 
     @cached_property
     def darkness(self) -> np.ndarray:
@@ -187,7 +192,9 @@ def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: 
     if min(sum(np.count_nonzero(crop.tissue & (crop.fitting == side)) for crop in crops) for side in (0, 1)) < 25:
         for crop in crops:  # a speck of tissue can lie in one square
             crop.fitting[:] = np.indices(crop.fitting.shape).sum(axis=0) % 2 == 0
-    return Sample(crops, glass, stains, name, tuple(strays))
+    return Sample(
+        crops, glass, stains, name, tuple(strays), tuple((slide.slide, slide.area) for slide, own in kept if own)
+    )
 
 
 def _batch_glass(slides: Sequence[SlideCrops], name: str) -> Glass:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from .cloud import Cloud
-from .dyes import basis, colour_of, darkness, degrees, norm, unit
+from .dyes import basis, colour_of, darkness, degrees, held_near, norm, unit
 from .factorise import factorise, nndsvd
 from .places import thinned
 from .stain_sets import CLOSEST, StainSet
@@ -112,8 +112,7 @@ def plausible_vectors(pair: np.ndarray, stains: StainSet) -> tuple[np.ndarray, l
     notes = []
     for stain, name in enumerate(stains.names):
         if (off := degrees(pair[stain], textbook[stain])) > FURTHEST:
-            sideways = unit(pair[stain] - (pair[stain] @ textbook[stain]) * textbook[stain])
-            pair[stain] = unit(textbook[stain] + np.tan(np.radians(FURTHEST)) * sideways)
+            pair[stain] = held_near(pair[stain], textbook[stain], FURTHEST)
             notes.append(f"The {name} vector lay {off:.0f}° from the textbook's and was held at {FURTHEST}°.")
     if degrees(*pair) < CLOSEST:
         pair = textbook

@@ -1,0 +1,39 @@
+"""Drawing a slide's layout from its overview."""
+
+import cv2
+import numpy as np
+import shapely
+
+from ..slides.level import Window
+from ..slides.raster import bounds_of, rasterise
+from ..slides.slide import Slide
+from .dyes import darkness
+from .layout import Layout
+from .overview import has_overview, overview_of
+
+SIDE = 128
+
+
+def layout_of(slide: Slide, area: shapely.Geometry, unmixing: np.ndarray, side: int = SIDE) -> Layout | None:
+    """The layout of the tissue in an area; None if the slide has no overview, or no tissue there."""
+    if not has_overview(slide):
+        return None
+    overview = overview_of(slide, bounds_of(area))
+    moved = shapely.transform(area, lambda xy: xy - overview.origin[::-1])
+    tissue = overview.tissue & rasterise(moved, Window(0, 0, *overview.tissue.shape), overview.downsample)
+    if not tissue.any():
+        return None
+    left, top, width, height = cv2.boundingRect(tissue.view(np.uint8))
+    within = Window(top, left, top + height, left + width).slices
+    amounts = cv2.transform(darkness(overview.pixels[within], overview.white), unmixing.T[:2])
+    maps = np.dstack([tissue[within], amounts * tissue[within][..., None]])
+    scale = min(1, side / max(width, height))
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    cells = cv2.resize(maps, size, interpolation=cv2.INTER_AREA).reshape(-1, 3).clip(0)
+    cell_px = overview.downsample[1] / scale
+    return Layout(
+        width=size[0],
+        cells=np.rint(255 * cells / np.maximum(cells.max(axis=0), 1e-6)),
+        cell_um=round(cell_px * slide.mpp, 4) if slide.mpp else None,
+        cell_px=round(cell_px, 4),
+    )
