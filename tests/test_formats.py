@@ -14,11 +14,11 @@ FORMATS = Path(__file__).parent / "formats"
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [(iso.Profile, "profile-1.json"), (iso.Transform, "transform-1.json")],
+    [(iso.Profile, "profile-1.json"), (iso.Profile, "profile-2.json"), (iso.Transform, "transform-1.json")],
 )
 def test_nothing_of_a_saved_value_is_lost(kind, name):
     saved, again = json.loads((FORMATS / name).read_text("utf-8")), kind.load(FORMATS / name).to_dict()
-    packed = ("pixels", "held_out", "version")  # another zlib may pack the same pixels differently
+    packed = ("pixels", "held_out", "layouts", "version")  # another zlib may pack the same pixels differently
     assert {key: again[key] for key in saved if key not in packed} == {
         key: saved[key] for key in saved if key not in packed
     }

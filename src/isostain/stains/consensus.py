@@ -10,7 +10,7 @@ from .sampling import Sample
 from .stain_sets import StainSet
 from .vectors import Method, estimate_pair
 
-ENOUGH = 300  # blocks of a stain that give a slide a full vote
+ENOUGH = 60  # blocks of a stain that give a slide a full vote
 FURTHEST = 12  # degrees from the bulk, or three times the batch's own spread, beyond which a slide does not belong
 LEEWAY = 1.2  # degrees from the median of the slides
 

@@ -16,7 +16,7 @@ from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from .cloud import TooLittleColour
 from .glass import Glass, find_glass, flat_blocks, require_brightfield
-from .lighting import evenly_lit, lighting_of, own_glass
+from .lighting import Lighting, evenly_lit, lighting_of, own_glass
 from .places import CropGrid, Place, core_places
 
 BLOCK = 4  # vectors come from the means of 4 × 4 pixels, which hold less noise and fewer JPEG artefacts
@@ -36,13 +36,18 @@ class RawCrop:
 
 @dataclass(frozen=True, eq=False)
 class SlideCrops:
-    """The crops of a slide under even light. `shows_glass` says that its glass is bare, and not a gap in tissue."""
+    """The crops of a slide under even light."""
 
     slide: Slide
     area: shapely.Geometry
     crops: list[RawCrop]
     glass: Glass
-    shows_glass: bool
+    lighting: Lighting
+
+    @property
+    def shows_glass(self) -> bool:
+        """Whether its glass is bare, and not a gap in tissue."""
+        return self.glass.seen and self.lighting.glass is not None
 
 
 def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarray | None = None) -> SlideCrops:
@@ -60,11 +65,17 @@ def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarra
     if batch_white is not None:
         if lighting_of(scan).glass is None:
             require_brightfield(np.concatenate([each.blocks[::4, ::4].reshape(-1, 3) for each in crops]), slide.name)
-        return SlideCrops(slide, area, crops, Glass(own_glass(scan, batch_white), True), False)
+        return SlideCrops(slide, area, crops, Glass(own_glass(scan, batch_white), True), lighting_of(scan))
     if _bare_blocks(crops, slide.name) < 0.05 * inside:  # the crops are all tissue, so look further for the glass
         crops += [_read(slide.pyramid[0], Pieces(shapely.Polygon()), place) for place in grid.of_glass()]
     glass = glass_of(crops, slide.name)
-    return SlideCrops(slide, area, crops, glass, glass.seen and lighting_of(scan).glass is not None)
+    return SlideCrops(slide, area, crops, glass, lighting_of(scan))
+
+
+def crops_of_area(slide: Slide, area: shapely.Geometry, count: int) -> list[RawCrop]:
+    """Up to `count` crops of an area, however small it is."""
+    pieces = Pieces(area)
+    return [_read(slide.pyramid[0], pieces, place) for place in CropGrid(slide, area).of_tissue(count)]
 
 
 def glass_of(crops: Sequence[RawCrop], name: str) -> Glass:

@@ -7,16 +7,18 @@ import cv2
 import numpy as np
 
 from ..base.errors import IsostainError
-from ..slides.runner import read_window
+from ..base.files import PathLike
 from ..slides.slide import Slide
-from ..slides.sources import Source, as_slide, is_lazy
+from ..slides.sources import Source, as_slide, is_array
 from .dyes import darkness
 from .fitting import profile_for
+from .in_kind import in_kind
+from .lighting import evenly_lit
 from .profile import Profile
 from .sampling import sample_glass
 
 
-def sda(source: Source, profile: Profile | None = None) -> Any:
+def sda(source: Source, profile: Profile | PathLike | None = None) -> Any:
     """Staining darkness, ``-log10(min(I / glass, 1))``, of each RGB channel.
 
     Returns
@@ -24,7 +26,7 @@ def sda(source: Source, profile: Profile | None = None) -> Any:
     (y, x, 3) float32
         A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide`.
     """
-    slide = as_slide(source)
+    slide = _as_measured(source)
     white = (
         profile_for(slide, profile).white if profile or "profile" in slide.notes else sample_glass(slide).white.round(2)
     )
@@ -34,7 +36,7 @@ def sda(source: Source, profile: Profile | None = None) -> Any:
     )
 
 
-def separate(source: Source, profile: Profile | None = None) -> Any:
+def separate(source: Source, profile: Profile | PathLike | None = None) -> Any:
     """The amounts of haematoxylin, the second stain and the residual, in log10 SDA units as QuPath has them.
 
     Returns
@@ -42,16 +44,16 @@ def separate(source: Source, profile: Profile | None = None) -> Any:
     (y, x, 3) float32
         Lazy where the source is, as for `sda`. Noise makes some amounts slightly negative.
     """
-    slide = as_slide(source)
+    slide = _as_measured(source)
     profile = profile_for(slide, profile).colours
     measured = slide.mapped(partial(amount_pixels, profile), f"amounts {profile.token}", dtype=np.float32)
     notes = {"measure": "amounts", "stains": profile.names}
     return in_kind(source, measured.replace(name=f"{slide.name} amounts", notes=notes))
 
 
-def stain_alone(source: Source, stain: str, profile: Profile | None = None) -> Any:
+def stain_alone(source: Source, stain: str, profile: Profile | PathLike | None = None) -> Any:
     """An RGB picture of one stain in its own colour, as if the other had been left out."""
-    slide = as_slide(source)
+    slide = _as_measured(source)
     profile = profile_for(slide, profile).colours
     names = [name.lower() for name in profile.names]
     if stain.lower() not in names:
@@ -59,6 +61,12 @@ def stain_alone(source: Source, stain: str, profile: Profile | None = None) -> A
     index = names.index(stain.lower())
     alone = slide.mapped(partial(_alone, profile, index), f"alone {index} {profile.token}")
     return in_kind(source, alone.replace(name=f"{slide.name} {profile.names[index]}", notes={"measure": "alone"}))
+
+
+def _as_measured(source: Source) -> Slide:
+    """A slide with its light made even, as scores see it. An array may be any tile, and is taken as it is."""
+    slide = as_slide(source)
+    return slide if is_array(source) else evenly_lit(slide)
 
 
 def amount_pixels(profile: Profile, pixels: np.ndarray) -> np.ndarray:
@@ -70,12 +78,3 @@ def _alone(profile: Profile, stain: int, pixels: np.ndarray) -> np.ndarray:
     amount = cv2.transform(darkness(pixels, profile.white), profile.unmixing.T[stain : stain + 1] * steps)
     ramp = profile.white * 10 ** -np.outer(np.arange(4 * steps) / steps, profile.vectors[stain])
     return np.rint(ramp).astype(np.uint8).take(amount.astype(np.int32), axis=0, mode="clip")
-
-
-def in_kind(source: Source, result: Slide) -> Any:
-    """The result as the kind of thing that the source was: a NumPy array, a dask array or a Slide."""
-    if is_lazy(source):
-        return result.levels[0].rechunk((*source.chunks[:2], -1))
-    if isinstance(source, np.ndarray):
-        return read_window(result.pyramid[0], result.pyramid[0].whole)
-    return result

@@ -1,6 +1,6 @@
 """A slide's own light: uneven light is divided out, and its glass is measured."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from .dyes import hue
 from .glass import THIRDS, find_glass
+from .in_kind import in_kind
 from .light_field import field_from_blank, field_from_glass, smooth_places
 from .overview import has_overview, overview_of
 
@@ -23,17 +24,67 @@ FINEST = 4  # level-0 pixels in one of its pixels, at least, so that noise does 
 PATCHES = 12  # each way, on a slide that has no overview
 PATCH = 128
 LEAST_GLASS = 0.02  # of the picture
+WIDE = np.ones((9, 9), np.uint8)  # pixels of the picture
 SAME_GLASS = 2  # grey levels; two measurements of one glass differ by less
 
 
 class Lighting(NamedTuple):
-    """`gains` (y, x, 3) make the light even, and are None if it is. `glass` is None unless bare glass is in view."""
+    """How a slide was lit.
+
+    Attributes
+    ----------
+    gains : (y, x, 3) array or None
+        What makes the light even; None if it is.
+    glass : (3,) array or None
+        The RGB of the glass under even light; None unless bare glass is in view.
+    wide : bool
+        Whether that glass lies in areas wider than the gaps between cells.
+    """
 
     gains: np.ndarray | None
-    glass: np.ndarray | None
+    glass: np.ndarray | None = None
+    wide: bool = False
+
+    def overrules(self, expected: np.ndarray) -> bool:
+        """Whether the slide's own glass is to be believed over its batch's.
+
+        Narrow gaps that are bluer or browner than expected are more likely pale tissue. A dimmer scan is grey.
+        """
+        if self.glass is None:
+            return False
+        dark = np.log10(expected / self.glass)
+        brown, green = hue(dark)
+        stained = dark.min() > -0.002 and abs(green) < 18 and (brown < 9 or 28 < brown < 45)
+        return self.wide or not stained
 
 
 _lightings: RecentValues[Lighting] = RecentValues(64)
+
+
+def even_light(source: Source, blank: Source | None = None) -> Any:
+    """Divide uneven light out of an image.
+
+    Scores and normalised slides do this by themselves wherever glass surrounds the tissue. A camera field that is full
+    of tissue needs `blank`.
+
+    Parameters
+    ----------
+    source : source
+    blank : source, optional
+        An image of bare glass, taken with the same camera, objective and lamp setting.
+
+    Returns
+    -------
+    uint8 RGB
+        A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide`. Without `blank`,
+        an evenly lit image is unchanged.
+
+    Examples
+    --------
+    >>> iso.score_area(iso.even_light("field 3.jpg", blank="empty field.jpg")).table
+    """
+    slide = as_slide(source)
+    return in_kind(source, evenly_lit(slide) if blank is None else lit_as_blank(slide, blank))
 
 
 def evenly_lit(slide: Slide) -> Slide:
@@ -45,8 +96,8 @@ def evenly_lit(slide: Slide) -> Slide:
 def lit_as_blank(slide: Slide, blank: Source) -> Slide:
     """The slide divided by an image of an empty field."""
     empty = as_slide(blank)
-    if "light" in slide.notes:
-        raise IsostainError(f"The light of {slide.name} is corrected already. Use the original image.")
+    if "light" in slide.notes or "transform" in slide.notes:
+        raise IsostainError(f"{slide.name} is corrected already, so no blank field suits it. Use the original image.")
     if abs(empty.shape[0] * slide.shape[1] / (empty.shape[1] * slide.shape[0]) - 1) > 0.01:
         raise IsostainError(
             f"The blank field {empty.name} has another shape than {slide.name}. Take both with the same settings."
@@ -56,17 +107,10 @@ def lit_as_blank(slide: Slide, blank: Source) -> Slide:
 
 def own_glass(slide: Slide, expected: np.ndarray) -> np.ndarray:
     """The slide's glass once its light is even. It is `expected` itself if they agree, or if it shows no glass."""
-    glass = lighting_of(slide).glass
-    if glass is None or np.abs(glass - expected).max() < SAME_GLASS or is_stain_tint(glass, expected):
+    lighting = lighting_of(slide)
+    if lighting.glass is None or not lighting.overrules(expected):
         return expected
-    return glass.round(2)
-
-
-def is_stain_tint(glass: np.ndarray, expected: np.ndarray) -> bool:
-    """Whether what seems to be glass is the expected glass under an even blue or brown. A dimmer scan is grey."""
-    dark = np.log10(expected / glass)
-    brown, green = hue(dark)
-    return bool(dark.min() > -0.002 and abs(green) < 18 and (brown < 9 or 28 < brown < 45))
+    return expected if np.abs(lighting.glass - expected).max() < SAME_GLASS else lighting.glass.round(2)
 
 
 def lighting_of(slide: Slide) -> Lighting:
@@ -79,10 +123,10 @@ def _measure(slide: Slide, corrected: bool) -> Lighting:
     picture = _picture(slide)
     field = None if corrected else field_from_glass(picture)
     if field is None:
-        return Lighting(None, _bare_glass(picture))
+        return Lighting(None, *_bare_glass(picture))
     gains = _gains(field)
     picture = np.minimum(picture * cv2.resize(gains, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR), 255)
-    return Lighting(gains, _bare_glass(picture))
+    return Lighting(gains, *_bare_glass(picture))
 
 
 def _gains(field: np.ndarray) -> np.ndarray:
@@ -107,21 +151,19 @@ def _picture(slide: Slide) -> np.ndarray:
     return np.vstack([np.hstack(patches[start : start + PATCHES]) for start in range(0, len(patches), PATCHES)])
 
 
-def _bare_glass(picture: np.ndarray) -> np.ndarray | None:
-    """The glass, if a wide area shows it. The palest gaps in tissue are too weak a sign to overrule a batch's glass."""
+def _bare_glass(picture: np.ndarray) -> tuple[np.ndarray | None, bool]:
+    """The glass if enough of it shows, and whether it is wide. The palest gaps in tissue are too weak a sign."""
     step = 1 + picture[..., 0].size // 40_000
     colours = picture.reshape(-1, 3)[::step]
-    smooth = smooth_places(picture).ravel()[::step]
+    smooth = smooth_places(picture)
     with Refusal():
-        glass = find_glass(colours, smooth, "")
-        bare = smooth & (np.abs(colours - glass.white) @ THIRDS < 2.5)
-        if not glass.seen or bare.mean() < LEAST_GLASS:
-            return None
-        if glass.white.min() > 254:  # white fill has a sharp edge, where burnt-out glass fades into the tissue
-            rest = colours[:, 1][colours[:, 1] < 254]
-            return glass.white if rest.size and np.mean(rest > 245) > 0.05 else None
-        return glass.white
-    return None
+        white, seen = find_glass(colours, smooth.ravel()[::step], "")
+        bare = smooth & (cv2.inRange(picture, white - 3, white + 3) > 0)
+        rest = colours[:, 1][colours[:, 1] < 254]
+        fill = white.min() > 254 and np.sum(rest > 245) <= 0.05 * rest.size  # burnt-out glass fades into the tissue
+        if seen and bare.mean() >= LEAST_GLASS and not fill:
+            return white, bool(cv2.erode(bare.view(np.uint8), WIDE).mean() >= LEAST_GLASS)
+    return None, False
 
 
 def _with_gains(slide: Slide, gains: np.ndarray, measured_on: str) -> Slide:

@@ -18,7 +18,7 @@ RAREST = 0.001  # of the tissue; less of a red than this says nothing about the 
 STEEPEST = -31  # from haematoxylin, DAB lies at -21 or more, and eosin and Fast Red near -43
 PINKEST = -9  # no DAB leaves the textbook's plane by more
 AWAY = 18  # from the blue end, where a block is clearly of a second stain
-BEYOND = 18  # past the middle of a stain's blocks, where a colour is no longer that stain
+BEYOND = 18  # past the middle of a stain's blocks, where a colour is no longer that stain, however they spread
 ASIDE = 13  # from the line through both stains
 COMMON = 0.05  # of the tissue; a colour that covers more is not stray
 HALO = np.ones((5, 5), np.uint8)  # blocks around a stray colour, in which it mixes with the stains
@@ -113,11 +113,14 @@ def stray_masks(darks: Sequence[np.ndarray], tissues: Sequence[np.ndarray], stai
     pooled = thinned(np.concatenate(hues), 50_000)
     likely = pooled[~is_foreign(pooled[:, 1], stains) & (pooled[:, 0] < stains.separation + 8)]
     first = _middle(likely[likely[:, 0] < stains.counterstain_limit], (0, 0))
-    second = _middle(likely[likely[:, 0] >= stains.counterstain_limit], (stains.separation, 0))
+    warm = likely[likely[:, 0] >= stains.counterstain_limit]
+    second = _middle(warm, (stains.separation, 0))
+    spread = np.quantile(warm[:, 0], 0.75) - second[0] if len(warm) >= FEWEST else BEYOND
+    furthest = max(second[0] + np.clip(4 * spread, BEYOND / 3, BEYOND), stains.separation + 3)
     for mask, where, each in zip(masks, strong, hues, strict=True):
         along, off_plane = each.T
         mask[where] = (
-            (along > max(second[0] + BEYOND, stains.separation + 3))
+            (along > furthest)
             | (along < first[0] - BEYOND)
             | (np.abs(off_plane - np.interp(along, *np.transpose([first, second]))) > ASIDE)
         )

@@ -21,7 +21,6 @@ from .crops import BLOCK, FEWEST_BLOCKS, RawCrop, SlideCrops, glass_of, read_cro
 from .dyes import darkness, norm
 from .glass import Glass
 from .ink import ink_blocks, ink_masks
-from .lighting import is_stain_tint
 from .looks import WrongStains, check_look, stray_masks
 from .overview import FAINTEST, unscanned
 from .places import thinned
@@ -209,7 +208,7 @@ def _batch_glass(slides: Sequence[SlideCrops], name: str) -> Glass:
 def _under_glass(crop: Crop, slide: SlideCrops, white: np.ndarray) -> Crop:
     """The crop as it would be if its slide had the batch's glass."""
     own = slide.glass.white
-    if not slide.shows_glass or np.abs(white - own).max() < 0.5 or is_stain_tint(own, white):
+    if not slide.shows_glass or np.abs(white - own).max() < 0.5 or not slide.lighting.overrules(white):
         return crop
     gains = (white / own).astype(np.float32)
     table = np.rint(np.arange(256)[:, None] * gains).clip(0, 255).astype(np.uint8)

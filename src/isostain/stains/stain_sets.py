@@ -79,6 +79,7 @@ class StainSet(Value):
             vectors=basis(pair).round(6),
             counterstain_limit=round(0.45 * apart, 1),
             second_limit=round(0.5 * apart, 1),
+            wrong_looks=("eosin",) if degrees(pair[0], TEXTBOOK["H&E"][0]) < 20 else (),
         )
 
     @cached_property

@@ -14,8 +14,8 @@ from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide, is_array, is_lazy
 from .curves import DARKEST, Curve, Fit
-from .darkness import in_kind
 from .dyes import darkness_table
+from .in_kind import in_kind
 from .lighting import evenly_lit, own_glass
 from .profile import Profile
 
