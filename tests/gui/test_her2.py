@@ -59,6 +59,5 @@ def test_grading_regrading_and_teaching(viewer, dock, click, replay, answer, tmp
     study = iso.Study.load(saved).edit("her2", case="case 1").replace(scores=()).scored()
     assert study.score_table().her2_score.tolist() == ["1+", "3+", "2+"] * 2
     case = study.score_table("case").iloc[0]
-    assert (case.her2_grade_min, case.her2_grade_max, case.her2_cells) == (1, 3, table.cells.sum())
-    assert "her2_grade" not in case
+    assert (case.her2_score, case.her2_grade_min, case.her2_all_cells) == ("3+", 1, table.all_cells.sum())
     assert "a taught model" in iso.write_report(study, tmp_path / "report.html").read_text(encoding="utf-8")

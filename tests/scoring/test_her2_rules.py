@@ -62,14 +62,14 @@ def test_more_stain_anywhere_never_lowers_a_cell_or_a_grade(settings):
     ("counts", "breast", "gastric"),
     [
         ((1000, 0, 0, 0), "0", "0"),
-        ((999, 1, 0, 0), "0", "0"),
-        ((998, 2, 0, 0), "0 (ultralow)", "0 (ultralow)"),
+        ((996, 4, 0, 0), "0", "0"),
+        ((995, 5, 0, 0), "0 (ultralow)", "0 (ultralow)"),
         ((901, 99, 0, 0), "0 (ultralow)", "0 (ultralow)"),
         ((900, 100, 0, 0), "0 (ultralow)", "1+"),
         ((899, 101, 0, 0), "1+", "1+"),
         ((800, 100, 100, 0), "1+", "2+"),
         ((899, 0, 101, 0), "2+", "2+"),
-        ((998, 0, 0, 2), "2+", "0 (ultralow)"),
+        ((995, 0, 0, 5), "2+", "0 (ultralow)"),
         ((900, 0, 0, 100), "2+", "3+"),
         ((899, 0, 0, 101), "3+", "3+"),
     ],
@@ -133,3 +133,8 @@ def test_rows_that_0_2_0_stored_are_pooled_from_their_percentages():
     old = {"unstained_percent": [100, 50], "faint_percent": 0, "moderate_percent": [0, 50], "intense_percent": 0}
     case = iso.pool_her2(pd.DataFrame(old).assign(cells=[300, 100], grade=[0, 2], reason=""))
     assert (case["score"], case["moderate_percent"]) == ("2+", 12.5)
+
+
+def test_negative_cores_do_not_outvote_one_with_unexplained_stain():
+    case = iso.pool_her2(pd.DataFrame([row((5000, 0, 0, 0)), row((200, 0, 0, 0), dark_mm2=0.01)]))
+    assert (case["score"], "much dark DAB" in case["note"]) == ("", True)

@@ -12,14 +12,13 @@ from synthetic import DAB, HAEMATOXYLIN, WHITE, paint
 
 import isostain as iso
 from isostain.scoring.clinical import immune
-from isostain.scoring.nuclei.network import NetworkDetector
 from isostain.stains.dyes import basis
 
 PROFILE = iso.Profile(white=WHITE, vectors=basis(np.array([HAEMATOXYLIN, DAB])))
 
 
 def find(image, regions=None, **options):
-    return iso.find_nuclei(image, regions, 0.5, PROFILE, **{"model": NetworkDetector()} | options)
+    return iso.find_nuclei(image, regions, 0.5, PROFILE, **options)
 
 
 def brown_nuclei():
@@ -138,6 +137,6 @@ def test_pd_l1_counts_partial_membranes_and_immune_cytoplasm():
 )
 def test_each_boundary_of_pd_l1(cells, tumour, others, tps, cps):
     counts = pd.DataFrame({"tumour_cells": [cells], "tumour_positive": [tumour], "immune_positive": [others]})
-    row = immune.pdl1_scores(counts).iloc[0]
+    row = immune.with_scores(counts, 100).iloc[0]
     assert (row.tps_category, row.cps_category) == (tps, cps)
     assert not row.cps > 100

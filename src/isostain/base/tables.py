@@ -17,7 +17,9 @@ HEADINGS = {
     "area_mm2": "mm²", "intense_percent": "intense %", "moderate_percent": "moderate %", "faint_percent": "faint %",
     "unstained_percent": "unstained %", "percent_weak": "weak %", "percent_moderate": "moderate %",
     "percent_strong": "strong %",
-    "blurred_percent": "blurred %",
+    "blurred_percent": "blurred %", "density": "positive/mm²", "density_in_tumour": "in tumour/mm²",
+    "density_in_stroma": "in stroma/mm²", "tps": "TPS %", "cps": "CPS", "tps_category": "TPS band",
+    "cps_category": "CPS band", "all_cells_score": "over all cells",
 }  # fmt: skip
 CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # XML cannot hold these
 

@@ -40,7 +40,7 @@ def command(
     outlines: WithOutlines = False,
     nuclei: Annotated[bool, typer.Option("--nuclei", help="Also write a table with a row for each nucleus.")] = False,
 ) -> None:
-    """Find and grade nuclei, and score Ki67, ER, PR or p53."""
+    """Find and grade cells, and score Ki67, ER, PR, CD8, PD-L1 or any other marker."""
     check_one_slide(slides, segmentation)
     check_one_slide(slides, grid)
     check_marker_name(scoring.marker)
@@ -49,7 +49,7 @@ def command(
     marker = Marker.named(
         scoring.marker,
         cells=scoring,
-        grading=grading,
+        grading=scoring.preset.grading.replace(**grading.model_dump(exclude_defaults=True)),
         detection=detection,
         nucleus_model=file_of(model),
         grader=file_of(grader),
@@ -62,7 +62,8 @@ def command(
         if nuclei:
             path = write_table(scores.nuclei, outputs.path(job.name, NUCLEI), given.overwrite, outputs.inputs)
             print(f"Wrote {path}")
+        kind = "nuclei" if scores.nuclei.compartment == "nucleus" else "cells"
         row = scores.by_slide.iloc[0]
-        print(f"{job.name}: {row.note or f'{row.percent_positive:.1f} % of {row.cells:,} nuclei positive'}")
+        print(f"{job.name}: {row.note or f'{row.percent_positive:.1f} % of {row.cells:,} {kind} positive'}")
 
     outputs.finish(study.score(CELLS.name, write), study.problems)

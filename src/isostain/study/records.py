@@ -201,13 +201,15 @@ class Marker(ProfileSettings):
 
     @classmethod
     def named(cls, name: str, **fields: Any) -> Self:
-        """A marker with the analyses that its name calls for: cells for Ki67, ER, PR and p53; membranes for HER2."""
+        """A marker with the analyses that its name calls for: the grade for HER2, and cells for any other preset."""
         preset = preset_for(name)
         usual: dict[str, Any] = {}
         if preset and preset.scale == "HER2":
             usual = {"her2": Her2Settings()}
-        elif preset and preset.compartment == "nucleus":
-            usual = {"cells": Scoring(marker=preset.name), "thresholds": Thresholds(mode="nuclear")}
+        elif preset:
+            usual = {"cells": Scoring(marker=preset.name), "grading": preset.grading}
+            if preset.compartment == "nucleus":
+                usual["thresholds"] = Thresholds(mode="nuclear")
         return cls(name=name, **usual | fields)
 
 

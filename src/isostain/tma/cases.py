@@ -11,12 +11,13 @@ from ..base.errors import IsostainError
 
 GROUPS = ("batch", "marker", "stage", "case", "tissue")
 OF_A_CORE = ("row", "column", "y", "x", "radius", "ci_low", "ci_high", "hot_spot_y", "hot_spot_x", "hot_spot_radius")
-COUNTS = ("cells", "nuclei", "positive", "negative", "weak", "moderate", "strong")
+COUNTS = ("cells", "nuclei", "positive", "negative", "weak", "moderate", "strong", "faint", "intense")
+IMMUNE_COUNTS = ("positive_in_tumour", "positive_in_stroma", "immune_positive")
 SUBSETS = ("all_", "tumour_")  # they start the counts and the percent of those cells
 BASIS = ("share_of", "within", "counted")  # words that say what the scores are of
 FOCUS = ("blur", "blurred_percent")  # a core may have these and no score
 CLASSES = ("grade", "her2_grade", "allred", "hot_spot")  # their mean is no score
-UNPOOLED = r"(her2_)?(membrane_|nucleus_|rule_grade)"  # HER2's features, which no mean of the cores gives
+UNPOOLED = r"(her2_)?(membrane_|nucleus_|rule_grade|clustered_)"  # HER2's features, which no mean of the cores gives
 
 
 class HasTable(Protocol):
@@ -34,6 +35,7 @@ def by_case(
     Areas and counts are added. LI and QS are pooled over the area that they are a share of, shares of cells and
     the H-score over the cells. Grades, Allred scores and hot spots give their range. HER2's features of membranes and
     nuclei are left out, and other numbers are averaged.
+    For one HER2 grade a case, use the `by_case` of the HER2 scores, or `pool_her2`.
     Cores with no score are left out; a case with none has no score, and says so. Cores with no case are not listed.
 
     Parameters
@@ -87,7 +89,8 @@ def by_case(
 
 
 def _adds_up(name: str) -> bool:
-    return re.sub(f"^(her2_)?({'|'.join(SUBSETS)})?", "", name) in COUNTS or name.endswith(("_px", "_mm2"))
+    counted = re.sub(f"^(her2_)?({'|'.join(SUBSETS)})?", "", name)
+    return counted in COUNTS + IMMUNE_COUNTS or name.endswith(("_px", "_mm2"))
 
 
 def _weight(name: str, values: pd.DataFrame) -> pd.Series:
@@ -97,6 +100,11 @@ def _weight(name: str, values: pd.DataFrame) -> pd.Series:
         return values.tissue_px if of_tissue.all() else values.positive_px + values.negative_px
     column = {
         "mean_dab": "positive_px",
+        "density": "tissue_mm2",
+        "density_in_tumour": "tumour_mm2",
+        "density_in_stroma": "stroma_mm2",
+        "tps": "tumour_cells",
+        "cps": "tumour_cells",
         "weighted_global": "weighted_global_mm2",
         **{f"{subset}percent_positive": f"{subset}cells" for subset in SUBSETS},
     }.get(name, "")

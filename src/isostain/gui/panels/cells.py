@@ -1,4 +1,4 @@
-"""*Cells*: nuclei, their grades, and the Ki67, ER, PR and p53 scores."""
+"""*Cells*: cells, their grades, and the scores of every marker but HER2."""
 
 from functools import partial
 from typing import Any
@@ -55,7 +55,10 @@ class CellsPanel(ScoringPanel):
         fields = Scoring.model_fields
         self.marker_box = choice_box("Marker", fields["marker"].description or "", [*MARKERS, OTHER])
         self.classes = Ticks("The classes of nuclei to count. With none ticked, all are counted.", self.edited)
-        self.grading, self.scoring = Form(Grading), Form(Scoring, ["least_cells", "hot_spot_cells"])
+        self.grading, self.scoring = (
+            Form(Grading),
+            Form(Scoring, ["least_cells", "hot_spot_cells", "compartment", "scale"]),
+        )
         cutoff = fields["ki67_cutoff"]
         self.cutoff = widgets.FloatSpinBox(label=cutoff.title, tooltip=cutoff.description, max=100, step=1)
         self.cutoff.native.setSpecialValueText("5 and 30")
@@ -65,11 +68,11 @@ class CellsPanel(ScoringPanel):
         self.histogram = PlotView(self, "DAB of the nuclei", 130, "Drag a line to move its threshold.")
         self.dragger = Dragger(self.histogram, self._dragged, self.edited)
 
-        self.body.add(self.marker_box)
+        self.body.add(self.marker_box, self.scoring["compartment"])
         self.body.rows.addRow("Count only", self.classes)
         self.finding = Finding(self)
         self.body.fold("Thresholds and scores", "The thresholds as numbers, and how counts become scores.").add(
-            *self.grading.others(), *self.scoring.others(), self.cutoff
+            *self.grading.others(), *self.scoring.others("compartment"), self.cutoff
         )
         self._add_grader()
         self.body.row(
@@ -85,7 +88,8 @@ class CellsPanel(ScoringPanel):
         for name in GRADES[1:]:
             self.grading[name].changed.connect(partial(self._typed, name))
         self.scoring.on_change(self.edited)
-        self.marker_box.changed.connect(self.edited)
+        self.grading["completeness"].changed.connect(self._completeness_typed)
+        self.marker_box.changed.connect(self._marker_chosen)
         self.cutoff.changed.connect(self.edited)
         self.colouring.changed.connect(self._adjusted)
         warm_up(label_colours, nucleus_kernels)
@@ -114,8 +118,11 @@ class CellsPanel(ScoringPanel):
             "Ki67": ("category", "hot_spot"),
             "ER": ("allred", "category"),
             "PR": ("allred", "category"),
+            "p53": TIERS,
+            "density": ("density", "density_in_tumour", "density_in_stroma"),
+            "PD-L1": ("tps", "cps"),
         }
-        first = own.get(self.marker_box.value, TIERS if self.marker_box.value == "p53" else ())
+        first = own.get(self.settings()["cells"].preset.scale, ())
         return "cells", "percent_positive", *first, "h_score", "ci_low", "ci_high"
 
     def settings(self) -> dict[str, Any]:
@@ -123,6 +130,17 @@ class CellsPanel(ScoringPanel):
         if self.marker_box.value != OTHER or cells.marker in MARKERS:
             cells = cells.replace(marker=self.marker_box.value)
         return {"cells": cells, "grading": self.grading.value, "detection": self.finding.form.value}
+
+    def _marker_chosen(self) -> None:
+        """Thresholds that are still the last marker's own give way to the new marker's."""
+        if self.grading.value == (self.marker_now.cells or Scoring()).preset.grading:
+            self.grading.value = self.settings()["cells"].preset.grading
+        self.edited()
+
+    def _completeness_typed(self) -> None:
+        self.plotted = None  # the histogram is of other values now
+        self._adjusted()
+        self.edited()
 
     def load_settings(self, marker: Marker) -> None:
         cells = marker.cells or Scoring()
@@ -134,7 +152,11 @@ class CellsPanel(ScoringPanel):
 
     def python(self, regions: str = "job.regions") -> list[str]:
         marker, grading = self.marker_now, self.grading.value
-        options = self.finding.options() | {"grading": grading if changed(grading) else None}
+        preset = self.settings()["cells"].preset
+        options = self.finding.options() | {
+            "grading": None if grading == preset.grading == Grading() else grading,
+            "compartment": None if preset.compartment == "nucleus" else preset.compartment,
+        }
         find = call("iso.find_nuclei", Code("job.slide"), Code(regions), profile=Code("job.profile"), **options)
         grader = ["nuclei = nuclei.regrade(iso.Grader.load(job.marker.grader.path))"] * bool(marker.grader)
         score = call("iso.score_nuclei", Code("nuclei"), **changed(self.settings()["cells"]))
@@ -209,6 +231,7 @@ class CellsPanel(ScoringPanel):
         self.spot.native.setVisible(bool(record and record.summary.get("hot_spot") is not None))
         self.listing.native.setVisible(record is not None)
         self.finding.refresh()
+        self.grading["completeness"].enabled = (self.marker_now.cells or Scoring()).preset.compartment == "membrane"
         if (nuclei and nuclei.outlines) is not self.plotted:
             self.timer.start(0)
 
@@ -286,8 +309,9 @@ def _headline(nuclei: Nuclei, counted: Any, cells: Scoring) -> str:
         return f"{row.positive:,} positive nuclei. With no counterstain, negative ones cannot be counted."
     if row.note:
         return f"{row.positive:,} of {row.cells:,} nuclei are positive; too few for a score."
-    parts = [f"{row.percent_positive:.1f} % of {row.cells:,} nuclei positive", f"H-score {row.h_score:.0f}"]
+    kind = "nuclei" if nuclei.compartment == "nucleus" else "cells"
+    parts = [f"{row.percent_positive:.1f} % of {row.cells:,} {kind} positive", f"H-score {row.h_score:.0f}"]
     if not spans_cases(nuclei.rows):
-        parts += [f"Allred {row.allred:.0f}"] * (cells.marker in ("ER", "PR"))
+        parts += [f"Allred {row.allred:.0f}"] * (cells.preset.scale in ("ER", "PR"))
         parts += [f"{cells.marker} {row.category}"] * bool(row.category)
     return f"{', '.join(parts)}." + f" Graded by {nuclei.graded_by}." * (nuclei.graded_by != BY_DAB)

@@ -27,17 +27,20 @@ LEGEND = "Blue membranes are faint, cyan weak to moderate, and magenta intense."
 
 class Her2Panel(ScoringPanel):
     kind = "her2"
-    columns = ("score", "category", "grade_min", "grade_max", "cells", *PERCENTS[::-1], "reason")
+    columns = ("score", "category", "cells", "all_cells_score", "grade_min", "grade_max", *PERCENTS[::-1], "reason")
     unsaved_layer = "A study keeps these scores, but not the membranes. Click Score to see them again."
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(napari_viewer, "Grades HER2 membranes from 0 to 3+. Limit the regions to tumour.")
-        self.form, self.headline = Form(Her2Settings), text_label()
+        super().__init__(
+            napari_viewer, "Grades HER2 membranes from 0 to 3+. Leave carcinoma in situ out of the regions."
+        )
+        self.form = Form(Her2Settings)
+        self.headline = text_label()
         self.previewed: tuple[str, Her2Scores] | None = None  # with the digest of its inputs
         self.found: tuple[SlideJob, Her2Scores] | None = None  # the last scores, whose cells may be graded again
-        self.body.add(*self.form.pick("variant", "biopsy"))
+        self.body.add(*self.form.pick("variant", "biopsy", "count"))
         self.body.fold("Thresholds", "What counts as faint, moderate and intense.").add(
-            *self.form.others("variant", "biopsy")
+            *self.form.others("variant", "biopsy", "count")
         )
         self.body.row(
             self.button("Preview", "Grade the middle of the view.", self.preview),
@@ -99,7 +102,8 @@ class Her2Panel(ScoringPanel):
         self.say(LEGEND, *job.remarks)
 
     def scored(self, job: SlideJob, result: Her2Scores) -> None:
-        self.previewed, self.found = None, (job, result)
+        self.previewed = None
+        self.found = job, result
         show(result, self.viewer)
         self.refresh()
         self.say(self.message.text(), LEGEND)
@@ -114,7 +118,9 @@ class Her2Panel(ScoringPanel):
         """The last scores under the marker's settings, if the same cells would be found again."""
         if not self.found or self.found[0].name != job.name or not job.marker.her2:
             return None
-        (before, scores), wanted, model = self.found, job.marker.her2, job.marker.her2_model
+        before, scores = self.found
+        wanted = job.marker.her2
+        model = job.marker.her2_model
         then = job.study.with_marker(job.marker.name, her2=before.marker.her2, her2_model=before.marker.her2_model)
         same = inputs_of(then, job.entry, "her2") == inputs_of(before.study, before.entry, "her2")
         taught = Her2Model.load(model.path) if model else None
@@ -153,7 +159,8 @@ class Her2Panel(ScoringPanel):
     def add_rows(self) -> None:
         if self.per.value != "region" or not self.table.selected:
             raise IsostainError("No region is chosen. Score the slide, and choose rows of its table of regions.")
-        job, grade = self.session.job(self.source.value), self.marking.chosen
+        job = self.session.job(self.source.value)
+        grade = self.marking.chosen
         rows = job.drawn.rows(job.scanned)
         chosen = [Region(name=grade, geometry=rows[row].geometry) for row in self.table.selected]
         self.marking.add(Regions(items=tuple(chosen)))
@@ -164,4 +171,5 @@ def _explained(what: str, row: Any) -> str:
     if row["note"]:
         return f"{what}: no grade; {row['note']}."
     shares = ", ".join(f"{row[f'{name}_percent']:.1f} % {name}" for name in CLASSES[::-1])
-    return f"{what}: {row['score']}, {row['category']}, by {row['reason']}.\nOf {row['cells']:,} cells: {shares}."
+    counted = str(row.get("counted") or "cells").removeprefix("all ")
+    return f"{what}: {row['score']}, {row['category']}, by {row['reason']}.\nOf {row['cells']:,} {counted}: {shares}."

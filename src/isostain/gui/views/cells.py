@@ -29,12 +29,12 @@ UNCOUNTED = "not counted", (150, 150, 150)
 
 
 class _NucleusLevel(Level):
-    """Each nucleus's outline as one more than its value."""
+    """The outline of each nucleus, or of each whole cell, as one more than its value."""
 
     dtype, bands = np.dtype(np.uint8), ()
 
     def __init__(self, nuclei: Nuclei, values: np.ndarray, shape: tuple[int, int]) -> None:
-        self.outlines, self.values, self.shape, self.token = nuclei.outlines, values, shape, uuid4().hex
+        self.outlines, self.values, self.shape, self.token = nuclei.bodies, values, shape, uuid4().hex
         self.downsample = nuclei.shape[0] / shape[0], nuclei.shape[1] / shape[1]
         self.mpp = nuclei.mpp * self.downsample[1]
 

@@ -61,14 +61,23 @@ def _tissue_in(nuclei: Nuclei, row: Region) -> shapely.Geometry:
     return outline_of(strength > FAINTEST, overview.origin, overview.downsample) & row.geometry
 
 
-def densities(counts: pd.DataFrame) -> pd.DataFrame:
+def with_scores(counts: pd.DataFrame, least_cells: int) -> pd.DataFrame:
+    """A table with the densities, or with TPS and CPS, as the counts that it has allow."""
+    if DENSITY_COUNTS[0] in counts:
+        counts = counts.join(_densities(counts))
+    if PDL1_COUNTS[0] in counts:
+        counts = counts.join(_pdl1_scores(counts, least_cells))
+    return counts
+
+
+def _densities(counts: pd.DataFrame) -> pd.DataFrame:
     """Positive cells per mm² of all tissue, of tumour and of stroma, from `positive` and the `DENSITY_COUNTS`."""
 
     def per_mm2(cells: str, area: str) -> pd.Series:
         mm2 = counts[area].astype(float)
         return counts[cells].astype(float) / mm2.where(mm2 >= LEAST_MM2)
 
-    return counts[list(DENSITY_COUNTS)].assign(
+    return pd.DataFrame(index=counts.index).assign(
         density=per_mm2("positive", "tissue_mm2"),
         density_in_tumour=per_mm2("positive_in_tumour", "tumour_mm2"),
         density_in_stroma=per_mm2("positive_in_stroma", "stroma_mm2"),
@@ -89,7 +98,7 @@ def pdl1_counts(nuclei: Nuclei, groups: Sequence[Sequence[int]]) -> pd.DataFrame
     return pd.DataFrame({"immune_positive": [counted[members_together(nuclei.members, each)].sum() for each in groups]})
 
 
-def pdl1_scores(counts: pd.DataFrame, least_cells: int = 100) -> pd.DataFrame:
+def _pdl1_scores(counts: pd.DataFrame, least_cells: int) -> pd.DataFrame:
     """TPS and CPS with their categories, from tumour_cells, tumour_positive and immune_positive.
 
     Both need `least_cells` tumour cells, and CPS is at most 100.
@@ -98,7 +107,7 @@ def pdl1_scores(counts: pd.DataFrame, least_cells: int = 100) -> pd.DataFrame:
     tumour = counts.tumour_positive.astype(float)
     tps = 100 * tumour / cells
     cps = (100 * (tumour + counts.immune_positive.astype(float)) / cells).clip(upper=100)
-    return counts[list(PDL1_COUNTS)].assign(
+    return pd.DataFrame(index=counts.index).assign(
         tps=tps,
         tps_category=[_band(each, TPS_CUTOFFS, " %") for each in tps],
         cps=cps,

@@ -20,12 +20,12 @@ from ..nuclei.compartments import in_compartment
 from ..nuclei.found import Nuclei
 from ..nuclei.grading import GRADES, Grading
 from ..nuclei.groups import cases_of, members_together
-from ..presets import MarkerPreset, as_preset
+from ..presets import PRESETS, MarkerPreset, as_preset
 from . import immune, scales
 from .hot_spot import NO_SPOT, HotSpot, hot_spot
 from .weighted_global import NO_GLOBAL, WeightedGlobal, weighted_global
 
-MARKERS = ("Ki67", "ER", "PR", "p53")  # the nuclear markers with a scale of their own
+MARKERS = tuple(preset.name for preset in PRESETS if preset.scale != "HER2")
 WHOLE = ("allred_proportion", "allred_intensity", "allred")
 SCORES = ("percent_positive", "ci_low", "ci_high", "h_score", *WHOLE, "category")
 TALLIES = ("all_cells", "all_positive", "tumour_cells", "tumour_positive")
@@ -184,10 +184,9 @@ class NucleusScores:
             positive = np.zeros(len(self.nuclei), bool)
             positive[members_together(self._members, range(len(rows)))] = True
             areas = immune.density_counts(self.nuclei, positive & (self.nuclei.grade > 0), groups)
-            scores = scores.join(immune.densities(areas.assign(positive=scores.positive)))
+            scores = immune.with_scores(scores.join(areas), self.settings.least_cells)
         if self.settings.preset.scale == "PD-L1":
-            stained = tallies.join(immune.pdl1_counts(self.nuclei, groups))
-            scores = scores.join(immune.pdl1_scores(stained, self.settings.least_cells))
+            scores = immune.with_scores(scores.join(immune.pdl1_counts(self.nuclei, groups)), self.settings.least_cells)
             note = note.mask((note == "") & scores.tps.isna(), "too few cells are known to be tumour for TPS and CPS")
         categories = [name for name in scores if name.endswith("category")]
         if spans_cases([rows[index] for group in groups[:1] for index in group]):

@@ -1,6 +1,6 @@
 """One grade from counts of cells: those of a region, or those of all the regions and slides of a case together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from .rules import CATEGORIES, CLASSES, PERCENT, PERCENTS, Her2Grade, Her2Settin
 CELL_MM2 = 150e-6  # the area of a tumour cell
 MOST_DARK = (0.25, 0.75)  # the dark stain that a 0 and a 1+ can have, as shares of the counted cells' area
 FEWEST_TO_OBJECT = 20  # tumour cells
+MUCH_DAB = "there is much dark DAB, but few stained membranes were found in it: look at the slide"
 TAUGHT = "a taught model"
 
 TUMOUR_COLUMNS = ("tumour_cells", *(f"tumour_{name}" for name in CLASSES[1:]))
@@ -77,7 +78,7 @@ def graded_row(tally: Her2Tally, settings: Her2Settings, taught: int | None = No
     ruled = by_the_guideline(counts, tally.clustered_class, settings)
     given = ruled if taught is None else Her2Grade(taught, TAUGHT, ruled.ultralow)
     if given.grade <= 1 and tally.dark_mm2 > MOST_DARK[given.grade] * cells * CELL_MM2:
-        return row | {"note": "there is much dark DAB, but few stained membranes were found in it: look at the slide"}
+        return row | {"note": MUCH_DAB}
     if doubt := _doubt_about_tumour(tally, ruled.grade, settings):
         return row | {"note": doubt}
     if taught is not None:
@@ -133,4 +134,12 @@ def pool_her2(table: pd.DataFrame, settings: Her2Settings | Mapping[str, Any] | 
         graded = table[table.grade.notna()]
         at_least = np.array([graded.cells[graded.grade >= grade].sum() for grade in range(len(CLASSES))])
         taught = int(np.flatnonzero(100 * at_least > PERCENT * at_least[0])[-1])
-    return graded_row(Her2Tally.of_rows(table), Her2Settings(**dict(settings or {})), taught)
+    row = graded_row(Her2Tally.of_rows(table), Her2Settings(**dict(settings or {})), taught)
+    return unless_doubted(row, table.get("note", ()))
+
+
+def unless_doubted(row: dict[str, Any], notes: Iterable[str]) -> dict[str, Any]:
+    """A pooled row, given the notes of its regions. A negative grade cannot outvote a region's unexplained stain."""
+    if row["grade"] in (0, 1) and MUCH_DAB in list(notes):
+        return row | ungraded_row(f"in one of the regions {MUCH_DAB}")
+    return row

@@ -47,7 +47,7 @@ class Her2Settings(Value):
         "tumour cells", title="Count", description="Choose all cells where your regions hold nothing but tumour."
     )
     stray_percent: float = Field(
-        0.2,
+        0.5,
         ge=0,
         le=5,
         title="Stray cells (%)",

@@ -25,14 +25,13 @@ from ..nuclei.detectors import Detection
 from ..nuclei.found import Nuclei, members_of
 from ..nuclei.groups import cases_of, members_together
 from ..nuclei.kernels import RAYS
-from ..nuclei.network import NetworkDetector
 from ..nuclei.outlines import Outlines
 from ..nuclei.whole_cells import SPOT_UM
 from .features import FEATURES, features_of
 from .lines import cells_by_lines, classes_by_lines
 from .model import Her2Model, MembraneMethod
 from .overlay import membrane_pyramid
-from .pooling import TALLY_COLUMNS, Her2Tally, graded_row, ungraded_row
+from .pooling import TALLY_COLUMNS, Her2Tally, graded_row, ungraded_row, unless_doubted
 from .rules import CLASSES, Her2Settings, classes_of, clustered_class
 
 COARSEST = 0.7  # µm per pixel
@@ -183,6 +182,8 @@ class Her2Scores:
             features = features_of(cells, self.nuclei.measures[members], self.classes[members], self.nuclei.mpp)
             taught = self.model.grade(features) if self.model else None
         row: dict[str, Any] = features | graded_row(tally, self.settings, taught)
+        if len(group) > 1:
+            row = unless_doubted(row, self.table.note[list(group)])
         if within := self.rows[0].details.get("within"):
             row["counted"] = f"{row['counted'].removeprefix('all ')} in {within}"
         return row
@@ -256,6 +257,6 @@ def score_her2(
     if _method_for(taught) == "lines":
         slide, profile = ready_to_score(slide, profile)
         return Her2Scores(cells_by_lines(slide, as_regions(regions, slide), profile, chosen), chosen, taught)
-    network = NetworkDetector(Detection(sensitivity=chosen.sensitivity))
-    nuclei = find_nuclei(slide, regions, profile=profile, model=network, compartment="membrane")
+    detection = Detection(sensitivity=chosen.sensitivity)
+    nuclei = find_nuclei(slide, regions, profile=profile, settings=detection, compartment="membrane")
     return Her2Scores(nuclei, chosen, taught)

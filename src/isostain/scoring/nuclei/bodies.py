@@ -34,10 +34,11 @@ DARK = 0.5
 
 EVIDENCE = 0.03  # the least product of the network's probability and the share of its DAB by which a ridge rises
 FURTHER = 1.5  # a ridge behind another is chosen only if it has this many times the weight
-SOLID = 0.8  # a cell whose middle has this share of its membrane's DAB is brown throughout
-RIM = 0.95  # its rim is membrane if it has this share of the middle's DAB; a stained nucleus pales towards its edge
-CLEAR = 0.6  # and if the DAB outside falls to this share of the rim's
-RIM_EVIDENCE = 0.02
+SOLID = 0.65  # a cell whose nucleus has this share of its membrane's DAB is brown throughout
+RIM = 0.9  # its rim is membrane if it has this share of the middle's DAB; a stained nucleus pales towards its edge
+RIM_CREDIT = 3.0  # the share falls by this many times the network's probability
+CLEAR = 0.6  # the DAB outside a rim falls to this share of the rim's
+BROWN = 0.3  # the least share of DAB in the stain of a ridge; the edges of granules and fibres are grey
 
 _DOWN = np.rint(np.arange(STEPS) * DOWN[:, None]).astype(np.int64)
 _ACROSS = np.rint(np.arange(STEPS) * ACROSS[:, None]).astype(np.int64)
@@ -152,19 +153,19 @@ def _bodies(
     for cell in range(count):
         y = int(centres[cell, 0])
         x = int(centres[cell, 1])
-        middle = _middle(dab, y, x, nuclei[cell])
+        middle = _ring_mean(dab, y, x, nuclei[cell], 0.3)
         for ray in range(RAYS):
-            edge = min(int(nuclei[cell, ray] + 0.5), FARTHEST - 2)
+            edge = _edge(nuclei[cell, ray])
             last = min(FARTHEST, edge + WIDEST_CYTOPLASM)
             if room[cell, ray] < LONGEST:  # a nucleus is seldom in the middle of its cell
                 last = min(last, max(int(1.5 * room[cell, ray] + 2), edge + 2))
-            steps[ray], membrane[cell, ray] = _ridge(dab, likely, cores, y, x, ray, edge, last, along)
-            if not steps[ray] and middle > WASH:
-                steps[ray], membrane[cell, ray] = _rim(dab, likely, y, x, ray, edge, middle, along)
+            steps[ray], membrane[cell, ray] = _ridge(pixels, both, dab, likely, cores, y, x, ray, edge, last, along)
         _keep_lines(steps, membrane[cell])
+        if middle > WASH:
+            _add_rim(dab, likely, y, x, nuclei[cell], middle, steps, membrane[cell])
         sums[:] = 0
         for ray in range(RAYS):
-            edge = min(int(nuclei[cell, ray] + 0.5), FARTHEST - 2)
+            edge = _edge(nuclei[cell, ray])
             end = steps[ray]
             if end:
                 for channel in range(3):
@@ -186,22 +187,25 @@ def _bodies(
         if stained:
             for channel in range(3):
                 colour[cell, channel] = sums[channel] / stained
-            solid[cell] = middle > SOLID * sums[3] / stained
+            nucleus = (middle + _ring_mean(dab, y, x, nuclei[cell], 0.7)) / 2
+            solid[cell] = nucleus > SOLID * sums[3] / stained
     return ends, membrane, cytoplasm, colour, solid
 
 
 @kernel
-def _middle(dab: np.ndarray, y: int, x: int, nucleus: np.ndarray) -> float:
-    """The DAB in the middle of a nucleus."""
+def _ring_mean(dab: np.ndarray, y: int, x: int, nucleus: np.ndarray, share: float) -> float:
+    """The DAB on a ring inside a nucleus, at a share of its radius."""
     total = 0.0
     for ray in range(0, RAYS, 2):
-        step = min(int(0.3 * nucleus[ray] + 0.5), FARTHEST)
+        step = min(int(share * nucleus[ray] + 0.5), FARTHEST)
         total += dab[y + _DOWN[ray, step], x + _ACROSS[ray, step]]
     return total / (RAYS // 2)
 
 
 @kernel
 def _ridge(
+    pixels: np.ndarray,
+    both: np.ndarray,
     dab: np.ndarray,
     likely: np.ndarray,
     cores: np.ndarray,
@@ -231,6 +235,8 @@ def _ridge(
         peak = along[step]
         if peak < along[step - 1] or peak < along[step + 1]:
             continue
+        if peak < BROWN * _both_stains(pixels, both, row, column):
+            continue
         beside = max(_least(along, max(0, step - SIDE), step), _least(along, step + 1, step + SIDE + 1), 0)
         rise = peak - beside
         if rise >= FAINTEST and probability * rise >= EVIDENCE * peak and probability * rise > FURTHER * weight:
@@ -241,20 +247,52 @@ def _ridge(
 
 
 @kernel
-def _rim(
-    dab: np.ndarray, likely: np.ndarray, y: int, x: int, ray: int, edge: int, middle: float, along: np.ndarray
-) -> tuple[int, float]:
-    """As `_ridge`, for a cell as small as a lymphocyte, whose membrane also lies above and below its nucleus."""
-    _read_ray(dab, y, x, ray, edge + 2 + SIDE, along)
-    found = max(1, edge - 1)
-    for step in range(found + 1, edge + 3):
-        if along[step] > along[found]:
-            found = step
-    outside = max(_least(along, found + 1, edge + 2 + SIDE), 0)
-    probability = likely[(y + _DOWN[ray, found]) >> 1, (x + _ACROSS[ray, found]) >> 1]
-    if along[found] < RIM * middle or outside > CLEAR * along[found] or probability < RIM_EVIDENCE:
-        return 0, 0.0
-    return found, _across(along, found, outside)
+def _add_rim(
+    dab: np.ndarray,
+    likely: np.ndarray,
+    y: int,
+    x: int,
+    nucleus: np.ndarray,
+    middle: float,
+    steps: np.ndarray,
+    amounts: np.ndarray,
+) -> None:
+    """Take the rim of a brown cell for its membrane, unless the cell looks like a stained nucleus.
+
+    A cell as small as a lymphocyte has membrane above and below its nucleus too, so its ridge hardly stands out.
+    """
+    along = np.empty(STEPS, np.float32)
+    darkest = np.empty(RAYS, np.int64)
+    peak, outside, probability, amount = np.empty((4, RAYS), np.float32)
+    for ray in range(RAYS):
+        edge = _edge(nucleus[ray])
+        _read_ray(dab, y, x, ray, edge + 2 + SIDE, along)
+        first = max(1, edge - 1)
+        step = first + np.argmax(along[first : edge + 3])
+        darkest[ray] = step
+        peak[ray] = along[step]
+        outside[ray] = max(_least(along, step + 1, edge + 2 + SIDE), 0)
+        probability[ray] = likely[(y + _DOWN[ray, step]) >> 1, (x + _ACROSS[ray, step]) >> 1]
+        amount[ray] = _across(along, step, outside[ray])
+    vouched = _median(probability)
+    rim = _median(peak)
+    if vouched < EVIDENCE or rim < (RIM - RIM_CREDIT * vouched) * middle or _median(outside) > CLEAR * rim:
+        return
+    for ray in range(RAYS):
+        if amount[ray] > amounts[ray] and 2 * peak[ray] > middle:
+            steps[ray] = darkest[ray]
+            amounts[ray] = amount[ray]
+
+
+@kernel
+def _edge(radius: float) -> int:
+    """The step at which a ray leaves its nucleus."""
+    return min(int(radius + 0.5), FARTHEST - 2)
+
+
+@kernel
+def _both_stains(pixels: np.ndarray, both: np.ndarray, row: int, column: int) -> float:
+    return float(both[0, pixels[row, column, 0]] + both[1, pixels[row, column, 1]] + both[2, pixels[row, column, 2]])
 
 
 @kernel
@@ -305,10 +343,7 @@ def _keep_lines(steps: np.ndarray, amounts: np.ndarray) -> None:
 def _up_to_glass(pixels: np.ndarray, both: np.ndarray, y: int, x: int, ray: int, edge: int, last: int) -> int:
     """The step at which a ray meets the glass, or else `last`."""
     for step in range(edge + 2, last):
-        row = y + _DOWN[ray, step]
-        column = x + _ACROSS[ray, step]
-        stain = both[0, pixels[row, column, 0]] + both[1, pixels[row, column, 1]] + both[2, pixels[row, column, 2]]
-        if stain < GLASS:
+        if _both_stains(pixels, both, y + _DOWN[ray, step], x + _ACROSS[ray, step]) < GLASS:
             return step
     return last
 

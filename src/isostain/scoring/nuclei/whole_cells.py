@@ -28,7 +28,7 @@ class WholeCells(Value):
     colour : (n, 3) uint8
         The mean red, green and blue of the stained membrane.
     solid : (n,) bool
-        Whether the middle of a cell with stained membrane is about as dark as that, as in a stained lymphocyte.
+        Whether the nucleus of a cell with stained membrane is nearly as dark as that, as in a stained lymphocyte.
     dark_spots : (m, 2) float32
         y and x of the places, 16 µm apart, where dark DAB lies outside every nucleus. They show how much stain there
         is, whether or not cells were found in it.

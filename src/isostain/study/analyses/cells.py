@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ...scoring.clinical import immune
 from ...scoring.clinical.scores import (
     TALLIES,
     NucleusScores,
@@ -15,7 +16,7 @@ from ...scoring.clinical.scores import (
 )
 from ...scoring.finding import find_nuclei
 from ...scoring.nuclei.found import Nuclei
-from ...scoring.nuclei.grading import GRADES
+from ...scoring.nuclei.grading import GRADES, Compartment
 from ...scoring.taught.graders import Grader
 from ...slides.regions import Regions
 from ...stains.stain_sets import stain_set
@@ -36,7 +37,8 @@ class CellAnalysis(Analysis[NucleusScores]):
     method = 2
     main_columns = (
         "counted", "cells", "percent_positive", "ci_low", "ci_high", "h_score", "allred", "category", "hot_spot",
-        "percent_weak", "percent_moderate", "percent_strong",
+        "percent_weak", "percent_moderate", "percent_strong", "density", "density_in_tumour", "density_in_stroma",
+        "tps", "tps_category", "cps", "cps_category",
     )  # fmt: skip
     switch = "Score cells"
 
@@ -45,7 +47,7 @@ class CellAnalysis(Analysis[NucleusScores]):
 
     def object_inputs(self, study: StudyContents, entry: Entry) -> list[object]:
         marker = study.marker(entry.marker)
-        return [marker.detection, marker.nucleus_model, entry.segmentation]
+        return [marker.detection, marker.nucleus_model, entry.segmentation, _compartment(marker)]
 
     def inputs(self, study: StudyContents, entry: Entry) -> list[object]:
         marker = study.marker(entry.marker)
@@ -59,6 +61,7 @@ class CellAnalysis(Analysis[NucleusScores]):
             model=model_path(slide.marker.nucleus_model),
             settings=slide.marker.detection,
             segmentation=model_path(slide.entry.segmentation),
+            compartment=_compartment(slide.marker),
         )
 
     def run(self, slide: PreparedSlide, regions: Regions) -> NucleusScores:
@@ -84,6 +87,10 @@ class CellAnalysis(Analysis[NucleusScores]):
         if set(TALLIES) <= set(rows):
             tallies = rows[list(TALLIES)].mask(withheld).groupby(keys, sort=False, dropna=False).sum(min_count=1)
             scores = scores.join(percent_of_all_and_of_tumour(tallies.reset_index(drop=True), scoring))
+        for columns in (immune.DENSITY_COUNTS, immune.PDL1_COUNTS):
+            if set(columns) <= set(rows):
+                sums = rows[list(columns)].mask(withheld).groupby(keys, sort=False, dropna=False).sum(min_count=1)
+                scores = immune.with_scores(scores.join(sums.reset_index(drop=True)), scoring.least_cells)
         if "hot_spot" in rows:
             hottest = rows.hot_spot.fillna(-1).groupby(keys, sort=False, dropna=False).idxmax()
             spots = rows.loc[hottest, HOT_SPOT].reset_index(drop=True)
@@ -93,7 +100,12 @@ class CellAnalysis(Analysis[NucleusScores]):
     def describe(self, marker: Marker) -> str:
         found_by = "a model that the user taught" if marker.nucleus_model else f"the {marker.detection.method} detector"
         cuts = f"{marker.grading.weak:g}, {marker.grading.moderate:g} and {marker.grading.strong:g}"
-        graded_by = "a rule fitted to the user's examples" if marker.grader else f"their mean stain, cut at {cuts}"
+        stain = {
+            "nucleus": "their mean stain",
+            "cytoplasm": "the stain of their cytoplasm",
+            "membrane": f"the stain that their membrane reaches along {marker.grading.completeness:.0%} of its length",
+        }[_compartment(marker)]
+        graded_by = "a rule fitted to the user's examples" if marker.grader else f"{stain}, cut at {cuts}"
         return (
             f"Nuclei were found by {found_by}, unless a slide came with its own, and graded by {graded_by}. "
             "Percentages have 95 % Wilson intervals."
@@ -113,6 +125,10 @@ class CellAnalysis(Analysis[NucleusScores]):
         if slide.marker.grader and record.saved and not record.saved.missing:
             return score_nuclei(self.load_objects(slide, Path(record.saved.path)), **dict(slide.marker.cells or {}))
         return super().restored(slide, record, regions)
+
+
+def _compartment(marker: Marker) -> Compartment:
+    return (marker.cells or Scoring()).preset.compartment
 
 
 CELLS = CellAnalysis()

@@ -2,10 +2,12 @@
 
 import pandas as pd
 
+from ...scoring.her2.pooling import pool_her2
 from ...scoring.her2.rules import Her2Settings
 from ...scoring.her2.scores import Her2Scores, score_her2
 from ...slides.regions import Regions
 from ...stains.stain_sets import stain_set
+from ...tma.cases import GROUPS, by_case
 from ..analysis import Analysis
 from ..contents import StudyContents
 from ..files import model_path
@@ -19,7 +21,7 @@ class Her2Analysis(Analysis[Her2Scores]):
     settings_field = "her2"
     method = 2
     prefix = "her2_"
-    main_columns = ("score", "category", "grade_min", "grade_max", "reason")
+    main_columns = ("score", "category", "reason", "counted", "cells", "all_cells_score", "grade_min", "grade_max")
     switch = "Grade HER2"
 
     def is_wanted(self, entry: Entry, marker: Marker) -> bool:
@@ -36,10 +38,25 @@ class Her2Analysis(Analysis[Her2Scores]):
     def summary(self, result: Her2Scores) -> pd.DataFrame:
         return result.overall.drop(columns="region")
 
+    def pooled(self, rows: pd.DataFrame, marker: Marker) -> pd.DataFrame:
+        """One grade from all the cells of each case, beside the range of its regions' grades."""
+        keys = [name for name in GROUPS if name in rows]
+        graded = rows[["grade", "cells", "complete_percent", "completeness"]].astype(float).where(rows.grade.notna())
+        ranges = by_case(rows.filter([*keys, "within"]).join(graded)).drop(columns=["cells", "note"])
+        cases = rows.groupby(keys, sort=False, dropna=False)
+        grades = pd.DataFrame([pool_her2(case, marker.her2) for _, case in cases])
+        return ranges.join(grades.astype({"grade": "Int64"}))
+
     def describe(self, marker: Marker) -> str:
-        variant = (marker.her2 or Her2Settings()).variant
-        rule = "a model that the user taught" if marker.her2_model else f"the ASCO/CAP rule for {variant} cancer"
-        return f"HER2 was graded from the completeness and intensity of each cell's membrane, by {rule}."
+        settings = marker.her2 or Her2Settings()
+        cancer = "breast" if settings.variant == "breast" else "gastro-oesophageal"
+        rule = "a model that the user taught" if marker.her2_model else f"the ASCO/CAP rule for {cancer} cancer"
+        counted = "all cells" if settings.count == "all cells" else "tumour cells, or all cells where the table says so"
+        return (
+            f"HER2 was graded from the completeness and intensity of each cell's membrane, by {rule}, counting "
+            f"{counted}. Membranes were faint from a DAB of {settings.faint:g}, weak to moderate from "
+            f"{settings.moderate:g} and intense from {settings.intense:g}. The regions of a case were pooled."
+        )
 
 
 HER2 = Her2Analysis()
