@@ -12,6 +12,7 @@ from .classify.region_network import Network as Network
 from .classify.texture import TextureModel as TextureModel
 from .classify.texture import Textures as Textures
 from .classify.texture import train_texture as train_texture
+from .focus.blur import Focus as Focus
 from .focus.blur import measure_focus as measure_focus
 from .focus.pairs import compare_pairs as compare_pairs
 from .focus.rescans import compare_scans as compare_scans
@@ -26,6 +27,7 @@ from .gui.views.grid import show_cores as show_cores
 from .gui.views.side_by_side import side_by_side as side_by_side
 from .scoring.area.batches import compare_scores as compare_scores
 from .scoring.area.batches import score_sections as score_sections
+from .scoring.area.scores import AreaScores as AreaScores
 from .scoring.area.scores import Thresholds as Thresholds
 from .scoring.area.scores import score_area as score_area
 from .scoring.clinical.agreement import Agreement as Agreement
@@ -62,6 +64,8 @@ from .slides.scan import ScanDetails as ScanDetails
 from .slides.slide import Slide as Slide
 from .slides.writers import ExportSettings as ExportSettings
 from .slides.writers import write_slide as write_slide
+from .stains.artefacts.artefact_map import ArtefactMap as ArtefactMap
+from .stains.artefacts.artefact_map import find_artefacts as find_artefacts
 from .stains.comparison import compare as compare
 from .stains.darkness import sda as sda
 from .stains.darkness import separate as separate

@@ -148,7 +148,7 @@ def test_a_huge_pyramid_is_sampled_not_read():
             return IMAGE[rows][:, columns]
 
     assert turn(iso.fit_profile(iso.Slide.of([Repeated(step) for step in (1, 16, 128)]))) < 3
-    assert Repeated.read_pixels < 70e6  # of 10,000e6
+    assert Repeated.read_pixels < 80e6  # of 10,000e6
 
 
 def test_a_file_and_its_pixels_give_one_profile(tmp_path):

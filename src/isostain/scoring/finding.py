@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,7 +20,6 @@ from ..slides.runner import run_tiles
 from ..slides.scaled import known_mpp
 from ..slides.sources import Source, as_slide
 from ..stains.measuring import ready_to_score
-from ..stains.overview import Overview, overview_cost
 from ..stains.profile import Profile
 from ..stains.tissue import Tile, UsableTissue
 from .nuclei.bodies import WHOLE_CELL_TILE, bodies_in, patch_with_neighbours, shows_membranes
@@ -38,8 +37,6 @@ from .nuclei.sources import ImportedNuclei, Segmentation, import_nuclei
 from .nuclei.whole_cells import WholeCells
 from .presets import MarkerPreset, as_preset
 from .taught.model import NucleusModel
-
-QUICK_OVERVIEW = 1 << 24  # stored pixels
 
 DetectorLike: TypeAlias = Detector | Segmenter | PathLike
 
@@ -128,7 +125,7 @@ def find_nuclei(
     in_one_pass = compartment != "nucleus" and segmentation is None and shows_membranes(detector)
     tile = tile or (WHOLE_CELL_TILE if in_one_pass else TILE)
     slide, profile = ready_to_score(slide, profile, chromogen=compartment != "nucleus")
-    tissue = _QuickTissue(slide, as_regions(regions, slide))
+    tissue = UsableTissue(slide, as_regions(regions, slide))
     cutter = PatchCutter.of(slide, profile, detector.mpp, detector.halo)
     # A model of 0.2.0 keeps the scores that it gave.
     of_older_model = isinstance(detector, NucleusModel) and detector.network is None
@@ -196,16 +193,6 @@ def _classifier_of(imported: ImportedNuclei, detector: Detector, chosen: bool) -
             raise IsostainError(f"Nuclei from another tool cannot be classified by {detector.title}. Give only one.")
         return None
     return detector if chosen or not imported.classes else None
-
-
-class _QuickTissue(UsableTissue):
-    """Spares a small region the overview of a slide that has no small levels."""
-
-    @cached_property
-    def overview(self) -> Overview | None:
-        area = sum(row.geometry.area for row in self.regions.rows(self.slide))
-        costly = overview_cost(self.slide) > max(QUICK_OVERVIEW, 4 * area)
-        return None if costly else UsableTissue(self.slide, self.regions).overview
 
 
 def _needed(tile: Tile, cutter: PatchCutter) -> Window:

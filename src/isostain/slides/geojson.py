@@ -108,6 +108,8 @@ def scored_features(rows: Iterable[Region], table: "pd.DataFrame") -> Iterator[d
 
 def _class_of(region: Region) -> tuple[str, tuple[int, int, int]] | None:
     """An exclusion, or a missing or excluded core, is classed so, and stays unscored when it is read back."""
+    if region.overrules:
+        return region.name, GREY
     if region.excluded:
         return "Ignore*", GREY
     return (region.problem, GREY) if region.problem else None

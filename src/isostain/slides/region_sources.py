@@ -14,7 +14,7 @@ from ..base.files import PathLike
 from .outlines import read_outlines
 from .outlines.shapes import CORE_PROBLEMS, check_count, ellipse_points, labelled_region
 from .raster import outline_of, union_of
-from .regions import Region, Regions
+from .regions import NOT_ARTEFACT, Region, Regions
 from .slide import Slide
 from .sources import NapariLayer, Source, as_slide, is_layer, layer_mpp, world_matrix
 
@@ -41,6 +41,7 @@ def combine_regions(
     *,
     exclude: RegionsLike | None = None,
     within: RegionsLike | None = None,
+    keep: RegionsLike | None = None,
 ) -> Regions:
     """Regions of a slide, less some areas and limited to others.
 
@@ -53,6 +54,8 @@ def combine_regions(
         ImageScope, HALO, ASAP, NDP.view or ImageJ. By default the whole slide.
     exclude, within : regions, optional
         The areas to leave out, and those to keep to, in any of these forms.
+    keep : regions, optional
+        Areas to score even where the artefact map marks them.
 
     Returns
     -------
@@ -67,7 +70,8 @@ def combine_regions(
     slide = as_slide(source)
     regions = as_regions(regions, slide)
     left_out = tuple(each.replace(excluded=True) for each in as_regions(exclude, slide).items)
-    combined = regions.replace(items=regions.items + left_out, image=slide.shape)
+    kept = tuple(each.replace(name=NOT_ARTEFACT, excluded=True) for each in as_regions(keep, slide).items)
+    combined = regions.replace(items=regions.items + left_out + kept, image=slide.shape)
     if within is None:
         return combined
     rows = as_regions(within, slide).rows(slide)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ALL = "all tissue"
+NOT_ARTEFACT = "not artefact"
 FARTHEST = 1e12  # no coordinate is larger, even in nanometres
 
 
@@ -47,7 +48,8 @@ class Region(Value):
     """A named area. The geometry is in level-0 pixels, x first, with (0, 0) the image's top left corner.
 
     `details` (a core's row, column, case and so on) become columns of every score table. A region with a `problem`
-    keeps its row, with that text in place of a score.
+    keeps its row, with that text in place of a score. An `excluded` region has no row and is cut out of the others; if
+    it is named "not artefact", it is cut out of the artefact map instead.
     """
 
     name: str
@@ -59,6 +61,11 @@ class Region(Value):
     @property
     def is_core(self) -> bool:
         return "row" in self.details
+
+    @property
+    def overrules(self) -> bool:
+        """Whether this is an area to be scored whatever the artefact map says."""
+        return self.excluded and self.name == NOT_ARTEFACT
 
     @property
     def obstacle(self) -> str:
@@ -111,7 +118,7 @@ class Regions(Value):
         rows = [each for each in self.items if not each.excluded] or [Region(name=ALL, geometry=whole)]
         if self.within_name:
             rows = [row.replace(details=row.details | {"within": self.within_name}) for row in rows]
-        excluded = Pieces(union_of(each.geometry for each in self.items if each.excluded))
+        excluded = Pieces(union_of(each.geometry for each in self.items if each.excluded and not each.overrules))
         limits = [Pieces(each) for each in (whole, self.within) if each is not None]
 
         def cut(row: Region) -> Region:
@@ -125,6 +132,11 @@ class Regions(Value):
             return row if area is row.geometry else row.replace(geometry=area)
 
         return [cut(row) for row in rows]
+
+    @property
+    def kept_area(self) -> shapely.Geometry:
+        """Where the artefact map is overruled."""
+        return union_of(each.geometry for each in self.items if each.overrules)
 
     def limited_like(self, other: "Regions") -> "Regions":
         return self.replace(within=other.within, within_name=other.within_name)

@@ -14,6 +14,7 @@ from ..slides.raster import Pieces, box_of, rasterise
 from ..slides.regions import Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
+from .artefacts.artefact_map import ArtefactMap, artefacts_in
 from .cloud import TooLittleColour
 from .glass import Glass, find_glass, flat_blocks, require_brightfield
 from .lighting import Lighting, evenly_lit, lighting_of, own_glass
@@ -57,17 +58,20 @@ def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarra
     grid = CropGrid(slide, area)
     cores = [row for row in regions.rows(slide) if row.is_core and not row.problem and row.geometry.area]
     places = core_places(slide, cores, count) if cores else grid.of_tissue(count)
-    read = partial(_read, slide.pyramid[0], Pieces(area))
+    artefacts = artefacts_in(slide, [place.window for place in places], regions.kept_area)
+    read = partial(_read, slide.pyramid[0], Pieces(area), artefacts)
     crops = list(run_tiles(read, places, len(places), f"Sampling {slide.name}", local=True))
     inside = sum(np.count_nonzero(each.inside) for each in crops)
     if inside < FEWEST_BLOCKS:
+        if artefacts.areas:  # a black image is all unscanned
+            glass_of(crops, slide.name)
         raise too_little_tissue(slide.name)
     if batch_white is not None:
         if lighting_of(scan).glass is None:
             require_brightfield(np.concatenate([each.blocks[::4, ::4].reshape(-1, 3) for each in crops]), slide.name)
         return SlideCrops(slide, area, crops, Glass(own_glass(scan, batch_white), True), lighting_of(scan))
     if _bare_blocks(crops, slide.name) < 0.05 * inside:  # the crops are all tissue, so look further for the glass
-        crops += [_read(slide.pyramid[0], Pieces(shapely.Polygon()), place) for place in grid.of_glass()]
+        crops += [_read(slide.pyramid[0], Pieces(shapely.Polygon()), artefacts, place) for place in grid.of_glass()]
     glass = glass_of(crops, slide.name)
     return SlideCrops(slide, area, crops, glass, lighting_of(scan))
 
@@ -99,7 +103,7 @@ def _bare_blocks(crops: Sequence[RawCrop], name: str) -> int:
     return int(sum(np.count_nonzero(cv2.inRange(each.blocks, white - 4, white + 4) & each.flat) for each in crops))
 
 
-def _read(level: Level, area: Pieces, place: Place) -> RawCrop:
+def _read(level: Level, area: Pieces, artefacts: ArtefactMap, place: Place) -> RawCrop:
     window = place.window
     pixels = np.ascontiguousarray(level.read(window))
     blocks = block_means(pixels.astype(np.float32), BLOCK)
@@ -108,4 +112,5 @@ def _read(level: Level, area: Pieces, place: Place) -> RawCrop:
     if near.area < window.shape[0] * window.shape[1]:
         moved = shapely.transform(near, lambda xy: xy - (window.left, window.top))
         inside = rasterise(moved, Window(0, 0, *blocks.shape[:2]), (BLOCK, BLOCK))
+    inside &= ~artefacts.mask(window, BLOCK)
     return RawCrop(place, pixels, blocks, inside, flat_blocks(blocks))

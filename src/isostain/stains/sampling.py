@@ -14,15 +14,13 @@ import shapely
 
 from ..base.errors import IsostainError, Refusal
 from ..slides.regions import Region, Regions
-from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from .cloud import Cloud, cloud_of
 from .crops import BLOCK, FEWEST_BLOCKS, RawCrop, SlideCrops, glass_of, read_crops, too_little_tissue
 from .dyes import darkness, norm
 from .glass import Glass
-from .ink import ink_blocks, ink_masks
 from .looks import WrongStains, check_look, stray_masks
-from .overview import FAINTEST, unscanned
+from .overview import FAINTEST
 from .places import thinned
 from .stain_sets import StainChoice, StainSet, stain_set
 
@@ -219,7 +217,7 @@ def _tissue_crops(slide: SlideCrops, white: np.ndarray, stains: StainSet) -> lis
     """The crops that hold tissue. A slide of other stains is refused."""
     raws = [each for each in slide.crops if each.inside.any()]
     darks = [darkness(each.blocks, white) for each in raws]
-    tissues = _tissue_masks(raws, darks, stains)
+    tissues = _tissue_masks(raws, darks)
     tissue = np.concatenate([dark[mask] for dark, mask in zip(darks, tissues, strict=True)])
     check_look(thinned(tissue, BLOCKS), stains, slide.slide.name)
     crops = []
@@ -233,25 +231,15 @@ def _tissue_crops(slide: SlideCrops, white: np.ndarray, stains: StainSet) -> lis
     return crops
 
 
-def _tissue_masks(raws: Sequence[RawCrop], darks: Sequence[np.ndarray], stains: StainSet) -> list[np.ndarray]:
+def _tissue_masks(raws: Sequence[RawCrop], darks: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Tissue is an area, not a choice of pixels, and its threshold follows the slide's own strength.
 
     A fixed cut on each pixel would drop more of a paler batch, and so bias the quantiles that are matched.
     """
-
-    def measure(index: int) -> tuple[np.ndarray, np.ndarray]:
-        usable = raws[index].inside & ~unscanned(raws[index].blocks, 16)
-        ink = ink_blocks(darks[index], "H&E" if "brown" in stains.wrong_looks else "H-DAB")
-        return np.where(usable, cv2.blur(norm(darks[index]) * usable, (5, 5)) + 1e-6, 0), ink
-
-    measured = list(run_tiles(measure, range(len(raws)), len(raws)))
-    strengths = [strength for strength, _ in measured]
-    inks = [ink for _, ink in measured]
-    clean = [np.where(ink, 0, strength) for strength, ink in zip(strengths, ink_masks(darks, inks), strict=True)]
-    left = sum(np.count_nonzero(each > FAINTEST) for each in clean)
-    before = sum(np.count_nonzero(each > FAINTEST) for each in strengths)
-    if left > before / 5:  # otherwise the "ink" is the tissue itself: very dense, or of other stains
-        strengths = clean
+    strengths = [
+        np.where(raw.inside, cv2.blur(norm(dark) * raw.inside, (5, 5)) + 1e-6, 0)
+        for raw, dark in zip(raws, darks, strict=True)
+    ]
     stained = np.concatenate([each[each > FAINTEST][::7] for each in strengths])
     least = max(FAINTEST, SHARE * float(np.median(stained))) if stained.size else FAINTEST
     return [

@@ -1,8 +1,9 @@
 """Which tiles of a slide an analysis must visit: those with tissue inside its regions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -10,13 +11,13 @@ import numpy as np
 import shapely
 
 from ..base.errors import IsostainError
-from ..slides.level import Level, Window, grid_edges, in_blocks
-from ..slides.raster import Pieces, bounds_of, box_of, outline_of, rasterise, reach_of
+from ..slides.level import Level, Window, around, grid_edges, in_blocks
+from ..slides.raster import box_of, rasterise, reach_of
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
+from .artefacts.artefact_map import ArtefactMap, artefacts_of
 from .glass import NEIGHBOURS, Glass
 from .overview import FAINTEST, Overview, has_overview, overview_of
-from .pen import pen_strokes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +49,7 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class UsableTissue:
-    """A slide's regions, less unscanned areas and pen strokes, with a map of where tissue may be."""
+    """A slide's regions, less its artefacts, with a map of where tissue may be."""
 
     slide: Slide
     regions: Regions
@@ -66,17 +67,17 @@ class UsableTissue:
             return None
 
     @cached_property
+    def artefacts(self) -> ArtefactMap:
+        return artefacts_of(self.slide, self._whole_rows, self.regions.kept_area)
+
+    @cached_property
+    def _whole_rows(self) -> list[Region]:
+        return self.regions.rows(self.slide)
+
+    @cached_property
     def rows(self) -> list[Region]:
-        """One region for each row of the result's table."""
-        unusable = []
-        if self.overview and self.overview.unscanned.any():
-            unusable.append(outline_of(self.overview.unscanned, scale=self.overview.downsample))
-        if self.overview and self.glass:
-            wanted = [each.geometry for each in self.regions.items if not each.excluded and not each.geometry.is_empty]
-            bounds = bounds_of(shapely.GeometryCollection(wanted)) if wanted else self.slide.pyramid[0].whole
-            unusable.append(pen_strokes(self.slide, self.overview, bounds))
-        left_out = (Region(name="unusable", geometry=each, excluded=True) for each in unusable if not each.is_empty)
-        return self.regions.replace(items=(*self.regions.items, *left_out)).rows(self.slide)
+        """One region for each row of the result's table, less its artefacts, whose share is among its details."""
+        return [self.artefacts.cut(row) for row in self._whole_rows]
 
     def tiles(self, level: Level, side: int) -> list[Tile]:
         """The squares of a level that hold tissue and meet a region, row by row."""
@@ -90,17 +91,35 @@ class UsableTissue:
         for index, region in enumerate(self.rows):
             if region.problem or region.geometry.is_empty:
                 continue
-            shapely.prepare(region.geometry)
-            pieces = Pieces(region.geometry) if shapely.get_num_coordinates(region.geometry) > MOST_POINTS else None
-            for row, column, square in reach_of(region.geometry, downsample).overlap(level.whole).tiles(side, side):
-                window = square.overlap(level.whole)
-                if wanted[row, column] and region.geometry.intersects(box := box_of(window, downsample)):
-                    whole = region.geometry.covers(box)
-                    near = None if whole else region.geometry
-                    if near and pieces:
-                        near = pieces.clipped(box.buffer(2).envelope)
-                    found.setdefault((row, column), Tile(window, downsample, [])).parts.append(Part(index, near))
+            reach = reach_of(region.geometry, downsample).overlap(level.whole)
+            squares = [each for each in reach.tiles(side, side) if wanted[each[0], each[1]]]
+            windows = [square.overlap(level.whole) for *_, square in squares]
+            for (row, column, _), window, piece in zip(
+                squares, windows, _pieces(region.geometry, windows, downsample), strict=True
+            ):
+                if piece is None or not piece.is_empty:
+                    found.setdefault((row, column), Tile(window, downsample, [])).parts.append(Part(index, piece))
         return [found[place] for place in sorted(found)]
+
+
+def _pieces(
+    area: shapely.Geometry, windows: Sequence[Window], downsample: tuple[float, float]
+) -> Iterator[shapely.Geometry | None]:
+    """What an area has of each window, which come row by row: None for all of it."""
+    shapely.prepare(area)
+    is_long = shapely.get_num_coordinates(area) > MOST_POINTS
+    for _, line in groupby(windows, lambda window: window.top):
+        row = list(line)
+        bounds = np.multiply(row, downsample * 2)[:, [1, 0, 3, 2]]
+        boxes = shapely.box(*bounds.T)
+        strip = shapely.clip_by_rect(area, *box_of(around(row).grown(3), downsample).bounds) if is_long else area
+        for box, met, whole in zip(bounds, shapely.intersects(area, boxes), shapely.covers(area, boxes), strict=True):
+            if whole:
+                yield None
+            elif not met:
+                yield shapely.Polygon()
+            else:
+                yield shapely.clip_by_rect(strip, *np.add(box, (-2, -2, 2, 2))) if is_long else area
 
 
 def region_table(rows: Sequence[Region]) -> "pd.DataFrame":

@@ -6,21 +6,24 @@ import numpy as np
 import shapely
 
 from ...base.errors import IsostainError
-from ..regions import FARTHEST, Region, as_area
+from ..regions import FARTHEST, NOT_ARTEFACT, Region, as_area
 
 MOST_REGIONS = 100_000
 EXCLUDING = frozenset(["exclude", "excluded", "exclusion", "ignore*"])
+OVERRULING = frozenset([NOT_ARTEFACT, "not artifact"])
 CORE_PROBLEMS = ("missing core", "excluded core")
 ELLIPSE_POINTS = 128
 
 
 def labelled_region(geometry: Any, name: Any = "", kind: Any = "", **fields: Any) -> Region:
-    """A region with a name, or else that of its class. Either can say that it is to be left out.
+    """A region with a name, or else that of its class. Either can say that it is to be left out, or is no artefact.
 
     QuPath ignores every class that ends in ``*``; but ``Region*`` marks where to look.
     """
     name = name.strip() if isinstance(name, str) else ""
     kind = kind.strip() if isinstance(kind, str) else ""
+    if OVERRULING & {name.lower(), kind.lower()}:
+        return Region(name=NOT_ARTEFACT, geometry=geometry, excluded=True)
     is_ignored = kind.endswith("*") and kind.lower() != "region*"
     if is_ignored or EXCLUDING & {name.lower(), kind.lower()}:
         fields["excluded"] = True

@@ -1,0 +1,1 @@
+"""Finding what lies on a slide besides stained tissue."""

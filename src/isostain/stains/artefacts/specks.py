@@ -1,0 +1,168 @@
+"""Carbon and dust: black specks as small as a nucleus, or smaller.
+
+Strong DAB is black too, but it is brown where it thins out, and strong haematoxylin is blue there. The edge of an
+opaque speck only dims what lies around it, and has no colour of its own. Likely specks are picked at about 2 µm
+per pixel, and only those are looked at closely.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numba
+import numpy as np
+
+from .squares import SIDE, disc, grown
+
+DARKNESS = -np.log10(np.maximum(np.arange(256), 2) / 255).astype(np.float32)
+DARKEST_HINT = 85  # no channel of a likely speck is brighter than this at 2 µm
+# SDA over the glass, in the channel that has least.
+BLACK = 0.55
+EDGE = 0.25, 0.75
+# The same over the speck's surroundings.
+LEAST_DEPTH = 0.55
+SURE_DEPTH = 0.7
+# Pixels of about 0.5 µm.
+AROUND = 8
+BESIDE = 12
+SMALLEST_NUCLEUS = 30  # area
+LARGEST_NUCLEUS = 1200
+
+
+class Specks(NamedTuple):
+    """Masks of what can only be a speck, and of all that may be one. Carbon seldom comes alone."""
+
+    sure: np.ndarray
+    likely: np.ndarray
+
+
+@numba.njit(nogil=True, cache=True, inline="always")
+def _tint(red: float, green: float, blue: float) -> float:
+    """How far an SDA value is from grey."""
+    return max(red, green, blue) - min(red, green, blue)
+
+
+@numba.njit(nogil=True, cache=True)
+def _is_likely(pixels: np.ndarray, brightest: np.ndarray, y: int, x: int) -> bool:
+    """Whether the dark pixels near (y, x) have the colour of the light ones, only dimmer."""
+    sums = np.zeros((2, 4), np.float32)
+    dark = 1.5 * brightest[y, x] + 25
+    for row in range(max(0, y - 4), min(len(pixels), y + 5)):
+        for column in range(max(0, x - 4), min(pixels.shape[1], x + 5)):
+            value = brightest[row, column]
+            near = max(abs(row - y), abs(column - x)) <= 2
+            if (near and value < dark) or (not near and value > dark + 30):
+                for channel in range(3):
+                    sums[int(near), channel] += DARKNESS[pixels[row, column, channel]]
+                sums[int(near), 3] += 1
+    if sums[0, 3] < 8:
+        return False
+    red = sums[1, 0] / sums[1, 3] - sums[0, 0] / sums[0, 3]
+    green = sums[1, 1] / sums[1, 3] - sums[0, 1] / sums[0, 3]
+    blue = sums[1, 2] / sums[1, 3] - sums[0, 2] / sums[0, 3]
+    depth = min(red, green, blue)
+    return depth > 0.34 and _tint(red, green, blue) < 0.13 * depth
+
+
+@numba.njit("void(Array(uint8, 3, 'C', readonly=True), boolean[:, ::1])", nogil=True, cache=True)
+def mark_likely(pixels: np.ndarray, likely: np.ndarray) -> None:
+    """Mark the squares that may hold a speck, from pixels of about 2 µm."""
+    height, width = pixels.shape[:2]
+    brightest = np.empty((height, width), np.uint8)
+    for y in range(height):
+        line = pixels[y].ravel()
+        for x in range(width):
+            brightest[y, x] = max(line[3 * x], line[3 * x + 1], line[3 * x + 2])
+    darkest = np.empty(width, np.uint8)
+    for row in range(len(likely)):
+        bottom = min(SIDE * (row + 1), height)
+        darkest[:] = 255
+        for y in range(SIDE * row, bottom):
+            for x in range(width):
+                darkest[x] = min(darkest[x], brightest[y, x])
+        for column in range(likely.shape[1]):
+            best_x = SIDE * column
+            for x in range(SIDE * column + 1, min(SIDE * (column + 1), width)):
+                if darkest[x] < darkest[best_x]:
+                    best_x = x
+            if darkest[best_x] > DARKEST_HINT:
+                continue
+            best_y = SIDE * row
+            while brightest[best_y, best_x] != darkest[best_x]:
+                best_y += 1
+            red, _, blue = pixels[best_y, best_x]
+            if abs(np.int32(red) - np.int32(blue)) < 14 + darkest[best_x] // 4:
+                likely[row, column] = _is_likely(pixels, brightest, best_y, best_x)
+
+
+def _is_rounded(mask: np.ndarray) -> bool:
+    """Whether a patch has the convex outline of a nucleus. Carbon lies in ragged clumps of grains."""
+    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.contourArea(outlines[0]) > 0.88 * cv2.contourArea(cv2.convexHull(outlines[0]))
+
+
+def find_specks(pixels: np.ndarray, white: np.ndarray) -> Specks | None:
+    """The black specks in a small picture of about 0.5 µm per pixel, if it may hold any."""
+    pixels = np.ascontiguousarray(pixels)
+    black = cv2.inRange(pixels, np.zeros(3), white * 10**-BLACK)
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(black)
+    near, beyond = (cv2.dilate(black, np.ones((side, side), np.uint8)) for side in (5, 7))
+    depths, tints = _measured(pixels, -np.log10(white / 255).astype(np.float32), labels, stats, near, beyond).T
+    likely = (depths > LEAST_DEPTH) & (tints < 0.1)
+    if not likely.any():
+        return None
+    sure = (depths > SURE_DEPTH) & (tints < np.interp(depths, [SURE_DEPTH, 1.1], [0.05, 0.09]))
+    for label in np.flatnonzero(likely):
+        left, top, width, height, area = stats[label].tolist()
+        if area < SMALLEST_NUCLEUS:
+            sure[label] &= depths[label] > 0.9
+        elif area < LARGEST_NUCLEUS and _is_rounded(labels[top : top + height, left : left + width] == label):
+            sure[label] &= tints[label] < 0.015 and depths[label] > 0.9
+            likely[label] = tints[label] < 0.05
+    grains = (tints < 0.1) & (stats[:, cv2.CC_STAT_AREA] < 2 * SMALLEST_NUCLEUS)
+
+    def clumps(chosen: np.ndarray) -> np.ndarray:
+        """The chosen patches with the grains beside them, their soft edges and the gaps between them."""
+        beside = np.zeros(count, bool)
+        beside[labels[grown(chosen[labels], BESIDE)]] = True
+        wide = cv2.dilate((chosen | (beside & grains))[labels].view(np.uint8), disc(6))
+        return cv2.erode(wide, disc(3)).view(bool)
+
+    return Specks(clumps(sure), clumps(likely))
+
+
+@numba.njit(nogil=True, cache=True)
+def _measured(
+    pixels: np.ndarray, glass: np.ndarray, labels: np.ndarray, stats: np.ndarray, near: np.ndarray, beyond: np.ndarray
+) -> np.ndarray:
+    """For each black patch: its greatest darkness and the tint of its edge, both against its surroundings."""
+    measures = np.zeros((len(stats), 2), np.float32)
+    sums = np.empty((2, 4), np.float32)
+    for label in range(len(stats)):
+        measures[label, 1] = np.inf
+        if not label:
+            continue
+        left, top, width, height = stats[label, 0], stats[label, 1], stats[label, 2], stats[label, 3]
+        sums[:] = 0
+        for y in range(max(0, top - AROUND), min(len(pixels), top + height + AROUND)):
+            for x in range(max(0, left - AROUND), min(pixels.shape[1], left + width + AROUND)):
+                red = DARKNESS[pixels[y, x, 0]] - glass[0]
+                green = DARKNESS[pixels[y, x, 1]] - glass[1]
+                blue = DARKNESS[pixels[y, x, 2]] - glass[2]
+                least = min(red, green, blue)
+                own = labels[y, x] == label
+                if own:
+                    measures[label, 0] = max(measures[label, 0], least)
+                close = top - 2 <= y < top + height + 2 and left - 2 <= x < left + width + 2
+                edge = close and near[y, x] and (own or not labels[y, x]) and EDGE[0] < least < EDGE[1]
+                if edge or not beyond[y, x]:
+                    sums[int(edge), 0] += red
+                    sums[int(edge), 1] += green
+                    sums[int(edge), 2] += blue
+                    sums[int(edge), 3] += 1
+        if sums[0, 3] and sums[1, 3]:
+            red = sums[1, 0] / sums[1, 3] - sums[0, 0] / sums[0, 3]
+            green = sums[1, 1] / sums[1, 3] - sums[0, 1] / sums[0, 3]
+            blue = sums[1, 2] / sums[1, 3] - sums[0, 2] / sums[0, 3]
+            measures[label, 0] -= min(sums[0, 0], sums[0, 1], sums[0, 2]) / sums[0, 3]
+            measures[label, 1] = _tint(red, green, blue)
+    return measures
