@@ -1,0 +1,47 @@
+"""The batches of a run, each of which depends only on the seed and its step."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from .chance import Chance
+from .sets import POINT_SET, FieldSets
+from .simulator import MARKER_SHARES, SOURCE_SHARES, simulate
+from .targets import TrainingPair, training_pair, turned
+
+_FRESH = 3  # crops that are simulated for each step
+_DELAYS = (0, 53, 131, 239)  # steps after which each is shown again, turned: to simulate costs more than to learn
+BATCH_SIZE = _FRESH * len(_DELAYS)
+_OUTLINING_SOURCES = {**SOURCE_SHARES, POINT_SET: 25, "tnbc": 18, "nuinsseg": 22}
+_OUTLINING_MARKERS = {"H&E": 60, "nuclear": 25, "membrane": 15}
+
+
+class BatchSource:
+    """Batches of simulated crops. While `outlining`, they are mostly plain H&E with true masks."""
+
+    def __init__(self, sets: FieldSets, seed: int, outlining: bool = False) -> None:
+        self.sets = sets
+        self.seed = seed
+        self.outlining = outlining
+        self._pair = lru_cache(2 * _FRESH * max(_DELAYS))(self._simulated)
+
+    def _simulated(self, number: int) -> TrainingPair:
+        chance = Chance(self.seed, number)
+        source = chance.pick(_OUTLINING_SOURCES if self.outlining else SOURCE_SHARES)
+        marker = chance.pick(_OUTLINING_MARKERS if self.outlining else MARKER_SHARES)
+        if self.outlining and source == POINT_SET:
+            marker = "H&E"
+        return training_pair(simulate(self.sets, source, marker, chance))
+
+    def batch(self, step: int) -> TrainingPair:
+        """The pairs of one step, stacked."""
+        pairs = []
+        for showing, delay in enumerate(_DELAYS):
+            first = _FRESH * (step + max(_DELAYS) - delay)
+            for number in range(first, first + _FRESH):
+                pairs.append(turned(self._pair(number), (number + 3 * showing) % 8))
+        return TrainingPair(*map(_stacked, zip(*pairs, strict=True)))
+
+
+def _stacked(planes: tuple[np.ndarray, ...]) -> np.ndarray:
+    return np.stack(planes, out=np.empty((len(planes), *planes[0].shape), planes[0].dtype))

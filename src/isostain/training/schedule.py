@@ -1,0 +1,44 @@
+"""The settings of a training run, and how its steps are spent."""
+
+from pydantic import Field
+
+from ..base.values import Value
+
+_MOST_OUTLINING_STEPS = 2000
+_WARM_UP = 100  # steps
+_FALLING_SHARE = 0.5  # of each stage, over which the learning rate falls to nothing
+_SETTLED_SHARE = 0.08  # of the run, at its end, in which batch normalisation is fixed as it will be in use
+
+
+class TrainingPlan(Value):
+    """A run has two stages. The first learns outlines from the masks; the second starts by outlining the points."""
+
+    seed: int = Field(0, ge=0, lt=1 << 32)
+    steps: int = Field(60_000, ge=20)
+    checkpoint_steps: int = Field(1000, ge=1)
+    validation_crops: int = Field(600, ge=1)
+
+    @property
+    def outlining_steps(self) -> int:
+        return min(self.steps // 5, _MOST_OUTLINING_STEPS)
+
+    @property
+    def stops(self) -> list[int]:
+        """The numbers of steps after which a checkpoint is saved. The first ends the first stage."""
+        return [*range(self.outlining_steps, self.steps, self.checkpoint_steps), self.steps]
+
+    def pace(self, step: int) -> float:
+        """The learning rate of a step, as a share of the highest."""
+        start, end = (0, self.outlining_steps) if step < self.outlining_steps else (self.outlining_steps, self.steps)
+        return min((step - start + 1) / _WARM_UP, 1, (end - step) / (_FALLING_SHARE * (end - start)))
+
+    def settled(self, step: int) -> bool:
+        return step >= (1 - _SETTLED_SHARE) * self.steps
+
+    def starts_as(self, other: "TrainingPlan", steps: int) -> bool:
+        """Whether both plans take the same first steps, so that one can go on from the other's checkpoint."""
+        courses = [
+            (plan.seed, plan.outlining_steps, [(plan.pace(step), plan.settled(step)) for step in range(steps)])
+            for plan in (self, other)
+        ]
+        return courses[0] == courses[1]
