@@ -17,11 +17,12 @@ from .simulator import MARKER_SHARES, SOURCE_SHARES, SimulatedCrop, simulate
 
 CENTRE_THRESHOLDS = np.arange(0.1, 0.61, 0.02).round(2)
 MEMBRANE_THRESHOLDS = np.arange(0.2, 0.71, 0.05).round(2)
+_F1_TOLERANCE = 0.005
 _SEED = 1 << 32
 
 
 class ValidationScores(NamedTuple):
-    """How well a network does, at the thresholds where its counts are neither high nor low."""
+    """How well a network does, with the thresholds that were chosen for it."""
 
     centre_threshold: float
     centre_f1: float
@@ -43,11 +44,14 @@ def validation_crops(sets: FieldSets, count: int) -> list[SimulatedCrop]:
     return [simulate(sets, chance.pick(shares), chance.pick(MARKER_SHARES), chance) for chance in chances]
 
 
-def _unbiased(tallies: np.ndarray, thresholds: np.ndarray) -> tuple[float, float]:
-    """The threshold at which as many are found as there are, and its F1, from rows of (right, found, true)."""
-    row = np.abs(tallies[:, 1] - tallies[:, 2]).argmin()
-    right, found, true = tallies[row]
-    return float(thresholds[row]), float(2 * right / max(found + true, 1))
+def _lowest_near_best(tallies: np.ndarray, thresholds: np.ndarray) -> tuple[float, float]:
+    """The lowest threshold whose F1 is close to the best, and that F1, from rows of (right, found, true).
+
+    F1 is flat around its best, and a network is less sure on real slides than on the simulator's.
+    """
+    f1 = 2 * tallies[:, 0] / np.maximum(tallies[:, 1] + tallies[:, 2], 1)
+    row = np.argmax(f1 >= f1.max() - _F1_TOLERANCE)
+    return float(thresholds[row]), float(f1[row])
 
 
 def validate(network: CellNetwork, crops: list[SimulatedCrop]) -> ValidationScores:
@@ -62,7 +66,10 @@ def validate(network: CellNetwork, crops: list[SimulatedCrop]) -> ValidationScor
         centres, _, heights = nuclei_in_maps(maps, CENTRE_THRESHOLDS[0])
         for tally, threshold in zip(centre_tallies, CENTRE_THRESHOLDS, strict=True):
             found = centres[heights > threshold]
-            tally += len(paired(found, truth.centres, NEAR / NETWORK_MPP)[0]), len(found), len(truth)
+            right = paired(found, truth.centres, NEAR / NETWORK_MPP)[0]
+            wrong = np.delete(found, right, axis=0).astype(int)
+            excused = np.count_nonzero(crop.unsure[tuple(wrong.T)])
+            tally += len(right), len(found) - excused, len(truth)
 
         membrane = maps.outputs["membrane"][0]
         wanted = cv2.resize(crop.membrane.astype(np.float32), membrane.shape, interpolation=cv2.INTER_AREA) > 0.5
@@ -75,8 +82,8 @@ def validate(network: CellNetwork, crops: list[SimulatedCrop]) -> ValidationScor
         areas = np.stack([masked.rays, maps.at("rays", masked.centres)]) ** 2
         overlaps += list(areas.min(axis=0).sum(axis=1) / areas.max(axis=0).sum(axis=1))
     return ValidationScores(
-        *_unbiased(centre_tallies, CENTRE_THRESHOLDS),
-        *_unbiased(membrane_tallies, MEMBRANE_THRESHOLDS),
+        *_lowest_near_best(centre_tallies, CENTRE_THRESHOLDS),
+        *_lowest_near_best(membrane_tallies, MEMBRANE_THRESHOLDS),
         float(np.mean(confusion.diagonal() / np.maximum(confusion.sum(axis=1), 1))),
         float(np.sum(overlaps) / max(len(overlaps), 1)),
     )
