@@ -1,5 +1,6 @@
 """Random numbers and random textures for the simulator."""
 
+from collections.abc import Mapping
 from functools import cache
 
 import cv2
@@ -36,7 +37,7 @@ class Chance:
     def index(self, count: int) -> int:
         return int(self.rng.integers(count))
 
-    def pick(self, shares: dict[str, float]) -> str:
+    def pick(self, shares: Mapping[str, float]) -> str:
         """One of the keys, each as often as its share of the total."""
         ends = np.cumsum(list(shares.values()))
         return list(shares)[int(np.searchsorted(ends, self.between(0, ends[-1])))]

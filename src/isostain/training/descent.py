@@ -48,7 +48,7 @@ class Descent:
     """Muon (Jordan et al., 2024) for the inner convolutions, and Adam for the rest."""
 
     def __init__(self, network: CellUNet) -> None:
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         inner = {name: weight for name, weight in network.named_parameters() if name.endswith(".0.weight")}
         self.inner = list(inner.values())
         self.momenta = [torch.zeros_like(weight) for weight in self.inner]

@@ -55,7 +55,7 @@ class StarShapes:
 
     def near_crop(self, margin: float) -> np.ndarray:
         """Whether each centre lies within `margin` of the crop."""
-        return ((self.centres >= -margin) & (self.centres < CROP + margin)).all(axis=1)
+        return (self.centres.min(axis=1) >= -margin) & (self.centres.max(axis=1) < CROP + margin)
 
 
 class NucleusMaps(NamedTuple):

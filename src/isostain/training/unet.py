@@ -99,7 +99,7 @@ def as_onnx(network: CellUNet) -> bytes:
         torch.onnx.export(
             FinishedNetwork(network),
             (torch.zeros(1, 3, 64, 64),),
-            buffer,  # type: ignore[arg-type]
+            buffer,
             input_names=["image"],
             output_names=list(OUTPUTS),
             dynamic_axes=axes,

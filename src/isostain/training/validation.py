@@ -68,7 +68,7 @@ def validate(network: CellNetwork, crops: list[SimulatedCrop]) -> ValidationScor
             found = centres[heights > threshold]
             right = paired(found, truth.centres, NEAR / NETWORK_MPP)[0]
             wrong = np.delete(found, right, axis=0).astype(int)
-            excused = np.count_nonzero(crop.unsure[tuple(wrong.T)])
+            excused = int(np.count_nonzero(crop.unsure[tuple(wrong.T)]))
             tally += len(right), len(found) - excused, len(truth)
 
         membrane = maps.outputs["membrane"][0]
