@@ -9,6 +9,7 @@ from synthetic import EOSIN, HAEMATOXYLIN, paint
 import isostain as iso
 from isostain.classify.region_model import RegionModel
 from isostain.classify.region_network import Network
+from isostain.learning.trees import Trees
 from isostain.slides.level import Window
 
 DRAWN = {"tumour": [square(100, 100), square(400, 300)], "stroma": [square(100, 500), square(400, 700)]}
@@ -55,6 +56,29 @@ def test_a_preview_and_other_tiles_agree_with_the_whole(model, found, monkeypatc
     assert np.array_equal(preview.pyramid[0].read(view), found.pyramid[0].read(view))
     monkeypatch.setattr(RegionModel, "side", 256)
     assert np.array_equal(iso.find_regions(paint(section(1)), model, mpp=1).map, found.map)
+
+
+def test_tumour_regions_need_no_teaching(tmp_path):
+    image = paint(section(1))
+    found = iso.find_regions(image, mpp=1)
+    classes = found.pyramid[0].read(Window(0, 0, 640, 896))
+    assert found.classes == ("tumour", "stroma")
+    assert np.mean(classes[64:-64, 64:440] == 1) > 0.8
+    assert np.mean(classes[64:-64, 480:-64] == 2) > 0.9
+    assert not classes[:40].any()
+    saved = iso.tumour_model().save(tmp_path / "untaught.model")
+    assert np.array_equal(iso.find_regions(image, saved, mpp=1).map, found.map)
+
+
+def test_teaching_gives_way_to_the_untaught_regions_where_those_do_better(monkeypatch):
+    def always_the_first_class(features, labels, pool):
+        return Trees.of_cuts(features.shape[1], 0, [0], np.eye(2)[[0, 0]])
+
+    monkeypatch.setattr("isostain.classify.region_model._fit", always_the_first_class)
+    model = iso.train_regions([(paint(section()), dict(reversed(DRAWN.items())))], mpp=1)
+    assert "untaught" in model.notes[0]
+    assert model.table.iou.min() > 0.6
+    assert iso.find_regions(paint(section(1)), model, [square(200, 150)], 1).table.percent[1] > 70
 
 
 def test_iou_is_low_for_labels_that_mean_nothing():

@@ -27,10 +27,13 @@ def test_nuclei_are_taught_on_several_slides(viewer, dock, click, replay, answer
         click(panel, "Draw fields")
         assert viewer.layers.selection.active.mode == "add_rectangle"
         viewer.layers.selection.active.add_rectangles([box(0, 0, 208, 383)])
-        tab.marking.box.setCurrentText("tumour")
+        tab.marking.box.setCurrentText("benign")
         assert "Marked 66 nuclei" in click(panel, "Start from our detections")
         points = viewer.layers.selection.active
         nearest = np.hypot(*(points.data[:, None] - truth[["y", "x"]].to_numpy()).T).argmin(axis=0)
+        tab.marking.box.setCurrentText("tumour")
+        points.selected_data = set(range(66))
+        tab.marking.relabel()
         tab.marking.box.setCurrentText("lymphocyte")
         points.selected_data = set(np.flatnonzero(truth.label.to_numpy()[nearest] == "lymphocyte").tolist())
         tab.marking.relabel()
@@ -58,6 +61,7 @@ def test_nuclei_are_taught_on_several_slides(viewer, dock, click, replay, answer
     assert cells.tables()["region"].cells.item() == (truth.label == "tumour").sum()
     assert replay(cells)["result"].table.counted.item() == "tumour"
     press(panel, tab.trainer, "stop")
+    cells.classes.boxes["tumour"].click()  # the untaught network has that class too
     click(cells, "Score")
     assert cells.tables()["region"].cells.item() == len(truth)
 
@@ -74,6 +78,10 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
     panel.tabs.bar.setCurrentIndex(1)
     tab = panel.tissue
     assert "no region model" in click(panel, "Whole slide")
+    click(panel, "Tumour with no teaching")
+    assert "Untaught" in tab.trainer.state.text()
+    assert "tumour" in click(panel, "Preview regions")
+    assert replay(panel)["result"].classes == ("tumour", "stroma")
     for name, x in (("tumour", 100), ("my 'stroma'", 600)):
         tab.marking.box.setCurrentText(name)
         click(panel, "Draw regions")

@@ -30,6 +30,10 @@ def test_learns_classes_and_reports_its_accuracy(model):
     assert (model.accuracy, len(model.examples)) == (1, len(TRUTH))
 
 
+def test_a_class_may_have_the_name_of_the_row_of_detection():
+    assert train(TRUTH.replace("strong", "any")).table.label.tolist() == ["any", "any", "lymphocyte", "tumour"]
+
+
 def test_cross_validation_is_not_fooled_by_random_labels():
     shuffled = TRUTH.assign(label=np.random.default_rng(0).choice(["a", "b"], len(TRUTH)))
     assert train(shuffled, detection=False).accuracy < 0.7

@@ -14,6 +14,7 @@ import shapely
 from ..base.errors import IsostainError
 from ..base.files import PathLike
 from ..base.values import digest
+from ..learning.cell_network import CellNetwork, is_cell_network
 from ..learning.colours import class_colours
 from ..slides.geojson import feature
 from ..slides.level import Level, Window, around
@@ -119,11 +120,12 @@ class _ClassLevel(Level):
 
 
 def as_region_model(model: RegionModel | Network | PathLike | None) -> RegionModel | Network:
-    """A taught model or a network, or the file of either. None stands for `tumour_model`."""
+    """A taught model or a network, or the file of either. None, or a cell network, stands for `tumour_model`."""
     if model is None:
         return tumour_model()
     if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".onnx":
-        return Network.open(model)
+        network = CellNetwork.open(model) if is_cell_network(Path(model).expanduser()) else None
+        return tumour_model(network) if network else Network.open(model)
     return model if isinstance(model, Network) else RegionModel.given(model)
 
 

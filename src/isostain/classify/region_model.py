@@ -18,6 +18,7 @@ from ..learning.cell_network import CellNetwork, shipped_network
 from ..learning.cell_types import is_tumour
 from ..learning.features import smooth
 from ..learning.model_file import Array, Model
+from ..learning.network_layout import CELL_CLASSES
 from ..learning.trees import Trees
 from ..slides.level import HalvedLevel, Level, Window
 from ..slides.region_sources import RegionsLike, as_regions
@@ -127,6 +128,11 @@ class RegionModel(Model):
         return pd.DataFrame({"class": self.classes, "regions": self.drawn, "squares": cells, "iou": iou})
 
     @property
+    def is_taught(self) -> bool:
+        """False for `tumour_model`."""
+        return any(self.drawn)
+
+    @property
     def side(self) -> int:
         """The pixels that are classified in one go."""
         return 256 * CELL if self.network is None else 160 * CELL
@@ -153,10 +159,15 @@ class RegionModel(Model):
     __str__ = __repr__
 
 
-def tumour_model() -> RegionModel:
+def tumour_model(network: CellNetwork | None = None) -> RegionModel:
     """The region model that needs no teaching: tumour is where the cells that the network calls tumour lie close.
 
     All other tissue is stroma. The network takes normal epithelium for tumour too, so check the regions by eye.
+
+    Parameters
+    ----------
+    network : CellNetwork, optional
+        By default the one in the package.
 
     Returns
     -------
@@ -166,7 +177,11 @@ def tumour_model() -> RegionModel:
     --------
     >>> iso.find_regions(slide, iso.tumour_model()).table
     """
-    network = shipped_network()
+    network = network or shipped_network()
+    if network.classes != CELL_CLASSES:
+        raise IsostainError(
+            f"{network.name} cannot give tumour regions. It needs the classes {', '.join(CELL_CLASSES)}."
+        )
     features = FEATURES + network_feature_count(network)
     return RegionModel(
         classes=("tumour", "stroma"),

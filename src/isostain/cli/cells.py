@@ -32,7 +32,7 @@ def command(
     out: Out = None,
     cores: ByCore = False,
     grid: SavedGrid = None,
-    model: Annotated[Path | None, typer.Option(help="A taught nucleus model.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A taught nucleus model, or your own ONNX network.")] = None,
     grader: Annotated[Path | None, typer.Option(help="A fitted CMYK or Fauzi rule, in place of thresholds.")] = None,
     segmentation: Annotated[
         Path | None, typer.Option(help=f"QuPath's cells as GeoJSON, in place of the detector. {EACH}.")
@@ -63,6 +63,8 @@ def command(
             path = write_table(scores.nuclei, outputs.path(job.name, NUCLEI), given.overwrite, outputs.inputs)
             print(f"Wrote {path}")
         kind = "nuclei" if scores.nuclei.compartment == "nucleus" else "cells"
+        if scoring.classes:
+            kind = f"{' and '.join(scoring.classes)} {kind}"
         row = scores.by_slide.iloc[0]
         print(f"{job.name}: {row.note or f'{row.percent_positive:.1f} % of {row.cells:,} {kind} positive'}")
 

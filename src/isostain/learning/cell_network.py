@@ -153,6 +153,12 @@ def network_window(level: Level, wanted: Window) -> Window:
     return in_blocks(wanted.overlap(level.whole), NETWORK_MULTIPLE)
 
 
+def is_cell_network(path: Path) -> bool:
+    """Whether an ONNX file has the outputs of the network in the package."""
+    outputs = {each.name for each in open_session(path, path.name).get_outputs()}
+    return outputs >= {"centres", "nucleus", "classes", "context"}
+
+
 @cache
 def shipped_network() -> CellNetwork:
     """The network that comes with the package."""

@@ -14,6 +14,11 @@ def is_tumour(name: str) -> bool:
     return bool(TUMOUR_NAMES.fullmatch(name.strip().casefold()))
 
 
+def countable_classes(classes: tuple[str, ...], knows_tumour: bool) -> tuple[str, ...]:
+    """Some classes, with tumour added if the tumour cells are known apart from them."""
+    return (*classes, TUMOUR) if knows_tumour and not any(map(is_tumour, classes)) else classes
+
+
 def tumour_of(label: np.ndarray, classes: Sequence[str]) -> np.ndarray | None:
     """Which nuclei have a class of tumour cells; None if there is no such class."""
     named = np.array([is_tumour(name) for name in classes], bool)

@@ -1,10 +1,10 @@
 """Finding, measuring and grading the nuclei of a slide."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import shapely
@@ -15,7 +15,6 @@ from ..learning.cell_network import CellNetwork
 from ..learning.cell_types import tumour_of
 from ..slides.level import Window
 from ..slides.region_sources import RegionsLike, as_regions
-from ..slides.regions import Region
 from ..slides.runner import run_tiles
 from ..slides.scaled import known_mpp
 from ..slides.sources import Source, as_slide
@@ -26,40 +25,18 @@ from .nuclei.bodies import WHOLE_CELL_TILE, bodies_in, patch_with_neighbours, sh
 from .nuclei.built_in import built_in_detector
 from .nuclei.compartments import in_compartment
 from .nuclei.detectors import ClassifyingDetector, Detection, Detector, PatchNuclei, as_detection, checked_nuclei
-from .nuclei.found import MEASURES, GradingLike, Nuclei, as_grading_rule, members_of
+from .nuclei.found import MEASURES, GradingLike, Nuclei, as_grading_rule
 from .nuclei.function_detector import FunctionDetector, Segmenter
+from .nuclei.gathering import UNKNOWN, TileNuclei, gathered
 from .nuclei.grading import Compartment
-from .nuclei.kernels import RAYS
 from .nuclei.network import NetworkDetector
 from .nuclei.outlines import Outlines, areas_of
 from .nuclei.patches import TILE, Patch, PatchCutter
 from .nuclei.sources import ImportedNuclei, Segmentation, import_nuclei
-from .nuclei.whole_cells import WholeCells
 from .presets import MarkerPreset, as_preset
 from .taught.model import NucleusModel
 
 DetectorLike: TypeAlias = Detector | Segmenter | PathLike
-
-
-class TileNuclei(NamedTuple):
-    """The nuclei of a tile or of many, in level-0 pixels. `tumour` means nothing where no cell types are known."""
-
-    centres: np.ndarray
-    radii: np.ndarray
-    measures: np.ndarray
-    label: np.ndarray
-    tumour: np.ndarray
-    cells: WholeCells | None = None
-
-
-NO_NUCLEI = TileNuclei(
-    centres=np.zeros((0, 2)),
-    radii=np.zeros((0, RAYS), np.float16),
-    measures=np.zeros((0, len(MEASURES)), np.float32),
-    label=np.zeros(0, np.uint8),
-    tumour=np.zeros(0, np.int8),
-)
-UNKNOWN = -1  # in `tumour`
 
 
 def find_nuclei(
@@ -149,7 +126,7 @@ def find_nuclei(
         classed_by_network = model is None if classifier else imported.classed_by_network
         found_by = imported.name
     tiles = run_tiles(work, windows, len(windows), f"Finding nuclei in {slide.name}")
-    found = gathered(tiles, tissue.rows, whole=in_one_pass)
+    found = gathered(tiles, [window.top // tile for window in windows], tissue.rows, whole=in_one_pass)
     knows_types = (found.tumour != UNKNOWN).all() if len(found.tumour) else tumour_of(found.label, classes) is not None
     if not profile.stain_set.has_chromogen:
         found.measures[:, MEASURES.index("dab")] = 0
@@ -256,17 +233,3 @@ def _kinds(found: PatchNuclei, classes: tuple[str, ...]) -> tuple[np.ndarray, np
     label = label.astype(np.uint8)
     tumour = tumour_of(label, classes) if found.tumour is None else found.tumour
     return label, np.full(len(label), UNKNOWN, np.int8) if tumour is None else tumour.astype(np.int8)
-
-
-def gathered(tiles: Iterable[TileNuclei], rows: list[Region], whole: bool) -> TileNuclei:
-    """The nuclei that lie in a region, in reading order. One column at a time is copied, to spare memory."""
-    parts = [list(column) for column in zip(NO_NUCLEI, *tiles, strict=True)]
-    cells = WholeCells.joined([each for each in parts.pop() if each is not None])
-    columns = [np.concatenate(parts.pop(0)) for _ in range(len(parts))]
-    wanted = np.zeros(len(columns[0]), bool)
-    for members in map(partial(members_of, outlines=Outlines(centres=columns[0], radii=columns[1])), rows):
-        wanted[members] = True
-    order = np.lexsort(columns[0].T[::-1])
-    order = order[wanted[order]]
-    centres, radii, measures, label, tumour = (columns.pop(0)[order] for _ in range(len(columns)))
-    return TileNuclei(centres, radii, measures, label, tumour, cells.some(order) if whole else None)

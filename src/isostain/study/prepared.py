@@ -62,7 +62,9 @@ class PreparedSlide:
     def profile(self) -> Profile:
         """The colours to measure `slide` with. A slide with other stains than its marker's is refused."""
         marker = self.marker
-        return ready_to_score(self.slide, self.entry.profile, stains=marker.stains, method=marker.method).profile
+        return ready_to_score(
+            self.slide, self.entry.profile, stains=marker.stains, method=marker.method, chromogen=False
+        ).profile
 
     @cached_property
     def drawn(self) -> Regions:

@@ -24,7 +24,9 @@ class Marking:
     def __init__(
         self, panel: ScoringPanel, section: Section, lesson: ExampleKind, classes: Sequence[str], editable: bool = True
     ) -> None:
-        self.panel, self.lesson, self.points = panel, lesson, lesson in POINTS
+        self.panel = panel
+        self.lesson = lesson
+        self.points = lesson in POINTS
         self.what = "points" if self.points else "regions"
         tooltip = f"The class of the {self.what} that you mark next." + " Type a name for a new one." * editable
         self.box = QComboBox(editable=editable, toolTip=tooltip)
@@ -68,7 +70,8 @@ class Marking:
         hide_fills(panel.viewer, panel.slide_of(panel.source), "nuclei" if self.points else "tissue classes")
         layer = example_layer(panel.session, panel.source.value, self.lesson)
         choose_class(layer, self.chosen)
-        panel.viewer.layers.selection.active, layer.visible = layer, True
+        panel.viewer.layers.selection.active = layer
+        layer.visible = True
         layer.mode = "add" if self.points else "add_polygon_lasso"
         how = "Click the middle of each nucleus." if self.points else "Drag the mouse around each area."
         panel.say(how, "Change the class here as you go. Hold Space to move the view.")
@@ -83,7 +86,8 @@ class Marking:
         self._chosen()
 
     def bring_in(self) -> None:
-        slide, given = self.panel.slide_of(self.panel.source), self.other.value
+        slide = self.panel.slide_of(self.panel.source)
+        given = self.other.value
         formats = "Points (*.csv)" if self.points else "Regions (*.geojson *.json)"
         if given is None and not (given := self.panel.ask_open(f"Import {self.what}", formats)):
             return
@@ -99,7 +103,8 @@ class Marking:
         slides = [
             getattr(each.examples, self.lesson) for each in self.panel.session.study.slides if each.marker == marker
         ]
-        counts, used = Counter(name for each in slides for name in classes_in(each)), sum(map(bool, slides))
+        counts = Counter(name for each in slides for name in classes_in(each))
+        used = sum(map(bool, slides))
         listed = ", ".join(f"{count:,} {name or 'with no class'}" for name, count in counts.most_common(12))
         self.counts.setText(f"On {used} slide{'s' * (used > 1)}: {listed}." if used else f"No {self.what} yet.")
         for name in counts if self.box.isEditable() else ():

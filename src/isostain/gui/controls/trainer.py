@@ -67,11 +67,17 @@ class Trainer:
         verdict: Callable[[Any], str],
         fields: Callable[[Any], dict[str, Any]] = lambda _: {},
     ) -> None:
-        self.panel, self.field, self.kind = panel, field, kind
-        self.training, self.verdict, self.fields = training, verdict, fields
-        self.title, self.shown = kind.kind.replace("-", " ").replace("her2", "HER2"), None
+        self.panel = panel
+        self.field = field
+        self.kind = kind
+        self.training = training
+        self.verdict = verdict
+        self.fields = fields
+        self.title = kind.kind.replace("-", " ").replace("her2", "HER2")
+        self.shown = None
         self.files: dict[str, Path] = {}  # where models were saved or loaded from, by their tokens
-        self.state, self.table = text_label(), TableView("Accuracy on examples that were left out of training.", 6)
+        self.state = text_label()
+        self.table = TableView("Accuracy on examples that were left out of training.", 6)
         self.actions = {
             "train": panel.button("Train", "Learn from the examples, and check on some left out.", self.train),
             "save": panel.button("Save…", f"Write the {self.title} to a file.", self.save),
@@ -107,9 +113,10 @@ class Trainer:
 
     def train(self) -> None:
         if training := self.training():
-            self.panel.run(training[0], partial(self._take, self.panel.marker_now.name), training[1])
+            self.panel.run(training[0], partial(self.take, self.panel.marker_now.name), training[1])
 
-    def _take(self, marker: str, model: Any) -> None:
+    def take(self, marker: str, model: Any) -> None:
+        """Hold a model for a marker, ready to be previewed and used."""
         self.panel.session.taught[marker, self.field] = model
         self.refresh()
         self.panel.say(f"The {self.title} is ready. Scores change only once you use it.", *getattr(model, "notes", ()))
@@ -127,7 +134,7 @@ class Trainer:
 
     def load(self) -> None:
         if path := self.panel.ask_open(f"Open a {self.title}", "IsoStain model (*.model)"):
-            self._take(self.panel.marker_now.name, model := self.kind.load(path))
+            self.take(self.panel.marker_now.name, model := self.kind.load(path))
             self.files[model.token] = path
             self.panel.did(f"model = {self.code()}")
 
@@ -152,7 +159,8 @@ class Trainer:
         self.panel.did(f"iso.edit_marker({self.panel.marker_now.name!r}, viewer, {changes})")
 
     def refresh(self, _: Any = None) -> None:
-        model, in_use = self.model, getattr(self.panel.marker_now, self.field)
+        model = self.model
+        in_use = getattr(self.panel.marker_now, self.field)
         if model is None:
             text = (
                 f"In use: {'an ONNX network' if in_use.path.endswith('.onnx') else 'a missing file'}." if in_use else ""

@@ -18,7 +18,8 @@ class AgreementSection:
     """`columns` are the scores that a sheet may hold. With `points`, marked nuclei can be compared too."""
 
     def __init__(self, panel: ScoringPanel, columns: Sequence[str], points: bool = False) -> None:
-        self.panel, self.section = panel, panel.body.fold("Agreement with a pathologist", "Compare scores or points.")
+        self.panel = panel
+        self.section = panel.body.fold("Agreement with a pathologist", "Compare scores or points.")
         self.found: Agreement | None = None
         self.compared: Any = None  # the record of the scores
         self.column = choice_box("Score", "The sheet needs this column, and region (or case, for cases).", columns)
@@ -41,21 +42,27 @@ class AgreementSection:
             self.show(None)
 
     def _run(self, work: Any, code: Code) -> None:
-        panel, self.compared = self.panel, self.panel.record()
+        panel = self.panel
+        self.compared = self.panel.record()
         panel.run(work, self.show, [panel.lead(), *panel.python(), f"agreement = {code}"])
 
     def with_sheet(self) -> None:
-        panel, tables, column = self.panel, self.panel.needed_tables(), self.column.value
+        panel = self.panel
+        tables = self.panel.needed_tables()
+        column = self.column.value
         per = "case" if panel.per.value == "case" and "case" in tables else "region"
         if path := panel.ask_open("Open the pathologist's scores", "Sheets (*.csv *.xlsx *.tsv *.txt)"):
             code = call("iso.score_agreement", Code(f"job.tables({panel.kind!r})[{per!r}]"), path, column, per)
             self._run(partial(score_agreement, tables[per], path, column, per), code)
 
     def with_points(self) -> None:
-        panel, _, given = self.panel, self.panel.needed_tables(), self.points.value
+        panel = self.panel
+        _ = self.panel.needed_tables()
+        given = self.points.value
         if given is None and not (given := panel.ask_open("Open the pathologist's points", "Points (*.csv)")):
             return
-        job, slide = panel.session.job(panel.source.value), panel.slide_of(panel.source)
+        job = panel.session.job(panel.source.value)
+        slide = panel.slide_of(panel.source)
         marks = as_marks(given, slide, slide.shape)
         points = points_table(tuple(zip(*marks.points.T, marks.labels, strict=True)))
         fields = None if self.fields.value is None else as_regions(self.fields.value, slide)

@@ -6,6 +6,8 @@ from typing import Any
 from napari.layers import Labels
 
 from ...base.errors import IsostainError
+from ...learning.cell_types import countable_classes
+from ...learning.network_layout import CELL_CLASSES
 from ...scoring.finding import find_nuclei
 from ...scoring.nuclei.detectors import Detection
 from ...scoring.taught.model import NucleusModel
@@ -17,9 +19,18 @@ from ..controls.sections import text_label
 from ..controls.trainer import model_in
 
 
+def countable_with(model: NucleusModel | None, settings: Detection) -> tuple[str, ...]:
+    """The classes that a score may be limited to, before any nuclei have been found."""
+    if model is None:
+        return CELL_CLASSES if settings.method == "network" else ()
+    return countable_classes(model.classes, knows_tumour=model.network is not None)
+
+
 class Finding:
     def __init__(self, panel: ScoringPanel) -> None:
-        self.panel, self.form, self.state = panel, Form(Detection), text_label()
+        self.panel = panel
+        self.form = Form(Detection)
+        self.state = text_label()
         self.other = panel.picker(
             "Nuclei from",
             "A Labels layer from StarDist, InstanSeg or Cellpose, or cells that QuPath exported.",
@@ -41,7 +52,7 @@ class Finding:
     @property
     def classes(self) -> tuple[str, ...]:
         model = model_in(self.panel.marker_now.nucleus_model, NucleusModel)
-        return model.classes if model else ()
+        return countable_with(model, self.panel.marker_now.detection)
 
     def options(self) -> dict[str, Any]:
         """The options of `find_nuclei`, for a script."""
@@ -52,9 +63,13 @@ class Finding:
         }
 
     def refresh(self) -> None:
-        model, given = self.panel.marker_now.nucleus_model, self._given
-        text = ["This slide's nuclei come from another tool."] * bool(given)
-        text += [f"A taught model {'gives their classes' if given else 'finds the nuclei'} (see Teach)."] * bool(model)
+        model = self.panel.marker_now.nucleus_model
+        given = self._given
+        text = []
+        if given:
+            text.append("This slide's nuclei come from another tool.")
+        if model:
+            text.append(f"A taught model {'gives their classes' if given else 'finds the nuclei'} (see Teach).")
         self.state.setText(" ".join(text))
         self.state.setVisible(bool(text))
         self.own.native.setVisible(bool(given))
@@ -62,8 +77,10 @@ class Finding:
             widget.enabled = not (model or given)
 
     def take(self) -> None:
-        panel, given = self.panel, self.other.value
-        job, folder = panel.prepare(), panel.session.folder
+        panel = self.panel
+        given = self.other.value
+        job = panel.prepare()
+        folder = panel.session.folder
         if given is None and not (given := panel.ask_open("Open QuPath's cells", "Objects (*.geojson *.json)")):
             return
         code = call("iso.find_nuclei", Code("job.slide"), profile=Code("job.profile"), segmentation=given)

@@ -55,10 +55,8 @@ class CellsPanel(ScoringPanel):
         fields = Scoring.model_fields
         self.marker_box = choice_box("Marker", fields["marker"].description or "", [*MARKERS, OTHER])
         self.classes = Ticks("The classes of nuclei to count. With none ticked, all are counted.", self.edited)
-        self.grading, self.scoring = (
-            Form(Grading),
-            Form(Scoring, ["least_cells", "hot_spot_cells", "compartment", "scale"]),
-        )
+        self.grading = Form(Grading)
+        self.scoring = Form(Scoring, ["least_cells", "hot_spot_cells", "compartment", "scale"])
         cutoff = fields["ki67_cutoff"]
         self.cutoff = widgets.FloatSpinBox(label=cutoff.title, tooltip=cutoff.description, max=100, step=1)
         self.cutoff.native.setSpecialValueText("5 and 30")
@@ -115,7 +113,7 @@ class CellsPanel(ScoringPanel):
     @property
     def columns(self) -> tuple[str, ...]:  # type: ignore[override]
         own: dict[str, tuple[str, ...]] = {
-            "Ki67": ("category", "hot_spot"),
+            "Ki67": ("category", "hot_spot", "weighted_global"),
             "ER": ("allred", "category"),
             "PR": ("allred", "category"),
             "p53": TIERS,
@@ -123,7 +121,8 @@ class CellsPanel(ScoringPanel):
             "PD-L1": ("tps", "cps"),
         }
         first = own.get(self.settings()["cells"].preset.scale, ())
-        return "cells", "percent_positive", *first, "h_score", "ci_low", "ci_high"
+        beside = "all_percent_positive" if self.classes.ticked else "tumour_percent_positive"
+        return "cells", "percent_positive", beside, *first, "h_score", "ci_low", "ci_high"
 
     def settings(self) -> dict[str, Any]:
         cells = self.scoring.value.replace(classes=self.classes.ticked, ki67_cutoff=self.cutoff.value or None)
@@ -144,21 +143,24 @@ class CellsPanel(ScoringPanel):
 
     def load_settings(self, marker: Marker) -> None:
         cells = marker.cells or Scoring()
-        self.grading.value, self.scoring.value, self.finding.form.value = marker.grading, cells, marker.detection
+        self.grading.value = marker.grading
+        self.scoring.value = cells
+        self.finding.form.value = marker.detection
         with self.marker_box.changed.blocked(), self.cutoff.changed.blocked():
             self.marker_box.value = cells.marker if cells.marker in MARKERS else OTHER
             self.cutoff.value = cells.ki67_cutoff or 0
         self.timer.start(0)
 
     def python(self, regions: str = "job.regions") -> list[str]:
-        marker, grading = self.marker_now, self.grading.value
+        marker = self.marker_now
+        grading = self.grading.value
         preset = self.settings()["cells"].preset
         options = self.finding.options() | {
             "grading": None if grading == preset.grading == Grading() else grading,
             "compartment": None if preset.compartment == "nucleus" else preset.compartment,
         }
         find = call("iso.find_nuclei", Code("job.slide"), Code(regions), profile=Code("job.profile"), **options)
-        grader = ["nuclei = nuclei.regrade(iso.Grader.load(job.marker.grader.path))"] * bool(marker.grader)
+        grader = ["nuclei = nuclei.regrade(iso.Grader.load(job.marker.grader.path))"] if marker.grader else []
         score = call("iso.score_nuclei", Code("nuclei"), **changed(self.settings()["cells"]))
         return [f"nuclei = {find}", *grader, f"result = {score}"]
 
@@ -172,7 +174,8 @@ class CellsPanel(ScoringPanel):
         return found_from(study, study.entry(name), self.kind) if (name := self.name) else ""
 
     def _scored_nuclei(self) -> Nuclei | None:
-        record, (_, result) = self.record(), self.session.results.get((self.name or "", "cells"), ("", None))
+        record = self.record()
+        (_, result) = self.session.results.get((self.name or "", "cells"), ("", None))
         return result.nuclei if record and result and record.found_from == self._digest() else None
 
     def _previewed_nuclei(self) -> Nuclei | None:
@@ -202,10 +205,8 @@ class CellsPanel(ScoringPanel):
         self.run_preview(PREVIEW_UM, self._show_preview)
 
     def _show_preview(self, job: SlideJob, scores: NucleusScores) -> None:
-        self.previewed, self.graded_with = (
-            (found_from(job.study, job.entry, self.kind), scores.nuclei),
-            job.marker.grader,
-        )
+        self.previewed = (found_from(job.study, job.entry, self.kind), scores.nuclei)
+        self.graded_with = job.marker.grader
         self.refresh()
         self._follow(reveal=True)
         show_hot_spots(job.slide, None, self.viewer)  # they are those of the nuclei that showed before
@@ -223,7 +224,7 @@ class CellsPanel(ScoringPanel):
         super().refresh()
         wanted = (self.marker_now.cells or Scoring()).classes
         nuclei = self._previewed_nuclei() or self._scored_nuclei()
-        classes = tuple(dict.fromkeys((*(nuclei.classes if nuclei else self.finding.classes), *wanted)))
+        classes = tuple(dict.fromkeys((*(nuclei.countable if nuclei else self.finding.classes), *wanted)))
         self.classes.offer(classes, wanted)
         for control in (self.classes, self.colouring.native):
             self.body.rows.setRowVisible(control, len(classes) > 1 or bool(wanted))
@@ -238,7 +239,8 @@ class CellsPanel(ScoringPanel):
     # Thresholds
 
     def _dragged(self, name: str, dab: float, _: float) -> None:
-        at, grading = GRADES.index(name), self.grading.value
+        at = GRADES.index(name)
+        grading = self.grading.value
         cuts = 0, grading.weak, grading.moderate, grading.strong, self.grading[name].max
         self.grading.value = grading.replace(**{name: round(float(np.clip(dab, cuts[at - 1], cuts[at + 1])), 3)})
         self._adjusted()
@@ -250,7 +252,8 @@ class CellsPanel(ScoringPanel):
     def _typed(self, name: str, value: float) -> None:
         """A typed threshold pushes its neighbours along, so that the three can be entered in any order."""
         for other in GRADES[1:]:
-            box, limit = self.grading[other], max if GRADES.index(other) > GRADES.index(name) else min
+            box = self.grading[other]
+            limit = max if GRADES.index(other) > GRADES.index(name) else min
             with box.changed.blocked():
                 box.value = limit(box.value, value)
         self._adjusted()
@@ -259,8 +262,11 @@ class CellsPanel(ScoringPanel):
     def _follow(self, reveal: bool = False) -> None:
         """Bring the histogram, the outlines and the headline up to the controls."""
         self.timer.stop()
-        reveal, self.adjusted = reveal or self.adjusted, False
-        previewed, marker, cells = self._previewed_nuclei(), self.marker_now, self.settings()["cells"]
+        reveal = reveal or self.adjusted
+        self.adjusted = False
+        previewed = self._previewed_nuclei()
+        marker = self.marker_now
+        cells = self.settings()["cells"]
         nuclei = previewed or self._scored_nuclei()
         self.headline.setVisible(nuclei is not None)
         if nuclei is None:
@@ -268,7 +274,7 @@ class CellsPanel(ScoringPanel):
             self.histogram.plot(None)
             return
         nuclei = nuclei if marker.grader else nuclei.regrade(self.grading.value)
-        counted = np.isin(nuclei.classes, cells.classes)[nuclei.label] if cells.classes and nuclei.classes else ...
+        counted = nuclei.of_classes(cells.classes) if cells.classes else ...
         fresh = nuclei.outlines is not self.plotted
         if marker.grader:
             self.histogram.plot(None)
@@ -278,7 +284,8 @@ class CellsPanel(ScoringPanel):
             place_grades(self.histogram.figure, self.grading.value)
             self.histogram.draw_idle()
         self.plotted = nuclei.outlines
-        name, layers = f"{nuclei.pixels().name} nuclei", self.viewer.layers
+        name = f"{nuclei.pixels().name} nuclei"
+        layers = self.viewer.layers
         if reveal or (name in layers and layers[name].visible):
             show_nuclei(nuclei, self.viewer, self.colouring.value, cells.classes)
         self.headline.setText(f"{'Preview' if previewed else 'All regions'}: {_headline(nuclei, counted, cells)}")
@@ -298,20 +305,32 @@ class CellsPanel(ScoringPanel):
         self.needed_tables()
         self.check_todays_method()
         if path := self.ask_save("Export the nuclei", f"{self.name} nuclei", {"Table": ".csv", "Workbook": ".xlsx"}):
-            job, code = self.session.job(self.source.value), call("iso.write_table", Code("nuclei"), path, True)
+            job = self.session.job(self.source.value)
+            code = call("iso.write_table", Code("nuclei"), path, True)
             script = [self.lead(), *self.python(), code]
             self.run(lambda: write_table(job.result("cells").nuclei, path, True), self._exported, script)
 
 
 def _headline(nuclei: Nuclei, counted: Any, cells: Scoring) -> str:
     row = score_counts(np.bincount(nuclei.grade[counted], minlength=len(GRADES)), cells).iloc[0]
+    if not nuclei.profile.stain_set.has_chromogen:
+        return f"{row.cells:,} nuclei. With no chromogen they are only counted."
     if "haematoxylin" in nuclei.profile.absent:
         return f"{row.positive:,} positive nuclei. With no counterstain, negative ones cannot be counted."
     if row.note:
         return f"{row.positive:,} of {row.cells:,} nuclei are positive; too few for a score."
     kind = "nuclei" if nuclei.compartment == "nucleus" else "cells"
+    if cells.classes:
+        kind = f"{' and '.join(cells.classes)} {kind}"
     parts = [f"{row.percent_positive:.1f} % of {row.cells:,} {kind} positive", f"H-score {row.h_score:.0f}"]
     if not spans_cases(nuclei.rows):
-        parts += [f"Allred {row.allred:.0f}"] * (cells.preset.scale in ("ER", "PR"))
-        parts += [f"{cells.marker} {row.category}"] * bool(row.category)
-    return f"{', '.join(parts)}." + f" Graded by {nuclei.graded_by}." * (nuclei.graded_by != BY_DAB)
+        if cells.preset.scale in ("ER", "PR"):
+            parts.append(f"Allred {row.allred:.0f}")
+        if row.category:
+            parts.append(f"{cells.marker} {row.category}")
+    text = f"{', '.join(parts)}."
+    if not cells.classes and nuclei.tumour is not None and nuclei.tumour.sum() >= cells.least_cells:
+        text += f" Tumour cells alone: {100 * np.mean(nuclei.grade[nuclei.tumour] > 0):.1f} %."
+    if nuclei.graded_by != BY_DAB:
+        text += f" Graded by {nuclei.graded_by}."
+    return text

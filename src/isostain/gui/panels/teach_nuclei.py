@@ -22,13 +22,15 @@ from ..controls.sections import Section
 from ..controls.trainer import Trainer
 from ..views.cells import show_nuclei
 from ..views.examples import example_layer
+from .cell_finding import countable_with
 
-CLASSES = ("positive", "negative", "tumour", "benign", "lymphocyte")
+CLASSES = ("positive", "negative", "tumour", "stroma", "benign", "lymphocyte")
 PREVIEW_UM = 500
 
 
 class NucleiTab:
-    kind, columns = "cells", ()
+    kind = "cells"
+    columns = ()
 
     def __init__(self, panel: ScoringPanel, page: Section) -> None:
         self.panel = panel
@@ -56,19 +58,22 @@ class NucleiTab:
     def _fields(self, model: NucleusModel | None) -> dict[str, Any]:
         """Classes that the model lacks can no longer be counted."""
         cells = self.panel.marker_now.cells or Scoring()
-        kept = tuple(name for name in cells.classes if model and name in model.classes)
+        kept = tuple(name for name in cells.classes if name in countable_with(model, self.panel.marker_now.detection))
         return {"cells": cells.replace(classes=kept)} | ({"detection": model.settings} if model else {})
 
     def draw_fields(self) -> None:
         panel = self.panel
         panel.slide_of(panel.source)
         layer = panel.viewer.layers.selection.active = example_layer(panel.session, panel.source.value, "fields")
-        layer.visible, layer.mode = True, "add_rectangle"  # showing a layer resets its mode
+        layer.visible = True  # showing a layer resets its mode
+        layer.mode = "add_rectangle"
         panel.say("Draw a few fields of about 100 nuclei, then mark every nucleus in them.")
 
     def propose(self) -> None:
-        job, layer = self.panel.prepare(), self.panel.source.value
-        fields, points = job.entry.examples.fields, points_table(job.entry.examples.nuclei)[["x", "y"]].to_numpy(float)
+        job = self.panel.prepare()
+        layer = self.panel.source.value
+        fields = job.entry.examples.fields
+        points = points_table(job.entry.examples.nuclei)[["x", "y"]].to_numpy(float)
         empty = [
             each for each in (fields.items if fields else ()) if not shapely.contains_xy(each.geometry, points).any()
         ]
@@ -76,7 +81,8 @@ class NucleiTab:
             raise IsostainError("There is no field without points. Draw one first.")
         if sum(each.geometry.area for each in empty) * (job.slide.mpp or 0) ** 2 > MOST_FIELDS * 1e6:
             raise IsostainError(f"The fields cover over {MOST_FIELDS:g} mm², which is the limit. Use smaller fields.")
-        regions, chosen = fields.replace(items=tuple(empty)), self.marking.chosen
+        regions = fields.replace(items=tuple(empty))
+        chosen = self.marking.chosen
         self.panel.run(lambda: job.analyse("cells", regions).nuclei, partial(self._proposed, layer, chosen))
 
     def _proposed(self, layer: Any, chosen: str, nuclei: Nuclei) -> None:
@@ -93,7 +99,8 @@ class NucleiTab:
         self.panel.say(f"Marked {len(nuclei):,} nuclei. Add those missed; select wrong ones to delete or relabel them.")
 
     def preview(self) -> None:
-        panel, model = self.panel, self.trainer.needed()
+        panel = self.panel
+        model = self.trainer.needed()
         job = panel.prepare()
         view = panel.view(job, PREVIEW_UM)
         code = call(
@@ -117,5 +124,10 @@ class NucleiTab:
 
 def _verdict(model: NucleusModel) -> str:
     if len(model.classes) < 2:
-        return f"Taught by {len(model.examples):,} points."
-    return f"Cross-validated, {100 * model.accuracy:.0f} % of {len(model.examples):,} points get their class."
+        text = f"Taught by {len(model.examples):,} points."
+    else:
+        text = f"Cross-validated, {100 * model.accuracy:.0f} % of {len(model.examples):,} points get their class."
+    finding = model.table.iloc[0]
+    if finding.label == "any" and "untaught_f1" in finding:
+        text += f" It finds nuclei with an F1 of {finding.f1:.2f}, against {finding.untaught_f1:.2f} untaught."
+    return text

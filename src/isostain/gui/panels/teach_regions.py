@@ -7,7 +7,7 @@ from magicgui import widgets
 
 from ...base.errors import Refusal
 from ...classify.region_map import RegionMap, find_regions
-from ...classify.region_model import RegionModel, RegionSettings, train_regions
+from ...classify.region_model import RegionModel, RegionSettings, train_regions, tumour_model
 from ...classify.region_network import Network
 from ...study.files import File
 from ...study.job import SlideJob
@@ -26,10 +26,15 @@ WEAK_IOU = 0.5  # below it, more of a class is wrong than right
 
 
 class RegionsTab:
-    kind, columns = "tissue", ("area_mm2", "percent")
+    kind = "tissue"
+    columns = ("area_mm2", "percent")
 
     def __init__(self, panel: ScoringPanel, page: Section) -> None:
-        self.panel, self.page, self.form = panel, page, Form(RegionSettings)
+        self.panel = panel
+        self.page = page
+        self.form = Form(RegionSettings)
+        tooltip = "Take tumour and stroma from the density of tumour cells. It needs no examples."
+        page.add(panel.button("Tumour with no teaching", tooltip, self.take_untaught))
         self.marking = Marking(panel, page, "tissue", CLASSES)
         page.fold().add(*self.form.others())
         self.trainer = Trainer(
@@ -48,7 +53,8 @@ class RegionsTab:
         tooltip = "Limit every score of this marker to these classes. With none ticked, all tissue is scored."
         self.classes = Ticks(tooltip, lambda: panel.guarded(self._limit))
         page.rows.addRow("Score only", self.classes)
-        fields, note = Network.model_fields, "Leave it empty if the file states it."
+        fields = Network.model_fields
+        note = "Leave it empty if the file states it."
         self.names = widgets.LineEdit(label=fields["classes"].title, tooltip=f"Separated by commas, in order. {note}")
         self.mpp = widgets.FloatSpinBox(label=fields["mpp"].title, tooltip=fields["mpp"].description, max=50, step=0.25)
         self.mpp.native.setSpecialValueText("as the file states")
@@ -58,6 +64,10 @@ class RegionsTab:
             self.names, self.mpp, self.imagenet, use
         )
         panel.follow(self.refresh)
+
+    def take_untaught(self) -> None:
+        self.trainer.take(self.panel.marker_now.name, tumour_model())
+        self.panel.did("model = iso.tumour_model()")
 
     def _kept(self, model: Any) -> tuple[str, ...]:
         """The chosen classes that a model has too."""
@@ -97,7 +107,8 @@ class RegionsTab:
         return ["result = iso.find_regions(job.slide, job.region_model, job.drawn)"]
 
     def preview(self) -> None:
-        panel, network = self.panel, self.trainer.model is None and self._network()
+        panel = self.panel
+        network = self.trainer.model is None and self._network()
         model, code = (network, Code("job.region_model")) if network else (self.trainer.needed(), self.trainer.code())
         job = panel.prepare()
         view = panel.view(job, PREVIEW_UM)
@@ -122,8 +133,12 @@ class RegionsTab:
 
 
 def _verdict(model: RegionModel) -> str:
+    if not model.is_taught:
+        return "Untaught: it takes normal epithelium for tumour too, so check the preview."
     iou = pd.Series(model.iou, model.classes, float)
     text = f"Mean IoU {iou.mean():.2f} on regions left out (1 is full overlap)." if iou.notna().any() else ""
     if weak := ", ".join(iou.index[iou < WEAK_IOU]):
         text += f" It often mistakes {weak}: draw more."
-    return f"{text} {'A class needs two regions to be checked.' * bool(iou.isna().any())}".strip()
+    if iou.isna().any():
+        text += " A class needs two regions to be checked."
+    return text.strip()

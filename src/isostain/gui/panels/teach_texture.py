@@ -20,10 +20,13 @@ from ..showing import show
 
 
 class TextureTab:
-    kind, columns = "texture", ("label", "agreement")
+    kind = "texture"
+    columns = ("label", "agreement")
 
     def __init__(self, panel: ScoringPanel, page: Section) -> None:
-        self.panel, self.page, self.form = panel, page, Form(TextureSettings, ["mask_nuclei"])
+        self.panel = panel
+        self.page = page
+        self.form = Form(TextureSettings, ["mask_nuclei"])
         self.found: tuple[Textures, list[str]] | None = None  # a folder's answers, and their Python
         field = TextureSettings.model_fields["k"]
         self.k = widgets.SpinBox(label=field.title, tooltip=field.description, max=99)
@@ -73,7 +76,8 @@ class TextureTab:
         self.nearest.plot(partial(draw_nearest, found, row) if found else None)
 
     def classify_folder(self) -> None:
-        model, mpp = self.trainer.needed(), self.mpp.value or None
+        model = self.trainer.needed()
+        mpp = self.mpp.value or None
         if folder := self.panel.ask_folder("Choose a folder of images"):
             script = [f"result = {call(f'{self.trainer.code()}.classify', folder, mpp=mpp)}"]
             self.panel.run(partial(model.classify, folder, mpp=mpp), lambda found: self._list((found, script)), script)
@@ -85,7 +89,8 @@ class TextureTab:
         self.explain(found[0] if found else None, 0)
 
     def export_folder(self) -> None:
-        panel, formats = self.panel, {"Table": ".csv", "Workbook": ".xlsx"}
+        panel = self.panel
+        formats = {"Table": ".csv", "Workbook": ".xlsx"}
         if self.found and (path := panel.ask_save("Export the answers", "textures", formats)):
             write_table(self.found[0], path, overwrite=True)
             panel.did(*self.found[1], call("iso.write_table", Code("result"), path, overwrite=True))

@@ -31,10 +31,14 @@ UNCOUNTED = "not counted", (150, 150, 150)
 class _NucleusLevel(Level):
     """The outline of each nucleus, or of each whole cell, as one more than its value."""
 
-    dtype, bands = np.dtype(np.uint8), ()
+    dtype = np.dtype(np.uint8)
+    bands = ()
 
     def __init__(self, nuclei: Nuclei, values: np.ndarray, shape: tuple[int, int]) -> None:
-        self.outlines, self.values, self.shape, self.token = nuclei.bodies, values, shape, uuid4().hex
+        self.outlines = nuclei.bodies
+        self.values = values
+        self.shape = shape
+        self.token = uuid4().hex
         self.downsample = nuclei.shape[0] / shape[0], nuclei.shape[1] / shape[1]
         self.mpp = nuclei.mpp * self.downsample[1]
 
@@ -43,7 +47,8 @@ class _NucleusLevel(Level):
             return self.outlines.paint(window, self.downsample, self.values)
         width = 3 if self.mpp < 0.3 else 2 if self.mpp < 0.75 else 1
         index = self.outlines.paint(window.grown(width), self.downsample)
-        own, edge = index[width:-width, width:-width], np.zeros(window.shape, bool)
+        own = index[width:-width, width:-width]
+        edge = np.zeros(window.shape, bool)
         for down, across in ((0, width), (width, 0), (2 * width, width), (width, 2 * width)):
             edge |= own != index[down : down + window.shape[0], across : across + window.shape[1]]
         edge &= own > 0
@@ -78,8 +83,8 @@ def show_nuclei(nuclei: Nuclei, viewer: Any, by: str = "grade", counted: Sequenc
     if by == "class" and nuclei.classes:
         values = nuclei.label
         legend = [(name, nucleus_colours(nuclei.classes)[name]) for name in nuclei.classes]
-    elif counted and nuclei.classes:
-        values = np.where(np.isin(nuclei.classes, counted)[nuclei.label], values, np.uint8(len(GRADES)))
+    elif counted and nuclei.countable:
+        values = np.where(nuclei.of_classes(counted), values, np.uint8(len(GRADES)))
     shapes = [nuclei.shape]
     while max(shapes[-1]) > TOP_SIDE:
         shapes.append((-(-shapes[-1][0] // 2), -(-shapes[-1][1] // 2)))
@@ -104,10 +109,12 @@ def show_hot_spots(slide: Slide, scores: NucleusScores | None, viewer: Any) -> N
         layer = viewer.add_shapes(ndim=2, name=name, opacity=1, metadata=metadata, **placed(as_placed(slide, viewer)))
     if layer is None:
         return
-    layer.data, layer.visible = [], True
+    layer.data = []
+    layer.visible = True
     if spots:
         regions, percents, outlines = zip(*spots, strict=True)
-        rings, widths = [ring_of(each) for each in outlines], [each.length / 200 for each in outlines]
+        rings = [ring_of(each) for each in outlines]
+        widths = [each.length / 200 for each in outlines]
         layer.add_polygons(rings, edge_color="#00c853", face_color="transparent", edge_width=widths)
         layer.features = {"region": list(regions), "hot spot": [f"{percent:.1f} %" for percent in percents]}
         layer.text = {"string": "{hot spot}", "color": "black", "size": 9}

@@ -17,9 +17,9 @@ from ...slides.slide import Slide
 from ...stains.darkness import amount_pixels
 from ...stains.profile import Profile
 from ...stains.tissue import UsableTissue
-from ..finding import TileNuclei, gathered
 from ..nuclei.detectors import Detection
 from ..nuclei.found import MEASURES, Nuclei
+from ..nuclei.gathering import TileNuclei, gathered
 from ..nuclei.kernels import ACROSS, DOWN, RAYS, kernel, rays_of, room_around
 from ..nuclei.outlines import Outlines, areas_of
 from ..nuclei.patches import TILE, Patch, PatchCutter
@@ -48,7 +48,7 @@ def cells_by_lines(slide: Slide, regions: Regions, profile: Profile, settings: H
     cutter = PatchCutter.of(slide, profile)
     windows = [tile.window for tile in tissue.tiles(cutter.level, TILE)]
     tiles = run_tiles(partial(_cells_in, cutter, settings), windows, len(windows), f"HER2 of {slide.name}")
-    found = gathered(tiles, tissue.rows, whole=True)
+    found = gathered(tiles, [window.top // TILE for window in windows], tissue.rows, whole=True)
     return Nuclei(
         name=slide.name,
         shape=slide.shape,

@@ -14,7 +14,7 @@ from pydantic import Field, model_validator
 from ...base.errors import IsostainError
 from ...base.files import PathLike
 from ...base.values import digest
-from ...learning.cell_types import TUMOUR, is_tumour
+from ...learning.cell_types import TUMOUR, countable_classes
 from ...learning.colours import class_colours
 from ...learning.model_file import Archive, Array
 from ...slides.geojson import feature
@@ -161,9 +161,7 @@ class Nuclei(Archive):
     @property
     def countable(self) -> tuple[str, ...]:
         """The classes that a score may be limited to: `classes`, and tumour wherever the tumour cells are known."""
-        if self.tumour is None or any(map(is_tumour, self.classes)):
-            return self.classes
-        return (*self.classes, TUMOUR)
+        return countable_classes(self.classes, self.tumour is not None)
 
     def of_classes(self, names: Sequence[str]) -> np.ndarray:
         """Which nuclei have one of some `countable` classes."""

@@ -33,6 +33,7 @@ MOST_PEAKS = 12_000
 MOST_CENTRES = 4000
 HEATS = np.arange(0.25, 0.66, 0.025)
 UNNAMED = "nucleus"
+DETECTION = ""  # the index of the row "any", which no class can have
 STRIDE = 2 * MOST_SIDE  # lays the slides side by side
 
 
@@ -119,9 +120,9 @@ def train_nuclei(
         for (finder, kept), (namer, calls) in product(finders, namers)
     ]
     chosen = _best_of(options)
-    table = chosen.table.assign(untaught_f1=chosen.table.label.map(options[-1].table.set_index("label").f1))
+    table = chosen.table.assign(untaught_f1=options[-1].table.f1)
     if not untaught:
-        table.loc[table.label != "any", "untaught_f1"] = np.nan
+        table.loc[table.index != DETECTION, "untaught_f1"] = np.nan
     return NucleusModel(
         classes=classes,
         mpp=detector.mpp,
@@ -268,8 +269,9 @@ class _Check(NamedTuple):
         """The rows of `NucleusModel.table`."""
         agreement = self._agreement(kept, calls)
         table = agreement.by_class.rename(columns={"pathologist": "marked", "isostain": "found"})
+        table.index = table.label.to_numpy()
         if self.detection:
-            table = pd.concat([agreement.table.assign(label="any")[table.columns], table], ignore_index=True)
+            table = pd.concat([agreement.table.assign(label="any")[table.columns].set_axis([DETECTION]), table])
         return table
 
     def _agreement(self, kept: np.ndarray, calls: _Calls) -> Agreement:
@@ -296,7 +298,7 @@ class _Option(NamedTuple):
     def f1(self) -> np.ndarray:
         """The F1 of detection, if that is taught, and the mean F1 of the classes."""
         f1 = self.table.f1.fillna(0)
-        detection = self.table.label == "any"
+        detection = self.table.index == DETECTION
         return np.array([f1[detection].sum(), f1[~detection].sum() / max(1, (~detection).sum())])
 
 

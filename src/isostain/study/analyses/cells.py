@@ -27,6 +27,11 @@ from ..files import model_path
 from ..prepared import PreparedSlide
 from ..records import Entry, Marker, Scores
 
+FOUND_BY = {
+    "network": "a built-in neural network that was trained on restained public images",
+    "rings": "a ring filter",
+    "fauzi": "an adaptive threshold after Fauzi et al.",
+}
 HOT_SPOT = ["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]
 
 
@@ -37,13 +42,11 @@ class CellAnalysis(Analysis[NucleusScores]):
     method = 2
     main_columns = (
         "counted", "cells", "percent_positive", "ci_low", "ci_high", "h_score", "allred", "category", "hot_spot",
+        "weighted_global", "all_percent_positive", "tumour_cells", "tumour_percent_positive",
         "percent_weak", "percent_moderate", "percent_strong", "density", "density_in_tumour", "density_in_stroma",
         "tps", "tps_category", "cps", "cps_category",
     )  # fmt: skip
     switch = "Score cells"
-
-    def is_wanted(self, entry: Entry, marker: Marker) -> bool:
-        return marker.cells is not None and stain_set(marker.stains).has_chromogen
 
     def object_inputs(self, study: StudyContents, entry: Entry) -> list[object]:
         marker = study.marker(entry.marker)
@@ -98,7 +101,11 @@ class CellAnalysis(Analysis[NucleusScores]):
         return cases.drop(columns=scores.columns, errors="ignore").join(scores)
 
     def describe(self, marker: Marker) -> str:
-        found_by = "a model that the user taught" if marker.nucleus_model else f"the {marker.detection.method} detector"
+        found_by = "a model that the user taught" if marker.nucleus_model else FOUND_BY[marker.detection.method]
+        if not stain_set(marker.stains).has_chromogen:
+            return f"Nuclei were found by {found_by}, unless a slide came with its own, and counted."
+        scoring = marker.cells or Scoring()
+        counted = f"Only cells of class {' or '.join(scoring.classes)} were" if scoring.classes else "All cells were"
         cuts = f"{marker.grading.weak:g}, {marker.grading.moderate:g} and {marker.grading.strong:g}"
         stain = {
             "nucleus": "their mean stain",
@@ -108,6 +115,7 @@ class CellAnalysis(Analysis[NucleusScores]):
         graded_by = "a rule fitted to the user's examples" if marker.grader else f"{stain}, cut at {cuts}"
         return (
             f"Nuclei were found by {found_by}, unless a slide came with its own, and graded by {graded_by}. "
+            f"{counted} counted. The tumour-only percentage is of the cells that the detector called tumour. "
             "Percentages have 95 % Wilson intervals."
         )
 

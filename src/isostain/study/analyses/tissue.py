@@ -2,11 +2,14 @@
 
 import pandas as pd
 
-from ...classify.region_map import RegionMap, find_regions
+from ...base.errors import Refusal
+from ...classify.region_map import RegionMap, as_region_model, find_regions
+from ...classify.region_model import RegionModel
 from ...slides.region_sources import combine_regions
 from ...slides.regions import Regions
 from ..analysis import Analysis
 from ..contents import StudyContents
+from ..files import model_path
 from ..prepared import PreparedSlide
 from ..records import Entry, Marker
 
@@ -40,6 +43,13 @@ class TissueAnalysis(Analysis[RegionMap]):
         return {"within": " or ".join(marker.region_classes)} if marker.region_classes else {}
 
     def describe(self, marker: Marker) -> str:
+        with Refusal():
+            model = as_region_model(model_path(marker.region_model))
+            if isinstance(model, RegionModel) and not model.is_taught:
+                return (
+                    "Tissue was taken for tumour where the cells that a built-in neural network called tumour lay "
+                    "close together, and otherwise for stroma."
+                )
         return "Tissue was classified into regions by a model that the user supplied."
 
 
