@@ -14,16 +14,21 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from ..base.errors import IsostainError
 from ..base.progress import watch
 from ..base.values import Value
-from ..slides.readers import slide_name
+from ..slides.readers import ListedScan
+from ..study.fields import chosen_scans
 
 SHEETS = (".csv", ".tsv", ".xlsx")
 Mpp = Annotated[float | None, typer.Option(help="µm per pixel, overriding what the files state.")]
+PLANE_HELP = "The focal plane, from 0. By default each file's marked or middle one."
+ICC_HELP = "Convert the slides to sRGB by their embedded ICC profiles, as a scanner's viewer does."
+Plane = Annotated[int | None, typer.Option(help=PLANE_HELP)]
+Icc = Annotated[bool, typer.Option("--icc", help=ICC_HELP)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier outputs. Inputs are never replaced.")]
 Coded = Annotated[
     bool,
     typer.Option("--coded/--real-names", help="Code slides and cases in the report, with the key in NAME.key.csv."),
 ]
-RegionsFile = Annotated[Path | None, typer.Option("--regions", help="A GeoJSON file of regions, as QuPath exports.")]
+RegionsFile = Annotated[Path | None, typer.Option("--regions", help="A file of outlines, such as QuPath's GeoJSON.")]
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -80,11 +85,12 @@ def progress_bar() -> Iterator[None]:
         yield
 
 
-def by_name(slides: Sequence[Path]) -> dict[str, Path]:
-    """Each slide under the name that its outputs get."""
+def by_name(slides: Sequence[Path]) -> dict[str, ListedScan]:
+    """Each scan of the files, and each DICOM series, under the name that its outputs get."""
+    scans = chosen_scans(slides)
     seen = set()
-    for name in map(slide_name, slides):
+    for name in (scan.name for scan in scans):
         if name.casefold() in seen:
             raise IsostainError(f"Two slides are named {name}, so one's output would replace the other's. Rename one.")
         seen.add(name.casefold())
-    return {slide_name(path): path for path in slides}
+    return {scan.name: scan for scan in scans}

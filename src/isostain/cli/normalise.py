@@ -13,7 +13,7 @@ from ..stains.matching import MatchSettings
 from ..study.files import File
 from ..study.model import Study
 from ..study.records import Entry, Marker
-from .common import Mpp, Overwrite, by_name, progress_bar, with_settings
+from .common import Icc, Mpp, Overwrite, Plane, by_name, progress_bar, with_settings
 from .studies import fitted, with_batches
 
 
@@ -31,17 +31,23 @@ def command(
     ] = None,
     kind: Annotated[Literal["ome.tif", "tif", "ome.zarr"], typer.Option("--format", help="For a folder.")] = "ome.tif",
     mpp: Mpp = None,
+    plane: Plane = None,
+    icc: Icc = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Normalise slides to a target and write them as pyramids."""
-    outputs = _outputs(slides, out, kind)
+    scans = by_name(slides)
+    outputs = _outputs(list(scans), out, kind)
     for output in outputs:
         check_output(output, overwrite, [*slides, target, *filter(None, [control])])
-    if matching.controls and not control and len(slides) > 1:
+    if matching.controls and not control and len(scans) > 1:
         raise IsostainError("With several slides, name the batch's section of the reference block with --control.")
     if matching.controls and not control:
         control = slides[0]
-    entries = [Entry(name=name, file=File.of(path), mpp=mpp) for name, path in by_name(slides).items()]
+    entries = [
+        Entry(name=name, file=File.of(scan.path), scene=scan.scene, mpp=mpp, plane=plane, icc=icc)
+        for name, scan in scans.items()
+    ]
     study = Study(slides=entries, markers=[Marker(fit=matching.fit, **dict(profiling))])
     names = study.names
     for name in names:
@@ -59,9 +65,9 @@ def command(
     print(f"Stains for QuPath: {slide.notes['qupath']}")
 
 
-def _outputs(slides: list[Path], out: Path, kind: str) -> list[Path]:
+def _outputs(slides: list[str], out: Path, kind: str) -> list[Path]:
     if out.name.lower().endswith(SUFFIXES):
         if len(slides) > 1:
             raise IsostainError(f"{len(slides)} slides cannot go into {out.name}. Give a folder as the output.")
         return [out]
-    return [out / file_name(name, f".{kind}") for name in by_name(slides)]
+    return [out / file_name(name, f".{kind}") for name in slides]

@@ -7,9 +7,12 @@ import typer
 from pydantic import Field
 
 from ..base.errors import IsostainError
+from ..base.files import is_there
 from ..base.values import Value
+from ..slides.outlines import OUTLINE_SUFFIXES
+from .common import ICC_HELP, PLANE_HELP, by_name
 
-EACH = "For several slides, a folder with a SLIDE.geojson for each"
+EACH = "For several slides, a folder with a SLIDE.geojson or the like for each"
 
 Slides = Annotated[
     list[Path], typer.Argument(help="The slides. Each is measured on its own, unless --target makes them one batch.")
@@ -26,9 +29,11 @@ SavedGrid = Annotated[Path | None, typer.Option(help="Saved cores of the slide, 
 class Areas(Value):
     """Where to look on the slides."""
 
-    regions: Path | None = Field(None, description=f"GeoJSON of regions, as QuPath exports it. {EACH}.")
-    exclude: Path | None = Field(None, description=f"GeoJSON of areas to leave out. {EACH} that has any.")
+    regions: Path | None = Field(None, description=f"Outlines from QuPath or another viewer. {EACH}.")
+    exclude: Path | None = Field(None, description=f"Outlines of areas to leave out. {EACH} that has any.")
     mpp: float | None = Field(None, gt=0, description="µm per pixel, overriding what the files state.")
+    plane: int | None = Field(None, ge=0, description=PLANE_HELP)
+    icc: bool = Field(False, description=ICC_HELP)
     overwrite: bool = Field(False, description="Replace earlier outputs. Inputs are never replaced.")
 
 
@@ -64,7 +69,7 @@ class BlurCheck(Value):
 
 
 def check_one_slide(slides: list[Path], file: Path | None) -> None:
-    if file and len(slides) > 1 and not file.is_dir():
+    if file and not file.is_dir() and len(by_name(slides)) > 1:
         raise IsostainError(f"{file.name} belongs to one slide. Score that slide by itself.")
 
 
@@ -72,5 +77,10 @@ def outlines_of(name: str, path: Path | None, needed: bool = True) -> Path | Non
     """A slide's file of outlines, from an option that names that file or a folder of them."""
     if path is None or not path.is_dir():
         return path
-    own = path / f"{name}.geojson"
-    return own if needed or own.exists() else None
+    endings = [*OUTLINE_SUFFIXES, ".geojson.gz", ".geojson.zip", ".ndpi.ndpa"]
+    found = [own for ending in endings if is_there(own := path / f"{name}{ending}")]
+    if len(found) > 1 and found[0].suffix != ".geojson":
+        raise IsostainError(f"Both {found[0].name} and {found[1].name} could outline {name}. Keep one of them.")
+    if found:
+        return found[0]
+    return path / f"{name}.geojson" if needed else None

@@ -8,7 +8,8 @@ import typer
 from ..base.errors import IsostainError
 from ..base.files import check_output
 from ..stains.fitting import ProfileSettings, fit_profile
-from .common import Overwrite, RegionsFile, progress_bar, with_settings
+from ..study.fields import chosen_scans
+from .common import Icc, Overwrite, Plane, RegionsFile, progress_bar, with_settings
 
 
 @with_settings
@@ -17,15 +18,19 @@ def command(
     settings: ProfileSettings,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Save the profile as this JSON file.")] = None,
     regions: RegionsFile = None,
+    plane: Plane = None,
+    icc: Icc = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Measure the glass and stains of a batch, and print QuPath's stain string."""
-    if regions and len(slides) > 1:
+    scans = chosen_scans(slides)
+    if regions and len(scans) > 1:
         raise IsostainError("A file of regions belongs to one slide. Give one slide, or no regions.")
     if out:
         check_output(out, overwrite, [*slides, *filter(None, [regions])])
     with progress_bar():
-        profile = fit_profile(slides, [regions] * len(slides), **dict(settings))
+        opened = [scan.open(plane=plane, icc=icc) for scan in scans]
+        profile = fit_profile(opened, [regions] * len(opened), **dict(settings))
     for note in profile.notes:
         typer.echo(note, err=True)
     if out:

@@ -10,7 +10,7 @@ from ..stains.stain_sets import stain_set
 from ..study.model import Study
 from ..study.records import Entry, Marker
 from ..study.run import run_study
-from .common import Coded, Mpp, progress_bar, with_settings
+from .common import Coded, Icc, Mpp, Plane, progress_bar, with_settings
 
 
 @with_settings
@@ -27,6 +27,8 @@ def command(
         str | None,
         typer.Option(help="A regular expression. Its first group, or else its match, in a file's name is the case."),
     ] = None,
+    plane: Plane = None,
+    icc: Icc = False,
     slides: Annotated[bool, typer.Option(help="Write the normalised slides. Scores do not need them.")] = True,
     tma: Annotated[
         bool, typer.Option("--tma", help="Find and score cores on every slide, not only on controls.")
@@ -49,6 +51,8 @@ def command(
             marker=marker,
             mpp=mpp,
             case_pattern=case_pattern,
+            plane=plane,
+            icc=icc,
             slides=slides,
             scheduler=scheduler,
             export=export,

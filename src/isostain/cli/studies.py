@@ -69,7 +69,8 @@ def with_batches(study: Study, target: Path, control: Path | None, mpp: float | 
 
 
 def _with_slide(study: Study, path: Path, batch: str, control: bool, mpp: float | None) -> Study:
-    stated_mpp = open_slide(path).mpp
+    slide = open_slide(path)
+    path = slide.path or path  # one file stands for a DICOM series
     for entry in study.slides:
         if Path(entry.file.path).resolve() == path.resolve():
             return study.edit(entry.name, batch=batch, control=control, use_grid=entry.grid is not None)
@@ -77,7 +78,8 @@ def _with_slide(study: Study, path: Path, batch: str, control: bool, mpp: float 
     while name.casefold() in map(str.casefold, study.names):
         name += " (reference)"
     entry = Entry(name=name, file=File.of(path), batch=batch, marker=study.marker_names[0], control=control)
-    return study.replace(slides=[*study.slides, entry.replace(use_grid=False, mpp=None if stated_mpp else mpp)])
+    entry = entry.replace(use_grid=False, mpp=None if slide.mpp else mpp, icc=study.slides[0].icc)
+    return study.replace(slides=[*study.slides, entry])
 
 
 def fitted(study: Study) -> Study:
@@ -112,8 +114,9 @@ class CommandStudy:
         normalise: bool = True,
     ) -> None:
         given.check()
+        scans = by_name(slides)
         for option, path in (("regions", given.regions), ("exclude", given.exclude)):
-            if path and not path.is_dir() and len(slides) > 1:
+            if path and not path.is_dir() and len(scans) > 1:
                 raise IsostainError(
                     f"{path.name} cannot outline several slides. Give --{option} a folder of SLIDE.geojson."
                 )
@@ -122,17 +125,20 @@ class CommandStudy:
         shared = {
             "marker": marker.name,
             "mpp": given.mpp,
+            "plane": given.plane,
+            "icc": given.icc,
             "transform": Transform.load(given.transform) if given.transform else None,
             "profile": load_profile(given.profile) if given.profile else None,
         }
         self.problems: dict[str, str] = {}
         entries = []
         with progress_bar():
-            for name, path in by_name(slides).items():
+            for name, scan in scans.items():
                 with Refusal() as refusal:
-                    drawings = _drawings(open_slide(path, given.mpp).replace(name=name), given, cores)
+                    drawings = _drawings(scan.open(given.mpp, plane=given.plane, icc=given.icc), given, cores)
                     nuclei = file_of(outlines_of(name, segmentation))
-                    entries.append(Entry(name=name, file=File.of(path), segmentation=nuclei, **shared, **drawings))
+                    own = {"file": File.of(scan.path), "scene": scan.scene, "segmentation": nuclei}
+                    entries.append(Entry(name=name, **own, **shared, **drawings))
                 if refusal.message:
                     self.problems[name] = refusal.message
             self._refuse_if_none(entries)

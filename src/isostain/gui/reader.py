@@ -32,7 +32,7 @@ def get_reader(path: Paths) -> Callable[[Paths], list[LayerData]] | None:
 
 def read_slides(path: Paths) -> list[LayerData]:
     """A layer for each scan. Scans of one file would hide each other, so only the first is shown."""
-    layers = []
+    layers: list[LayerData] = []
     for scan in list_scans(*_listed(path)):
         if scan.problem and scan.scene is not None:
             show_warning(f"{scan.name} was left out. {scan.problem}")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -11,6 +11,14 @@ SceneChoice: TypeAlias = int | Literal["all"]
 """A scan of a file, from 0. "all" is the regions of a Leica SCN together, each at its place on the glass."""
 
 SCAN_NOTE = "scan"  # where an export's notes say what it was made from
+
+
+class ReadingChoices(TypedDict):
+    """The arguments of `open_slide` that decide which pixels are read."""
+
+    scene: SceneChoice | None
+    plane: int | None
+    icc: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +31,10 @@ class ScanDetails:
         Which scan this is; None if the file holds only one.
     plane, planes : int
         The focal plane that is shown, from 0, and how many there are.
+    is_plane_chosen, icc : bool
+        Whether that plane was asked for, and whether any ICC profile was to be applied.
     icc_profile : str
         The name and a digest of the embedded ICC profile; empty if there is none.
-    icc_applied : bool
-        Whether the pixels were converted from that profile to sRGB.
     crop_origin : (int, int)
         The y and x, in the file's level-0 pixels, at which the crop to the scanned bounds starts.
     from_stored : ndarray
@@ -42,13 +50,24 @@ class ScanDetails:
     scene: SceneChoice | None = None
     plane: int = 0
     planes: int = 1
+    is_plane_chosen: bool = False
+    icc: bool = False
     icc_profile: str = ""
-    icc_applied: bool = False
     crop_origin: tuple[int, int] = (0, 0)
     from_stored: np.ndarray = field(default_factory=lambda: np.eye(3))
     from_glass: np.ndarray | None = None
     files: tuple[Path, ...] = ()
     inherited: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def choices(self) -> ReadingChoices:
+        """The arguments of `open_slide` that give these pixels again."""
+        return {"scene": self.scene, "plane": self.plane if self.is_plane_chosen else None, "icc": self.icc}
+
+    @property
+    def icc_applied(self) -> bool:
+        """Whether the pixels were converted from the embedded profile to sRGB."""
+        return self.icc and bool(self.icc_profile)
 
     @property
     def is_as_stored(self) -> bool:

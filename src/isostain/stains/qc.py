@@ -13,6 +13,7 @@ from ..slides.sources import Source
 from . import diagnostics
 from .comparison import Comparison, compare
 from .fitting import ProfileSettings, is_profile_file, load_profile, profile_of, sample_of
+from .icc_notes import icc_notes
 from .profile import Profile
 from .sampling import Sample
 from .vectors import Method
@@ -64,11 +65,14 @@ class BatchQC:
     @property
     def notes(self) -> list[str]:
         sides = (("Batch", self.comparison.source, self.source), ("Target", self.comparison.target, self.target))
-        return [
+        notes = [
             f"{side}: {note}"
             for side, profile, sample in sides
             for note in profile.notes + stray_notes(profile) + (diagnostics.core_notes(sample) if sample else ())
-        ] + list([*self.comparison.transforms.values()][-1].notes)
+        ]
+        if self.source and self.target:
+            notes += icc_notes({crop.slide for crop in self.source.crops}, {crop.slide for crop in self.target.crops})
+        return notes + list([*self.comparison.transforms.values()][-1].notes)
 
     @cached_property
     def ranking(self) -> pd.DataFrame:

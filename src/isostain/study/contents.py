@@ -13,14 +13,15 @@ from pydantic import model_validator
 from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike
 from ..base.values import Saved, digest
-from ..slides.readers import open_slide, slide_name
+from ..slides.readers import open_slide
 from ..slides.slide import Slide
 from ..stains.profile import Profile
 from ..stains.transform import Transform
-from .fields import DRAWINGS, entry_fields, marker_fields
+from .fields import DRAWINGS, chosen_scans, entry_fields, marker_fields
 from .files import File, digest_of, fingerprint
 from .names import marker_among, marker_as_spelt
 from .records import STAIN_METHOD, Batch, Correction, Entry, Marker, Scores
+from .upright import with_upright_drawings
 
 
 class NotFitted(IsostainError):
@@ -135,17 +136,22 @@ class StudyContents(Saved):
     # Editing
 
     def add(self, paths: PathLike | Iterable[PathLike], batch: str = "", **fields: Any) -> Self:
-        """Add slides to a batch. `fields` are those of an `Entry`: control, marker, case, mpp, reference and so on."""
-        files = [File.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        fields = self._with_marker_as_spelt(fields)
+        """Add slides to a batch. `fields` are those of an `Entry`: control, marker, case, mpp, reference and so on.
+
+        Each scan of a file is a slide, unless `scene` chooses one. A folder gives the slides in it.
+        """
+        fields = dict(self._with_marker_as_spelt(fields))
+        scene = fields.pop("scene", None)
+        paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        scans = chosen_scans(paths, scene, has_drawings=any(fields.get(key) is not None for key in ("grid", *DRAWINGS)))
         added = []
-        for file in files:
-            own = entry_fields(fields, partial(open_slide, file.path))
-            added.append(Entry(name=slide_name(Path(file.path)), file=file, batch=batch, **own))
+        for scan in scans:
+            own = entry_fields(fields, scan.open)
+            added.append(Entry(name=scan.name, file=File.of(scan.path), scene=scan.scene, batch=batch, **own))
         return self.replace(slides=(*self.slides, *added))
 
     def edit(self, name: str, /, **fields: Any) -> Self:
-        """Change a slide's batch, marker, control, case, mpp, reference, grid or regions.
+        """Change a slide's batch, marker, control, case, mpp, plane, icc, reference, grid or regions.
 
         A grid may be given as its file, and the reference and the regions as any form of regions.
         """
@@ -170,15 +176,15 @@ class StudyContents(Saved):
 
     def locate(self, name: str, path: PathLike) -> Self:
         """Point a slide to its file again. Other missing slides are looked for in the same folder."""
-        open_slide(path)
         old = self.entry(name)
-        file = File.of(path)
+        slide = open_slide(path, **old.reading) if old.upright else chosen_scans([path])[0].open()
+        file = File.of(slide.path if slide.path and Path(path).expanduser().is_dir() else path)
         study = self.edit(name, **dict(old.replace(drawn_on="") if file == old.file else old.with_file(file)))
         for other in map(study.entry, study.missing):
             beside = Path(path).expanduser().with_name(Path(other.file.path).name or other.name)
             if other.file.fingerprint and fingerprint(beside) == other.file.fingerprint:
                 study = study.edit(other.name, file=File.of(beside))
-        return study
+        return study.made_upright()
 
     def with_marker(self, name: str | None = None, /, **fields: Any) -> Self:
         """Change how a marker is normalised or scored; `fields` are those of a `Marker`, with models as paths.
@@ -227,7 +233,17 @@ class StudyContents(Saved):
     def refreshed(self) -> Self:
         """With the fingerprints that the files have now, so that changed files show as stale."""
         slides = [each.with_file(each.file.refreshed()) for each in self.slides]
-        return self.replace(slides=map(_with_fresh_files, slides), markers=map(_with_fresh_files, self.markers))
+        study = self.replace(slides=map(_with_fresh_files, slides), markers=map(_with_fresh_files, self.markers))
+        return study.made_upright()
+
+    def made_upright(self) -> Self:
+        """With the drawings of an older study moved onto their slides as these are read today, where files allow."""
+        if all(each.upright for each in self.slides):
+            return self
+        slides = [with_upright_drawings(each) for each in self.slides]
+        moved = {entry.name for entry, is_moved in slides if is_moved}
+        scores = [each.replace(saved=None, found_from="") if each.slide in moved else each for each in self.scores]
+        return self.replace(slides=[entry for entry, _ in slides], scores=scores)
 
     # Normalising
 
@@ -245,7 +261,7 @@ class StudyContents(Saved):
             marker = self.marker(batch.marker)
             parts: list[object] = [marker.stains, marker.method, marker.exclude_blurred and marker.focus]
             for entry in self.profiled_slides(batch):
-                parts += [entry.file, entry.is_control, entry.mpp, entry.reference, entry.exclusions]
+                parts += [entry.pixels_id, entry.is_control, entry.mpp, entry.reference, entry.exclusions]
                 parts.append(entry.rejected_cores)
             self._profile_inputs[key] = digest_of(parts)
         return self._profile_inputs[key]
@@ -294,7 +310,16 @@ class StudyContents(Saved):
         entry = self.entry(name)
         if entry.file.missing:
             raise IsostainError(f"The slide {Path(entry.file.path).name or name} is missing. Locate it, or remove it.")
-        return open_slide(entry.file.path, entry.mpp).replace(name=name)
+        self._check_icc(entry)
+        return open_slide(entry.file.path, entry.mpp, **entry.reading).replace(name=name, path=Path(entry.file.path))
+
+    def _check_icc(self, entry: Entry) -> None:
+        """One transform cannot serve slides whose colours are read in two ways."""
+        first = self.groups[entry.marker, entry.batch][0] if entry.batch else entry
+        if first.icc != entry.icc:
+            raise IsostainError(
+                f"Only one of {first.name} and {entry.name} has its ICC profile applied. Choose alike for a batch."
+            )
 
     def transform(self, name: str) -> Transform | None:
         """The transform of a slide's batch; None for a slide that is in no batch and was not normalised."""

@@ -1,14 +1,20 @@
 """The fields of a study's records, from the forms that users have them in."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ..base.errors import IsostainError
+from ..base.files import PathLike
 from ..learning.model_file import Model
 from ..scoring.area.scores import Thresholds
+from ..slides.readers import ListedScan, list_scans
+from ..slides.readers.opening import scan_name
 from ..slides.region_sources import as_regions
 from ..slides.regions import Regions
+from ..slides.scan import SceneChoice
 from ..slides.slide import Slide
 from ..tma.grid import Grid
 from .files import File
@@ -18,11 +24,34 @@ FILES = ("region_model", "nucleus_model", "grader", "her2_model", "texture_model
 DRAWINGS = ("regions", "reference", "within")
 
 
+def chosen_scans(
+    paths: Sequence[PathLike], scene: SceneChoice | None = None, has_drawings: bool = False
+) -> list[ListedScan]:
+    """Every scan of some files or folders, or one `scene` of each file. Drawings fit only one scan of a file."""
+    scans = list_scans(*paths)
+    if paths and not scans:
+        raise IsostainError(f"The folder {Path(paths[0]).name} holds no slides. Check the path.")
+    several = [scan for scan in scans if scan.scene is not None]
+    if scene is None:
+        if several and has_drawings:
+            raise IsostainError(f"{several[0].path.name} holds several scans. Say which scene the drawings are of.")
+        return scans
+    chosen = []
+    for scan in {scan.path: scan for scan in scans}.values():
+        if scan.scene is None and scene in (0, "all") and not scan.problem:
+            chosen.append(scan)
+        else:  # a scene that the file lacks is refused when the slide is opened
+            chosen.append(replace(scan, scene=scene, name=scan_name(scan.path, scene)))
+    return chosen
+
+
 def entry_fields(fields: Mapping[str, Any], slide: Callable[[], Slide]) -> dict[str, Any]:
     """A grid may be a saved one, and drawings any form of regions."""
     found = _with_files(fields)
     if isinstance(found.get("grid"), str | os.PathLike):
         found["grid"] = Grid.load(found["grid"]).on(slide())
+    if isinstance(found.get("grid"), Grid) and not found["grid"].upright:
+        found["grid"] = found["grid"].on(slide())
     for name in found.keys() & DRAWINGS:
         if not isinstance(found[name], Regions | Mapping | None):
             found[name] = as_regions(found[name], slide())

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from ..base.errors import IsostainError
-from ..base.files import PathLike
-from ..slides.readers import SUFFIXES, slide_name
+from ..base.files import PathLike, is_there
+from ..slides.readers import ListedScan, is_slide_folder, list_scans
+from ..slides.readers.formats import is_dicom, is_zarr
 from .contents import AnyStudy
 from .files import File
 from .model import Study
@@ -18,7 +19,7 @@ def read_folders(folder: PathLike) -> Study:
     """Read a folder of slides, or a folder that holds one folder a batch.
 
     Slides that lie in the folder itself have no batch, so each is measured on its own. In a batch's folder, a slide
-    with the word "control" in its name is a control.
+    with the word "control" in its name is a control. Each scan of a file is a slide, and so is each DICOM series.
 
     Parameters
     ----------
@@ -28,28 +29,40 @@ def read_folders(folder: PathLike) -> Study:
     -------
     Study
     """
-    folder = Path(folder).expanduser()
+    folder = Path(folder).expanduser().absolute()
     if not folder.is_dir():
         raise IsostainError(f"{folder.name} is not a folder. Check the path.")
-    entries = _slides_in(folder, batch="")
-    for inner in sorted(folder.iterdir()):
-        is_output = (inner / ".lock").exists()  # of a run
-        if inner.is_dir() and inner.suffix.lower() not in SUFFIXES and not (inner.name.startswith(".") or is_output):
-            entries += _slides_in(inner, batch=inner.name)
+    loose = list_scans(folder)
+    batches = _batches_in(folder, loose)
+    in_batches = {scan.path for scans in batches.values() for scan in scans}
+    entries = [_entry(scan, "") for scan in loose if scan.path not in in_batches]
+    entries += [_entry(scan, batch) for batch, scans in batches.items() for scan in scans]
     if not entries:
         raise IsostainError(f"{folder.name} holds no slides. Choose a folder of slides, or of one folder a batch.")
     return Study(slides=entries)
 
 
-def _slides_in(folder: Path, batch: str) -> list[Entry]:
-    entries = []
-    for path in sorted(folder.iterdir()):
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
-            words = set(re.findall(r"[^\W\d_]+", path.name.lower()))
-            control = bool(batch) and "control" in words and NOT_OF_THE_BLOCK.isdisjoint(words)
-            file = File.of(path)
-            entries.append(Entry(name=slide_name(path), file=file, batch=batch, control=control))
-    return entries
+def _batches_in(folder: Path, loose: list[ListedScan]) -> dict[str, list[ListedScan]]:
+    """The slides of each inner folder. One of a single DICOM series is a slide, unless it stands among batches."""
+    batches = {}
+    for inner in sorted(folder.iterdir()):
+        is_output = is_there(inner / ".lock")  # of a run
+        if inner.is_dir() and not (inner.name.startswith(".") or is_output or is_zarr(inner)):
+            batches[inner] = list_scans(inner)
+    batches = {inner: scans for inner, scans in batches.items() if scans}
+    sure = [inner for inner, scans in batches.items() if not is_slide_folder(inner) or _is_control(scans[0].path.name)]
+    has_only_batches = bool(sure) and all(scan.path.parent != folder for scan in loose)
+    return {inner.name: scans for inner, scans in batches.items() if has_only_batches or inner in sure}
+
+
+def _entry(scan: ListedScan, batch: str) -> Entry:
+    control = bool(batch) and _is_control(f"{scan.name} {scan.path.name}")
+    return Entry(name=scan.name, file=File.of(scan.path), scene=scan.scene, batch=batch, control=control)
+
+
+def _is_control(name: str) -> bool:
+    words = set(re.findall(r"[^\W\d_]+", name.lower()))
+    return "control" in words and NOT_OF_THE_BLOCK.isdisjoint(words)
 
 
 def with_cases_from_names(study: AnyStudy, pattern: str) -> AnyStudy:
@@ -62,7 +75,8 @@ def with_cases_from_names(study: AnyStudy, pattern: str) -> AnyStudy:
     unmatched = []
     for entry in study.slides:
         if not (entry.case or entry.control):
-            file_name = Path(entry.file.path).name
+            path = Path(entry.file.path)
+            file_name = entry.name if entry.name == path.parent.name and is_dicom(path) else path.name
             found = compiled.search(file_name)
             case = found[1 if compiled.groups else 0] if found else ""
             if not case:

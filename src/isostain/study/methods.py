@@ -1,6 +1,7 @@
 """The report's methods. Every sentence rests on something that the study holds, so it states only what was done."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
@@ -80,7 +81,8 @@ def _stain_sentences(
     measured = [each.entry for each in slides if any(ANALYSES[kind].needs_normalising for kind in each.records)]
     if not (fitted or measured):
         return []
-    sentences = [_separation(marker.method)]
+    own = [each for each in study.slides if each.marker == marker.name]
+    sentences = [*_reading_sentences(own), _separation(marker.method)]
     for what, chosen in _sources(fitted).items():
         if chosen:
             sentences.append(f"The stains of {coded(_listed(chosen))} were {what}.")
@@ -90,6 +92,16 @@ def _stain_sentences(
         sentences.append("No batch correction was applied.")
     if any(each.method != STAIN_METHOD for each in fitted):
         sentences.append("Some batches were measured by an earlier release, with the method that its manual describes.")
+    return sentences
+
+
+def _reading_sentences(slides: Sequence[Entry]) -> list[str]:
+    sentences = []
+    if converted := sum(each.icc for each in slides):
+        which = "The slides" if converted == len(slides) else f"{converted} of the {len(slides)} slides"
+        sentences.append(f"{which} were converted to sRGB by their embedded ICC profiles, where they had one.")
+    for plane, count in sorted(Counter(each.plane for each in slides if each.plane is not None).items()):
+        sentences.append(f"Focal plane {plane}, counted from 0, was chosen for {count} of the {len(slides)} slides.")
     return sentences
 
 

@@ -11,10 +11,15 @@ def _study_from_version_1(saved: Json) -> Json:
     markers = {marker["name"]: marker for marker in saved["markers"]}
     for slide in saved["slides"]:
         markers.setdefault(slide["marker"], unedited_marker(slide["marker"]))
-    return _results_from_version_1(saved) | {"batches": batches, "markers": list(markers.values())}
+    slides = [slide | {"upright": False} for slide in saved["slides"]]  # see upright.py, which needs their files
+    return _scores_from_version_1(saved) | {"slides": slides, "batches": batches, "markers": list(markers.values())}
 
 
 def _results_from_version_1(saved: Json) -> Json:
+    return _scores_from_version_1(saved) | {"grid": saved["grid"] and saved["grid"] | {"upright": False}}
+
+
+def _scores_from_version_1(saved: Json) -> Json:
     return saved | {"scores": [scores | {"method": str(FIRST_METHOD)} for scores in saved.get("scores", [])]}
 
 

@@ -64,7 +64,7 @@ class Study(StudyContents):
     @classmethod
     def from_dict(cls, saved: Any, name: str = "The data") -> Self:
         saved, current = storage.unsealed(saved)
-        return storage.with_todays_digests(super().from_dict(saved, name), current)
+        return storage.with_todays_digests(super().from_dict(saved, name).made_upright(), current)
 
     def __repr__(self) -> str:
         return f"<Study: {len(self.slides)} slides in {len(self.groups)} batches>"

@@ -20,14 +20,17 @@ def as_study(
     marker: str | None = None,
     mpp: float | None = None,
     case_pattern: str | None = None,
+    plane: int | None = None,
+    icc: bool = False,
 ) -> tuple[Study, list[str]]:
     """A study from a sheet, a folder or a saved study, with its targets set; and all that stops it from running."""
     study, problems = _read(source)
     with Refusal() as refusal:
         if marker:
             study = _with_marker_filled_in(study, marker)
-        if mpp is not None:
-            study = study.replace(slides=[each.replace(mpp=mpp) for each in study.slides])
+        for_all = {"mpp": mpp, "plane": plane, "icc": icc or None}
+        if changes := {field: value for field, value in for_all.items() if value is not None}:
+            study = study.replace(slides=[each.replace(**changes) for each in study.slides])
         if case_pattern:
             study = with_cases_from_names(study, case_pattern)
         study = _with_targets(study, target)

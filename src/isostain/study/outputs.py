@@ -13,6 +13,7 @@ from ..base.files import file_name, is_there, remove_unfinished
 from ..base.tables import write_table
 from ..base.values import read_json
 from ..slides.readers import open_slide
+from ..slides.readers.formats import is_dicom
 from ..slides.writers import ExportSettings, write_slide
 from .files import fingerprint
 from .model import Study
@@ -62,7 +63,7 @@ def _bytes_needed(study: Study, out: Path, sizes: dict[str, int], export: Export
         entry = study.entry(name)
         if (entry.batch or entry.transform) and not export_path(out, name).exists():
             source = Path(entry.file.path)
-            is_one_file = source.is_file() and source.suffix.lower() not in (".mrxs", ".dcm")
+            is_one_file = source.is_file() and source.suffix.lower() != ".mrxs" and not is_dicom(source)
             stored = source.stat().st_size if is_one_file else pixels
             needed += min(2.5 * pixels, 12 * stored) if export.lossless else min(0.4 * pixels, 1.5 * stored)
     return needed
@@ -97,7 +98,7 @@ def export_slide(study: Study, entry: Entry, out: Path, settings: ExportSettings
     wanted = None
     with Refusal() as refusal:
         if transform := study.transform(entry.name):
-            wanted = {"source": entry.file.fingerprint, "transform": transform.token, "mpp": entry.mpp}
+            wanted = {"source": entry.pixels_id, "transform": transform.token, "mpp": entry.mpp}
             wanted |= dict(settings) if settings else {}
     for place in (path, stale):
         with Refusal():

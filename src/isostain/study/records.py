@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue
 
 from .. import __version__
 from ..base.errors import IsostainError
-from ..base.values import Value
+from ..base.values import Value, digest
 from ..focus.blur import FocusSettings
 from ..scoring.area.scores import Thresholds
 from ..scoring.clinical.scores import Scoring
@@ -18,6 +18,7 @@ from ..scoring.nuclei.detectors import Detection
 from ..scoring.nuclei.grading import Grading
 from ..scoring.presets import preset_for
 from ..slides.regions import Regions
+from ..slides.scan import ReadingChoices, SceneChoice
 from ..stains.curves import Fit
 from ..stains.fitting import ProfileSettings
 from ..stains.profile import Profile
@@ -27,6 +28,7 @@ from .files import File
 
 # The version of how glass, stains, artefacts and transforms are measured. Raise it with any change that moves them.
 STAIN_METHOD = 2
+ANOTHER_IMAGE = "a photo of the glass"  # as `Entry.drawn_on`: the drawings are on a label or a macro photo
 
 Cell = bool | int | float | str | None  # of a stored table
 Correction = Literal["auto", "none", "colour", "fit"]
@@ -51,6 +53,8 @@ class Entry(Value):
     name : str
         Unique in the study. Outputs are named after it.
     file : File
+    scene, plane, icc
+        Which scan and focal plane of the file, and whether its ICC profile is applied; as for `open_slide`.
     batch : str
         The staining run or scanner. A slide with no batch is measured on its own.
     marker : str
@@ -80,10 +84,15 @@ class Entry(Value):
         What is marked on the slide to teach from.
     drawn_on : str
         The fingerprint of the file that the drawings were made on, if that file has since been replaced.
+    upright : bool
+        False while the drawings of an older study are in the pixels as stored, because the file has not been found.
     """
 
     name: str
     file: File
+    scene: SceneChoice | None = None
+    plane: int | None = Field(None, ge=0)
+    icc: bool = False
     batch: str = ""
     marker: str = ""
     control: bool = False
@@ -99,6 +108,19 @@ class Entry(Value):
     segmentation: File | None = None
     examples: Examples = Examples()
     drawn_on: str = ""
+    upright: bool = True
+
+    @property
+    def reading(self) -> ReadingChoices:
+        """The arguments of `open_slide` for this slide's pixels."""
+        return {"scene": self.scene, "plane": self.plane, "icc": self.icc}
+
+    @property
+    def pixels_id(self) -> str:
+        """The file's fingerprint, joined with any choice of how it is read."""
+        if self.scene is None and self.plane is None and not self.icc:
+            return self.file.fingerprint
+        return digest(self.file.fingerprint, self.reading)
 
     def with_file(self, file: File) -> Self:
         """A rescan may lie elsewhere on the glass. Cores that nobody edited are found again; the rest need a look."""
@@ -113,6 +135,11 @@ class Entry(Value):
         return self.replace(file=file, grid=grid, drawn_on=drawn_on)
 
     def check_drawings(self) -> None:
+        if self.drawn_on == ANOTHER_IMAGE:
+            raise IsostainError(
+                f"The cores or regions of {self.name} were drawn on its label or macro photo, which an earlier release "
+                "showed in place of the scan. Draw them again."
+            )
         if self.drawn_on:
             raise IsostainError(
                 f"The file of {self.name} was replaced after its cores or regions were drawn. Correct them, or if they "

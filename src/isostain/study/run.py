@@ -53,6 +53,8 @@ def run_study(
     marker: str | None = None,
     mpp: float | None = None,
     case_pattern: str | None = None,
+    plane: int | None = None,
+    icc: bool = False,
     slides: bool = True,
     scheduler: Scheduler | None = None,
     export: ExportSettings | None = None,
@@ -77,6 +79,10 @@ def run_study(
         µm per pixel of every slide, in place of what the files state.
     case_pattern : str, optional
         A regular expression. Its first group, or else its whole match, in a file's name is that slide's case.
+    plane : int, optional
+        The focal plane of every slide, from 0. By default each file's marked or middle one.
+    icc : bool
+        Convert every slide to sRGB by its embedded ICC profile.
     slides : bool
         Write the normalised slides. Scores do not need them.
     scheduler : str or cluster, optional
@@ -94,7 +100,7 @@ def run_study(
     out = Path(out).expanduser().absolute()
     export = export or ExportSettings()
     given = [] if isinstance(study, Study) else [Path(study)]
-    study, problems = as_study(study, target, marker, mpp, case_pattern)
+    study, problems = as_study(study, target, marker, mpp, case_pattern, plane, icc)
     for name in study.marker_names:
         if settings:
             study = study.with_marker(name, **settings)
@@ -170,7 +176,7 @@ def _resumed(study: Study, out: Path) -> Study:
             if new.file.missing and not new.file.fingerprint:
                 new = new.replace(file=new.file.replace(fingerprint=old.file.fingerprint))
                 study = study.edit(new.name, file=new.file)
-            is_same_scan = (new.file.fingerprint, new.mpp) == (old.file.fingerprint, old.mpp)
+            is_same_scan = (new.pixels_id, new.mpp) == (old.pixels_id, old.mpp) and old.upright
             if new.control and not new.grid and is_same_scan:
                 study = study.edit(new.name, grid=old.grid)
         for old_batch in earlier.batches:

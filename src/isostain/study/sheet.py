@@ -8,12 +8,14 @@ from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike, is_there
 from ..base.sheets import Row, Table, fold, read_table
 from ..scoring.presets import preset_for
-from ..slides.readers import SUFFIXES, open_slide, slide_name
+from ..slides.readers import ListedScan, open_slide
 from ..slides.region_sources import as_regions
+from ..slides.scan import SceneChoice
 from ..stains.stain_sets import STAIN_SETS, stains_named
 from ..tma.dearray import find_cores
 from ..tma.grid import Grid
 from ..tma.maps import apply_map, read_map
+from .fields import chosen_scans
 from .files import File
 from .model import Study
 from .names import batch_key, marker_as_spelt
@@ -36,6 +38,9 @@ OPTIONAL = {
     "stains": ["stain"],
     "case": ["cases", "case id", "case no", "case number"],
     "mpp": ["µm/px", "um/px", "pixel size", "pixel size µm", "pixel size um", "microns per pixel"],
+    "scene": [],
+    "plane": ["focal plane"],
+    "apply icc": [],
     "map": ["case map", "tma map"],
     "grid": [],
     "regions": ["annotations"],
@@ -46,6 +51,7 @@ VITAL_WORDS = {
     "marker": ("marker", "antibody", "antigen"),
     "mpp": ("mpp", "pixelsize"),
 }
+DRAWING_COLUMNS = ("map", "grid", "regions")
 MOST_SLIDES = 20_000
 MOST_PROBLEMS = 100  # listed in one message
 MPP_ROUNDING = 0.03  # 0.25 may stand for a file's 0.2527
@@ -64,9 +70,12 @@ def problems_error(problems: Iterable[str]) -> IsostainError:
 def read_sheet(path: PathLike) -> Study:
     """Read a sheet with the column slide, and optionally batch with control, marker, stains, case and mpp.
 
-    The optional columns map, grid and regions name a slide's map of cases, saved cores and GeoJSON. Files are found
-    relative to the sheet. Batches and markers that differ only in letter case or spacing are one. With no column of
-    batches, each slide is measured on its own. All the sheet's problems are listed in one error.
+    The optional columns map, grid and regions name a slide's map of cases, saved cores and outlines. A file of
+    several scans gives a slide for each, unless the column scene chooses one. The columns plane and apply icc
+    are as for `open_slide`.
+
+    Files are found relative to the sheet. Batches and markers that differ only in letter case or spacing are one.
+    With no column of batches, each slide is measured on its own. All the sheet's problems are listed in one error.
     """
     study, problems = sheet_and_problems(path)
     if problems:
@@ -85,7 +94,7 @@ def sheet_and_problems(path: PathLike) -> tuple[Study, list[str]]:
     problems = []
     for row in table.rows:
         with Refusal() as refusal:
-            entries.append(reader.entry(row))
+            entries += reader.entries(row)
         if refusal.message:
             problems.append(refusal.message)
     names = dict.fromkeys(each.marker for each in entries)
@@ -127,8 +136,9 @@ class _RowReader:
         self.markers: dict[str, None] = {}
         self.stains: dict[str, str] = {}  # of each marker
         self.lines: dict[str, int] = {}  # of each slide's name
+        self.series: dict[Entry, Path] = {}  # the file that each slide's row named
 
-    def entry(self, row: Row) -> Entry:
+    def entries(self, row: Row) -> list[Entry]:
         if not row["slide"] or (self.has_batches and not row["batch"]):
             raise IsostainError(f"{row.where} has no {'batch' if row['slide'] else 'slide'}. Fill it in, or remove it.")
         batch = self.batches.setdefault(batch_key(row["batch"]), row["batch"])
@@ -136,13 +146,25 @@ class _RowReader:
         if control and not batch:
             raise IsostainError(f"{row.where} has a control and no batch. Give every slide its batch.")
         path = _path(row, "slide", self.folder)
-        name = slide_name(path) if path.suffix.lower() in SUFFIXES else path.name
-        mpp = _pixel_size(row, path)
-        if (first := self.lines.setdefault(name.casefold(), row.line)) != row.line:
-            raise IsostainError(f"{row.where}: line {first} has a slide named {name} too. Rename or remove one.")
-        marker = self._marker(row)
-        entry = Entry(name=name, file=File.of(path), batch=batch, marker=marker, control=control, case=row["case"])
-        return _with_drawings(entry.replace(mpp=mpp), row, self.folder)
+        scene: SceneChoice | None = "all" if row["scene"].lower() == "all" else _count_from_0(row, "scene")
+        with Refusal() as refusal:
+            scans = chosen_scans([path], scene, has_drawings=any(row[column] for column in DRAWING_COLUMNS))
+        if refusal.message:
+            raise IsostainError(f"{row.where}: {refusal.message}")
+        fields = {"batch": batch, "marker": self._marker(row), "control": control, "case": row["case"]}
+        reading = {"plane": _count_from_0(row, "plane"), "icc": row.yes_no("apply icc")}
+        entries = []
+        for scan in scans:
+            file = File.of(scan.path)
+            entry = Entry(name=scan.name, file=file, scene=scan.scene, mpp=_pixel_size(row, scan), **fields, **reading)
+            if self.series.setdefault(entry, path) != path:
+                continue  # the sheet lists each file of a DICOM series
+            if (first := self.lines.setdefault(scan.name.casefold(), row.line)) != row.line:
+                raise IsostainError(
+                    f"{row.where}: line {first} has a slide named {scan.name} too. Rename or remove one."
+                )
+            entries.append(_with_drawings(entry, row, self.folder))
+        return entries
 
     def _marker(self, row: Row) -> str:
         with Refusal() as refusal:
@@ -161,7 +183,14 @@ class _RowReader:
         return marker
 
 
-def _pixel_size(row: Row, path: Path) -> float | None:
+def _count_from_0(row: Row, column: str) -> int | None:
+    number = row.number(column)
+    if number is not None and (number < 0 or number % 1):
+        raise IsostainError(f"{row.where}: {row[column]!r} is not a {column}. Write a whole number, counted from 0.")
+    return None if number is None else int(number)
+
+
+def _pixel_size(row: Row, scan: ListedScan) -> float | None:
     """The row's pixel size, if the file lacks one. Where both have one, they must agree, and the file's is used."""
     mpp = row.number("mpp")
     if mpp is None:
@@ -170,13 +199,13 @@ def _pixel_size(row: Row, path: Path) -> float | None:
         raise IsostainError(f"{row.where}: {row['mpp']} is no pixel size. Give µm per pixel, such as 0.25.")
     stated = None
     with Refusal():  # a slide that cannot be opened is reported later
-        stated = open_slide(path).mpp
+        stated = scan.open().mpp
     if stated is None:
         return mpp
     if abs(mpp / stated - 1) > MPP_ROUNDING:
         raise IsostainError(
-            f"{row.where} gives {mpp:g} µm per pixel, but {path.name} states {stated:.4g}. Empty that cell. If the "
-            "file is wrong, overrule it with --mpp or Study.edit."
+            f"{row.where} gives {mpp:g} µm per pixel, but {scan.path.name} states {stated:.4g}. Empty that cell. If "
+            "the file is wrong, overrule it with --mpp or Study.edit."
         )
     return None
 
@@ -190,10 +219,10 @@ def _path(row: Row, column: str, folder: Path) -> Path:
 
 def _with_drawings(entry: Entry, row: Row, folder: Path) -> Entry:
     """The slide with the cores, cases and regions that its row names. One that cannot be opened is reported later."""
-    files = {column: _path(row, column, folder) for column in ("map", "grid", "regions") if row[column]}
+    files = {column: _path(row, column, folder) for column in DRAWING_COLUMNS if row[column]}
     slide = None
     with Refusal():
-        slide = open_slide(entry.file.path, entry.mpp) if files else None
+        slide = open_slide(entry.file.path, entry.mpp, **entry.reading) if files else None
     if slide is None:
         return entry
     with Refusal() as refusal:

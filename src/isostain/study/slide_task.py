@@ -81,7 +81,7 @@ class SlideTask:
         study = score_slide(self._resumed(slide, earlier), name)
         entry = study.entry(name)
         scores = [each.replace(saved=None) for each in study.scores]
-        results = SlideResults(fingerprint=entry.file.fingerprint, grid=entry.grid, scores=scores)
+        results = SlideResults(fingerprint=entry.pixels_id, grid=entry.grid, scores=scores)
         with Refusal() as refusal:
             if results != earlier:
                 results.save(path, overwrite=True)
@@ -94,7 +94,7 @@ class SlideTask:
         """The study with this slide's scores, and with what an earlier run found on the same file."""
         entry = slide.entry
         study = self.study.replace(scores=slide.scores)
-        if earlier is None or earlier.fingerprint != entry.file.fingerprint:
+        if earlier is None or earlier.fingerprint != entry.pixels_id:
             return study
         if study.marker(entry.marker).tma and not (entry.grid or entry.regions):
             study = study.edit(entry.name, grid=earlier.grid)

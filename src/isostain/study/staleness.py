@@ -21,7 +21,7 @@ def _slide_inputs(study: StudyContents, entry: Entry, kind: str) -> list[object]
     """What decides the pixels and the regions that an analysis gets."""
     analysis = analysis_named(kind)
     marker = study.marker(entry.marker)
-    parts: list[object] = [kind, entry.file, entry.mpp, entry.control]
+    parts: list[object] = [kind, entry.pixels_id, entry.mpp, entry.control]
     parts += [entry.grid if entry.use_grid else None, entry.regions, entry.within, entry.reference]
     if analysis.needs_normalising:
         parts.append(entry.profile)

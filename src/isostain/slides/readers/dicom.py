@@ -110,7 +110,7 @@ def _image(levels: list[DicomHeader]) -> StoredImage:
     finest = [level for level in levels if level.pixels == levels[0].pixels]
     if len(finest) == 1 and finest[0].planes == 1:
         try:
-            return replace(openslide_image(openslide.OpenSlide(files[0])), files=files)
+            return replace(openslide_image(openslide.OpenSlide(files[0])), files=files, home=files[0])
         except openslide.OpenSlideError:
             pass  # such as JPEG tiles that are declared as YBR_FULL
     return _wsidicom_image(files)
@@ -139,6 +139,7 @@ def _wsidicom_image(files: tuple[Path, ...]) -> StoredImage:
         planes=len(base.focal_planes),
         read_icc=partial(_icc_profile, base.datasets[0]),
         files=files,
+        home=files[0],
     )
 
 

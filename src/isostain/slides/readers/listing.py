@@ -1,11 +1,14 @@
 """The slides that files and folders hold: each scan of a file, and each DICOM series."""
 
-from collections.abc import Iterator
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...base.errors import Refusal
 from ...base.files import PathLike
+from ..scan import SceneChoice
 from ..slide import Slide
 from .formats import CONVERTERS, SUFFIXES, is_dicom, is_zarr, reader_for, slide_name
 from .opening import image_lister, open_slide, reading, scan_name
@@ -23,12 +26,13 @@ class ListedScan:
     scene : int or None
         None if the file holds one scan.
     name : str
+        That of the file, with the scene. A DICOM series with a folder of its own is named after that.
     problem : str
         Why it will not open, as far as its header shows.
     """
 
     path: Path
-    scene: int | None
+    scene: SceneChoice | None
     name: str
     problem: str = ""
 
@@ -57,12 +61,8 @@ def list_scans(*paths: PathLike) -> list[ListedScan]:
     --------
     >>> slides = [scan.open() for scan in iso.list_scans("two sections.ome.tif")]
     """
-    found: dict[tuple[Path, int | None], ListedScan] = {}
-    for given in paths:
-        path = Path(given).expanduser().absolute()
-        for scan in _in_folder(path) if path.is_dir() and not is_zarr(path) else _in_file(path):
-            found.setdefault((scan.path, scan.scene), scan)
-    return list(found.values())
+    given = dict.fromkeys(Path(path).expanduser().absolute() for path in paths)
+    return list({(scan.path, scan.scene): scan for scan in _scans_of(given)}.values())
 
 
 def opening_problem(path: PathLike) -> str:
@@ -82,27 +82,45 @@ def opening_problem(path: PathLike) -> str:
 
 def is_slide_folder(folder: Path) -> bool:
     """Whether a folder is one slide and not a folder of slides: an OME-Zarr, an MRXS's data, or one DICOM series."""
-    if is_zarr(folder) or folder.with_name(f"{folder.name}.mrxs").exists():
-        return True
-    files = list(_slide_files(folder))
-    return bool(files) and all(map(_is_dicom_file, files)) and len(list_scans(*files)) == 1
+    return is_zarr(folder) or (folder.parent / f"{folder.name}.mrxs").exists() or _holds_one_series(folder)
 
 
-def _in_folder(folder: Path) -> Iterator[ListedScan]:
-    files = list(_slide_files(folder))
-    if any(map(_is_dicom_file, files)) and is_slide_folder(folder):
-        yield from (replace(scan, name=folder.name) for scan in list_scans(*files))
-        return
-    for path in sorted([*files, *_dicom_folders(folder)]):
-        yield from _in_folder(path) if path.is_dir() and not is_zarr(path) else _in_file(path)
+def _holds_one_series(folder: Path) -> bool:
+    """A single file could as well be the one slide of a batch."""
+    series = []
+    for path in _slide_files(folder):
+        series.append(_series_uid(path))
+        if not series[-1] or series[-1] != series[0]:
+            return False
+    return len(series) > 1
 
 
-def _dicom_folders(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if path.is_dir() and not path.name.startswith(".") and not is_zarr(path):
-            files = list(_slide_files(path))
-            if files and all(map(_is_dicom_file, files)):
-                yield path
+def _scans_of(paths: Iterable[Path]) -> Iterator[ListedScan]:
+    seen = set()
+    for path in paths:
+        if os.path.isdir(path) and not is_zarr(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+            yield from _in_folder(path)
+        elif (path.parent, series := _series_uid(path)) not in seen:
+            yield from _in_file(path)
+            if series:
+                seen.add((path.parent, series))
+
+
+def _in_folder(folder: Path) -> list[ListedScan]:
+    """Files such as a.tif and a.png keep their suffixes, so that their names differ."""
+    inner = [path for path in folder.iterdir() if _is_plain_folder(path) and _holds_one_series(path)]
+    scans = list(_scans_of(sorted([*_slide_files(folder), *inner])))
+    counts = Counter(scan.name.casefold() for scan in scans)
+    return [
+        replace(scan, name=scan.path.name + scan.name.removeprefix(slide_name(scan.path)))
+        if counts[scan.name.casefold()] > 1
+        else scan
+        for scan in scans
+    ]
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return path.is_dir() and os.access(path, os.R_OK | os.X_OK) and not path.name.startswith(".") and not is_zarr(path)
 
 
 def _slide_files(folder: Path) -> Iterator[Path]:
@@ -115,20 +133,21 @@ def _slide_files(folder: Path) -> Iterator[Path]:
         if path.is_dir():
             if is_zarr(path):
                 yield path
-        elif suffix in SUFFIXES or suffix in CONVERTERS or _is_dicom_file(path):
+        elif suffix in SUFFIXES or suffix in CONVERTERS or _series_uid(path):
             yield path
 
 
-def _is_dicom_file(path: Path) -> bool:
-    """Whether it is a file of a whole-slide series, and not a DICOMDIR, a report or annotations."""
+def _series_uid(path: Path) -> str:
+    """Empty for any file but one of a whole-slide series; so also for a DICOMDIR, a report or annotations."""
     try:
         if not is_dicom(path):
-            return False
+            return ""
     except OSError:
-        return False
+        return ""
     from .dicom import header_of
 
-    return header_of(path) is not None
+    header = header_of(path)
+    return header.series if header else ""
 
 
 def _in_file(path: Path) -> list[ListedScan]:
@@ -137,7 +156,9 @@ def _in_file(path: Path) -> list[ListedScan]:
             from .dicom import series_of
 
             finest = series_of(path)[0].path
-            return [ListedScan(finest, None, slide_name(finest))]
+            return [
+                ListedScan(finest, None, path.parent.name if _holds_one_series(path.parent) else slide_name(finest))
+            ]
         images = image_lister(path)(path)
         scans = [images[index] for index in scan_indices(images)]
         if len(scans) > 1:

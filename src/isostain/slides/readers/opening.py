@@ -11,18 +11,14 @@ import numpy as np
 from ...base.errors import IsostainError, Refusal
 from ...base.files import PathLike
 from ..arrays import as_rgb8, check_brightfield
-from ..level import Level, MappedLevel
-from ..scaled import ResampledLevel
-from ..scan import SCAN_NOTE, ScanDetails, SceneChoice, translation
+from ..level import MappedLevel
+from ..scan import SCAN_NOTE, ReadingChoices, ScanDetails, SceneChoice, translation
 from ..slide import Slide
-from ..upright import TURNS, TurnedLevel
 from .formats import reader_for, slide_name
+from .geometry import upright_geometry
 from .icc import ToSrgb, profile_name
 from .roles import scan_indices
 from .stored import PlaneAddress, StoredImage
-
-SQUARE_WITHIN = 0.01  # scanners calibrate the two axes apart, and they differ by a little
-MOST_OBLONG = 4  # beyond this, one of the two sizes is a mistake
 
 
 def open_slide(
@@ -70,7 +66,8 @@ def open_slide(
         if image.problem:
             raise IsostainError(image.problem)
         address = PlaneAddress(list_images, path, index, _chosen_plane(image, plane, path))
-        slide = _assemble(image, address, scene if len(scans) > 1 else None, icc)
+        is_one_of_several = len(scans) > 1 and image.home is None
+        slide = _assemble(image, address, {"scene": scene if is_one_of_several else None, "plane": plane, "icc": icc})
     return slide if mpp is None else slide.replace(mpp=mpp)
 
 
@@ -79,13 +76,8 @@ def is_shown_as_stored(path: Path) -> bool:
     with Refusal(), reading(path):
         images = image_lister(path)(path)
         scans = [images[index] for index in scan_indices(images)]
-        return not any(scan.orientation in TURNS or _is_oblong(scan) for scan in scans)
+        return all(np.array_equal(upright_geometry(scan).from_stored, np.eye(3)) for scan in scans)
     return True
-
-
-def _is_oblong(image: StoredImage) -> bool:
-    down, across = image.pixel_size
-    return bool(down and across and abs(down / across - 1) > SQUARE_WITHIN)
 
 
 def image_lister(path: Path) -> Callable[[Path], Sequence[StoredImage]]:
@@ -145,54 +137,38 @@ def _chosen_plane(image: StoredImage, plane: int | None, path: Path) -> int:
     return int(plane)
 
 
-def _assemble(image: StoredImage, address: PlaneAddress, scene: SceneChoice | None, icc: bool) -> Slide:
-    path = address.path
-    levels = as_rgb8(image.open_levels(address), path.name, image.bands)
+def _assemble(image: StoredImage, address: PlaneAddress, choices: ReadingChoices) -> Slide:
+    levels = as_rgb8(image.open_levels(address), address.path.name, image.bands)
     if image.may_be_fluorescence:
-        check_brightfield(levels[-1], path.name)
+        check_brightfield(levels[-1], address.path.name)
     profile = profile_name(image.read_icc())
-    if icc and profile:
+    if choices["icc"] and profile:
         convert = ToSrgb(address, profile)
         levels = [MappedLevel(level, convert, "sRGB") for level in levels]
-    levels, mpp, from_stored = _square_and_upright(levels, image)
-    notes = dict(image.notes)
-    inherited = notes.get(SCAN_NOTE, {})
+    geometry = upright_geometry(image)
+    inherited = image.notes.get(SCAN_NOTE, {})
     scan = ScanDetails(
-        scene=scene,
+        scene=choices["scene"],
         plane=address.plane,
         planes=image.planes,
+        is_plane_chosen=choices["plane"] is not None,
+        icc=choices["icc"],
         icc_profile=profile,
-        icc_applied=bool(icc and profile),
         crop_origin=image.crop_origin,
-        from_stored=from_stored,
-        from_glass=_from_glass(image, from_stored, inherited.get("from_glass")),
+        from_stored=geometry.from_stored,
+        from_glass=_from_glass(image, geometry.from_stored, inherited.get("from_glass")),
         files=image.files,
         inherited=inherited,
     )
-    return Slide.of(levels, name=scan_name(path, scene), path=path, mpp=mpp, stated_mpp=mpp, notes=notes, scan=scan)
-
-
-def _square_and_upright(levels: list[Level], image: StoredImage) -> tuple[list[Level], float | None, np.ndarray]:
-    """The new levels, their pixel size, and the matrix from stored pixels. Only the coarser axis is resampled."""
-    down, mpp = image.pixel_size
-    matrix = np.eye(3)
-    if down and mpp and _is_oblong(image):
-        stretch = np.array([down, mpp]) / min(down, mpp)
-        if stretch.max() > MOST_OBLONG:
-            mpp = None
-        else:
-            mpp = min(down, mpp)
-            height, width = levels[0].shape
-            levels = [ResampledLevel(level, _stretched(level.shape, stretch)) for level in levels]
-            matrix = np.diag([levels[0].shape[1] / width, levels[0].shape[0] / height, 1])
-    if turn := TURNS.get(image.orientation):
-        matrix = turn.matrix(levels[0].shape) @ matrix
-        levels = [TurnedLevel(level, turn) for level in levels]
-    return levels, mpp, matrix
-
-
-def _stretched(shape: tuple[int, int], stretch: np.ndarray) -> tuple[int, int]:
-    return round(shape[0] * stretch[0]), round(shape[1] * stretch[1])
+    return Slide.of(
+        [geometry.applied_to(level) for level in levels],
+        name=scan_name(address.path, scan.scene),
+        path=image.home or address.path,
+        mpp=geometry.mpp,
+        stated_mpp=geometry.mpp,
+        notes=dict(image.notes),
+        scan=scan,
+    )
 
 
 def _from_glass(image: StoredImage, from_stored: np.ndarray, recorded: list[list[float]] | None) -> np.ndarray | None:

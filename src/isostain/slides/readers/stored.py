@@ -64,7 +64,9 @@ class StoredImage:
     glass_offset : (float, float) or None
         The y and x of the image's centre, in nanometres from the centre of the glass.
     files : tuple of Path
-        Other files that hold its pixels, the finest first.
+        Other files that hold its pixels.
+    home : Path or None
+        The one of them that stands for the slide, whichever was opened.
     """
 
     shape: tuple[int, int]
@@ -83,6 +85,7 @@ class StoredImage:
     crop_origin: tuple[int, int] = (0, 0)
     glass_offset: tuple[float, float] | None = None
     files: tuple[Path, ...] = ()
+    home: Path | None = None
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 

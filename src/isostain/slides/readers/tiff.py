@@ -53,7 +53,7 @@ def images(path: Path) -> list[StoredImage]:
         if ome:
             described.remove(ome)
         if any(page is not None and page.parent is file.tiff for page in series):
-            found += series_images(file, series, path, ome)
+            found += _series_images(file, series, path, ome)
     if not found:
         raise IsostainError(_part_of_a_set(path))
     return found
@@ -61,12 +61,21 @@ def images(path: Path) -> list[StoredImage]:
 
 def _needs_openslide(page: Any) -> bool:
     """These scanners' tiles overlap or are placed by the maker's own metadata, or their colours need it."""
-    is_trestle = page.software.startswith("MedScan")
     is_aperio_ycbcr = page.is_svs and page.compression == COMPRESSION.APERIO_JP2000_YCBC
-    return bool(page.is_ndpi or page.is_scn or page.is_bif or page.is_philips or is_trestle or is_aperio_ycbcr)
+    return bool(page.is_ndpi or page.is_scn or page.is_bif or page.is_philips or _is_trestle(page) or is_aperio_ycbcr)
 
 
-def series_images(file: SharedTiff, series: Any, path: Path, ome: OmeImage | None = None) -> list[StoredImage]:
+def _is_trestle(page: Any) -> bool:
+    return bool(page.software.startswith("MedScan"))
+
+
+def stored_trestle_shape(path: Path) -> tuple[int, int] | None:
+    """The height and width of a Trestle slide with its tiles' overlaps; None for any other TIFF."""
+    with tifffile.TiffFile(path) as tiff:
+        return _shape_of(tiff.pages.first) if _is_trestle(tiff.pages.first) else None
+
+
+def _series_images(file: SharedTiff, series: Any, path: Path, ome: OmeImage | None = None) -> list[StoredImage]:
     """One image, or one for each page of a series whose pages are neither channels nor focal planes."""
     page = series.keyframe
     layout = _page_layout(series)
