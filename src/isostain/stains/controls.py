@@ -6,7 +6,7 @@ import numpy as np
 
 from ..base.errors import IsostainError
 from .layout import Layout
-from .lining_up import Agreement, as_they_lie, lined_up, patchiness
+from .layout_matching import LayoutAgreement, as_they_lie, lined_up, patchiness
 from .profile import Profile
 from .shares import in_proportion, positive_shares, share_ratio
 
@@ -16,7 +16,7 @@ SAME_DETAIL = 0.55  # correlation; the best of all poses of two different cores 
 ABOVE_CHANCE = 0.25
 SAME_AT_LARGE = 0.35
 EVEN = 0.46  # patchiness; real cores have 0.5 or more
-LEAST_OVERLAP = 0.6
+LEAST_OVERLAP = 0.7
 MOST_SHARE_RATIO = 1.6  # of the positive shares, unless the patterns agree in detail
 NOTABLE_RATIO = 1.1
 MOST_UNPROVEN_RATIO = 2
@@ -107,7 +107,8 @@ def _require_same_layouts(source: Profile, target: Profile, shares: tuple[float,
 def _are_sections(source: Layout, target: Layout, stains: Sequence[int], like_shares: bool) -> bool:
     """Near sections agree in detail once lined up. Distant ones, and even tissue, agree at large and in shares."""
     plain = as_they_lie(source, target)
-    if like_shares and plain.overlap >= LEAST_OVERLAP and plain.coarse[stains].mean() >= SAME_AT_LARGE:
+    at_large = plain.coarse[stains].mean() * np.sqrt(len(stains) / 2)  # one stain alone agrees more often by chance
+    if like_shares and plain.overlap >= LEAST_OVERLAP and at_large >= SAME_AT_LARGE:
         return True
     found, chance = lined_up(source, target)
     detail = found.fine[stains].mean()
@@ -119,7 +120,7 @@ def _are_sections(source: Layout, target: Layout, stains: Sequence[int], like_sh
 
 
 def _differences(
-    found: Agreement, names: Sequence[str], stains: Sequence[int], shares: tuple[float, float] | None
+    found: LayoutAgreement, names: Sequence[str], stains: Sequence[int], shares: tuple[float, float] | None
 ) -> list[str]:
     differences = []
     if found.overlap < LEAST_OVERLAP:

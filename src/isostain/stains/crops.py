@@ -78,8 +78,9 @@ def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarra
 
 def crops_of_area(slide: Slide, area: shapely.Geometry, count: int) -> list[RawCrop]:
     """Up to `count` crops of an area, however small it is."""
-    pieces = Pieces(area)
-    return [_read(slide.pyramid[0], pieces, place) for place in CropGrid(slide, area).of_tissue(count)]
+    places = CropGrid(slide, area).of_tissue(count)
+    artefacts = artefacts_in(slide, [place.window for place in places], area)
+    return [_read(slide.pyramid[0], Pieces(area), artefacts, place) for place in places]
 
 
 def glass_of(crops: Sequence[RawCrop], name: str) -> Glass:

@@ -11,6 +11,7 @@ BLACK = 16  # a flat area with no channel above this was not scanned
 FLAT = 3.5  # grey levels between neighbouring blocks of glass
 RADIUS = 5  # grey levels around the mode that count as the same glass
 DARKEST = 100
+DIMMEST_GAP = 130
 ASSUMED = 240
 THIRDS = np.full(3, 1 / 3)
 NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -45,7 +46,8 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
     brightest = np.median(scanned[lowest >= np.quantile(lowest, 0.995)], axis=0).astype(float)
     if brightest.min() < DARKEST:
         raise _no_background(name)
-    if np.ptp(brightest) <= 25 and not _is_tinted(brightest) and brightest.min() >= 190:
+    tint = brightest * max(1, 225 / brightest.max())  # a dim exposure has the same tint in fewer levels
+    if np.ptp(tint) <= 25 and not _is_tinted(tint) and brightest.min() >= DIMMEST_GAP:
         return Glass(brightest, True)
     return Glass(np.full(3, max(ASSUMED, brightest.max())), False)
 

@@ -180,10 +180,6 @@ class _EvenLevel(MappedLevel):
         super().__init__(source, np.asarray, name)
         self.gains = gains
 
-    @property
-    def as_scanned(self) -> Level:
-        return self.source.as_scanned
-
     def read(self, window: Window) -> np.ndarray:
         from .light_kernel import multiply
 

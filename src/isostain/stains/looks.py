@@ -78,6 +78,10 @@ def look_of(dark: np.ndarray) -> Look | None:
     pink = (green < PINKEST) | (steep & (green < -3))
     if pink[warmth >= warmest].mean() > 0.5 and pink.sum() > 2 * tan.sum():
         return "eosin" if blue_green < -2.5 else "red"
+    # Saffron turns the warm end orange, as a reddish DAB would. But it is never dark.
+    tinted = np.median(green) < -3 and np.median(green[warmth >= warmest]) < -4.5
+    if tinted and warmest > coldest + 1 and np.mean((brown > 20) & (strength[kept] > 2 * STRONG)) < 0.002:
+        return "eosin"
 
     # A chromogen may be on few cells, but those are strongly coloured.
     coloured = (strength[kept] > STRONG) & (np.hypot(brown - blue_brown, green - blue_green) > AWAY)

@@ -224,7 +224,7 @@ def _tissue_crops(slide: SlideCrops, white: np.ndarray, stains: StainSet) -> lis
     for raw, mask, stray in zip(raws, tissues, stray_masks(darks, tissues, stains), strict=True):
         if mask.any():
             window, core, fitting, coverage = raw.place
-            y, x = np.indices(mask.shape, sparse=True)
+            y, x = np.ogrid[: mask.shape[0], : mask.shape[1]]
             squares = ((y * BLOCK + window.top) // SQUARE + (x * BLOCK + window.left) // SQUARE) % 2 == 0
             split = squares if fitting is None else np.full(mask.shape, fitting)
             crops.append(Crop(slide.slide, raw.pixels, raw.blocks, mask, stray, split, core, coverage))

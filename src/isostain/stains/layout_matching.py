@@ -17,7 +17,7 @@ COARSE = 3.6
 NEGLIGIBLE = 0.02  # of a stain's mean amount
 
 
-class Agreement(NamedTuple):
+class LayoutAgreement(NamedTuple):
     """Two layouts, one laid over the other. Pairs have an entry for each stain.
 
     Attributes
@@ -33,7 +33,7 @@ class Agreement(NamedTuple):
     coarse: np.ndarray
 
 
-def as_they_lie(source: Layout, target: Layout) -> Agreement:
+def as_they_lie(source: Layout, target: Layout) -> LayoutAgreement:
     """The agreement with the centres of the tissue together, and no turn."""
     fixed = _framed(target, _zoom(target))
     found = [_agreement(_framed(source, zoom), fixed) for zoom in _zooms(source, target)]
@@ -41,7 +41,7 @@ def as_they_lie(source: Layout, target: Layout) -> Agreement:
 
 
 @lru_cache(maxsize=64)
-def lined_up(source: Layout, target: Layout) -> tuple[Agreement, np.ndarray]:
+def lined_up(source: Layout, target: Layout) -> tuple[LayoutAgreement, np.ndarray]:
     """The agreement in the best pose, and the `fine` correlations that other poses give by chance."""
     fixed = _framed(target, _zoom(target))
     wanted = np.fft.rfft2(_features(fixed), axes=(0, 1))
@@ -59,7 +59,7 @@ def lined_up(source: Layout, target: Layout) -> tuple[Agreement, np.ndarray]:
                 turn[:, 2] += shift[::-1]
                 poses.append((float(scores.max()), upright, turn))
 
-    def agreement(pose: tuple[float, np.ndarray, np.ndarray]) -> Agreement:
+    def agreement(pose: tuple[float, np.ndarray, np.ndarray]) -> LayoutAgreement:
         return _agreement(cv2.warpAffine(pose[1], pose[2], (FRAME, FRAME)), fixed)
 
     chance = np.median([agreement(pose).fine for pose in poses[:: len(poses) // 15 + 1]], axis=0)
@@ -130,7 +130,7 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.asarray(np.sum(values * weights, axis=(0, 1)) / max(weights.sum(), 1e-6))
 
 
-def _agreement(one: np.ndarray, other: np.ndarray) -> Agreement:
+def _agreement(one: np.ndarray, other: np.ndarray) -> LayoutAgreement:
     weights = np.minimum(one[..., :1], other[..., :1]) ** 2
     correlations = []
     for blur in (FINE, COARSE):
@@ -140,4 +140,4 @@ def _agreement(one: np.ndarray, other: np.ndarray) -> Agreement:
         correlations.append(_mean(ours * theirs, weights) / np.maximum(spread, 1e-6))
     outlines = [cv2.GaussianBlur(each[..., 0], (0, 0), 2 * FINE) for each in (one, other)]
     overlap = float(np.minimum(*outlines).sum() / np.maximum(*outlines).sum())
-    return Agreement(overlap, correlations[0], correlations[1])
+    return LayoutAgreement(overlap, correlations[0], correlations[1])
