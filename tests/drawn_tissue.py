@@ -8,7 +8,7 @@ from synthetic import EOSIN, HAEMATOXYLIN, paint
 KINDS = ["fibrillary", "smooth"]
 
 
-def sheet(dab=0.0, arc=360, stained=144, cytoplasm=0.0, nucleus=0.45, seed=0, radii=(7, 12)):
+def sheet(dab=0.0, arc=360, stained=144, cytoplasm=0.0, nucleus=0.45, seed=0, radii=(7, 12), width=2):
     """12 × 12 cells at 0.5 µm/px. The first `stained` have a membrane of `dab` over `arc` degrees.
 
     `radii` are those of the nucleus and the membrane, in pixels.
@@ -22,7 +22,7 @@ def sheet(dab=0.0, arc=360, stained=144, cytoplasm=0.0, nucleus=0.45, seed=0, ra
         cv2.circle(layers[1], centre, radii[0], 0, -1)
         cv2.circle(layers[0], centre, radii[0], nucleus, -1)
     for row, column in list(np.ndindex(12, 12))[:stained] if dab else ():
-        cv2.ellipse(layers[1], (44 + 32 * column, 44 + 32 * row), (radii[1],) * 2, 0, 0, arc, dab + cytoplasm, 2)
+        cv2.ellipse(layers[1], (44 + 32 * column, 44 + 32 * row), (radii[1],) * 2, 0, 0, arc, dab + cytoplasm, width)
     return paint(cv2.GaussianBlur(np.dstack(layers), (0, 0), 0.6), seed=seed)
 
 

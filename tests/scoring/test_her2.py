@@ -44,6 +44,11 @@ def test_grades(drawn, breast, gastric):
     assert (scores.table.score.item(), scores.regrade(variant="gastric").table.score.item()) == (breast, gastric)
 
 
+@pytest.mark.parametrize("dab", [0.14, 0.6, 0.9, 1.6])
+def test_a_short_thick_arc_counts_however_dark(dab):
+    assert score(sheet(dab, arc=110, width=4, radii=(7, 13))).table.grade.item() >= 1
+
+
 def test_brown_nuclei_are_not_membrane():
     assert score(tissue(positive=0.5)).table.score.item() == "0"
 

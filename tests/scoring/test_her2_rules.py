@@ -44,6 +44,13 @@ def test_a_cell_s_class(dab, rays, breast, gastric):
     assert [classes_of(cells, each).item() for each in (BREAST, GASTRIC)] == [breast, gastric]
 
 
+@pytest.mark.parametrize(("dab", "rays", "breast"), [(0.3, 6, 1), (0.3, 9, 2), (0.9, 6, 2)])
+def test_two_opposite_walls_are_equivocal_in_the_breast_if_intense_or_nearly_closed(dab, rays, breast):
+    cells = cells_with([([dab] * rays + [0] * (12 - rays)) * 2])
+    assert classes_of(cells, BREAST).item() == breast
+    assert classes_of(cells, GASTRIC).item() >= 2
+
+
 @pytest.mark.parametrize("settings", [BREAST, GASTRIC])
 def test_more_stain_anywhere_never_lowers_a_cell_or_a_grade(settings):
     rng = np.random.default_rng(0)

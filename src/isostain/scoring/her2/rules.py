@@ -85,8 +85,11 @@ def classes_of(cells: WholeCells, settings: Her2Settings) -> np.ndarray:
     partial = cells.reached_along(PARTIAL)
     lateral = cells.reached_along(LATERAL)
     if settings.variant == "breast":
-        intense = cells.reached_along(COMPLETE) >= settings.intense
-        moderate = lateral >= settings.moderate
+        complete = cells.reached_along(COMPLETE)
+        intense = complete >= settings.intense
+        moderate = (complete >= settings.faint) & (lateral >= settings.moderate)
+        moderate |= cells.reached_along_arc(LATERAL) >= settings.moderate  # basolateral
+        moderate |= lateral >= settings.intense
     else:
         # The stain of a tall cell is judged on its side walls, which are nearest to its nucleus.
         intense = (lateral >= settings.faint) & (partial >= settings.intense)

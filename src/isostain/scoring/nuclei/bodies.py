@@ -1,8 +1,9 @@
 """Giving each nucleus a cell body, and measuring the stain in its cytoplasm and along its membrane.
 
-Rays run outwards from each nucleus. A stained membrane is a ridge of DAB on a ray, which the network also takes for
-membrane. The network only vouches for a ridge: where it lies and how dark it is are read from the stain. A ray that
-meets none ends at the neighbour, at the glass, or 4 µm from the nucleus. Lengths are in pixels of about 0.5 µm.
+Rays run outwards from each nucleus. A stained membrane is a ridge of DAB on a ray, which is plain by itself or which
+the network takes for membrane. The network only vouches for a ridge: where it lies and how dark it is are read from
+the stain. A ray that meets none ends at the neighbour, at the glass, or 4 µm from the nucleus. Lengths are in pixels
+of about 0.5 µm.
 """
 
 from typing import TypeGuard
@@ -24,6 +25,7 @@ WIDEST_CYTOPLASM = 16
 EXPANSION = 8  # from the nucleus to a boundary that nothing else marks
 SIDE = 5  # a ridge is compared with the palest place within this distance on each side
 STEPS = FARTHEST + SIDE + 1
+WIDEST_STRIP = 7
 CORE = 0.75  # the share of a neighbour's nucleus, by radius, that stops a ray
 
 # Amounts of stain, in log10 SDA units.
@@ -33,6 +35,8 @@ WASH = 0.25  # the DAB beside a membrane is taken off it as background, up to th
 DARK = 0.5
 
 EVIDENCE = 0.03  # the least product of the network's probability and the share of its DAB by which a ridge rises
+PLAIN = 0.3  # a ridge this dark needs nothing from the network,
+PLAIN_RISE = 0.8  # if it rises by this share of its DAB
 FURTHER = 1.5  # a ridge behind another is chosen only if it has this many times the weight
 SOLID = 0.65  # a cell whose nucleus has this share of its membrane's DAB is brown throughout
 RIM = 0.9  # its rim is membrane if it has this share of the middle's DAB; a stained nucleus pales towards its edge
@@ -86,10 +90,12 @@ def bodies_in(
     likely = network.maps(patch).over("membrane", near)[0]
     centres = centres + np.subtract(patch.outer[:2], near[:2])
     radii = radii.astype(np.float32)
+    strips = _dark_strips(dab, centres, radii)
     cores = np.zeros(near.shape, np.uint8)
-    fill(centres, radii * np.float32(CORE), np.ones(2), np.ones(len(centres), np.uint8), cores)
-    order = np.lexsort(centres.T[::-1])
-    room = room_around(centres[order], np.ascontiguousarray(np.argsort(order)[own]))
+    fill(centres[~strips], radii[~strips] * np.float32(CORE), np.ones(2), np.ones(len(centres), np.uint8), cores)
+    room = np.empty((len(own), RAYS))
+    room[strips[own]] = 0
+    room[~strips[own]] = _room(centres, np.flatnonzero(~strips), own[~strips[own]])
     both = patch.profile.amount_table.sum(axis=2).astype(np.float32)
     ends, membrane, cytoplasm, colour, solid = _bodies(pixels, both, dab, likely, cores, centres[own], radii[own], room)
     spots = _dark_spots(dab, cores, near, window, SPOT_UM / cutter.mpp / np.array(cutter.downsample))
@@ -101,6 +107,22 @@ def bodies_in(
         solid=solid,
         dark_spots=(spots * cutter.downsample).astype(np.float32),
     )
+
+
+def _dark_strips(dab: np.ndarray, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Which nuclei are long, thin and dark brown. A thick arc of membrane can pass for such a nucleus."""
+    across = radii[:, : RAYS // 2] + radii[:, RAYS // 2 :]
+    thin = (across.min(axis=1) <= WIDEST_STRIP) & (across.max(axis=1) >= 2 * across.min(axis=1))
+    y, x = centres.astype(int).clip(0, np.subtract(dab.shape, 1)).T
+    return np.asarray(thin & (dab[y, x] >= DARK))
+
+
+def _room(centres: np.ndarray, bounding: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """`room_around` for the chosen centres, among the `bounding` ones, which include them."""
+    order = bounding[np.lexsort(centres[bounding].T[::-1])]
+    place = np.zeros(len(centres), np.intp)
+    place[order] = np.arange(len(order))
+    return room_around(centres[order], place[chosen])
 
 
 def _dark_spots(dab: np.ndarray, cores: np.ndarray, near: Window, window: Window, apart: np.ndarray) -> np.ndarray:
@@ -227,6 +249,8 @@ def _ridge(
         if step > edge + 1 and cores[row, column]:
             break
         probability = likely[row >> 1, column >> 1]
+        if dab[row, column] >= PLAIN:
+            probability = max(probability, EVIDENCE / PLAIN_RISE)
         if probability < EVIDENCE:
             continue
         if not is_read:

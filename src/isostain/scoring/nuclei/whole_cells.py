@@ -99,10 +99,25 @@ class WholeCells(Value):
 
         Unlike a mean over the stained part, this never falls when some part of the membrane gets darker.
         """
-        place = RAYS - max(1, math.ceil(share * RAYS - 1e-9))
+        place = RAYS - _rays_in(share)
         return np.partition(self._ranks, place, axis=1)[:, place].view(np.float16).astype(np.float32)
+
+    def reached_along_arc(self, share: float) -> np.ndarray:
+        """As `reached_along`, in one unbroken arc."""
+        wanted = _rays_in(share)
+        least = self._ranks  # of the arc of `length` rays that ends at each ray
+        length = 1
+        while length < wanted:
+            added = min(length, wanted - length)
+            least = np.minimum(least, np.roll(least, added, axis=1))
+            length += added
+        return np.asarray(least.max(axis=1).view(np.float16), np.float32)
 
     @property
     def _ranks(self) -> np.ndarray:
         """The bits of `membrane`. They sort as its values do, which are not negative, and many times faster."""
         return np.asarray(self.membrane, np.float16).view(np.int16)
+
+
+def _rays_in(share: float) -> int:
+    return max(1, math.ceil(share * RAYS - 1e-9))
