@@ -37,6 +37,7 @@ DARK = 0.5
 EVIDENCE = 0.03  # the least product of the network's probability and the share of its DAB by which a ridge rises
 PLAIN = 0.3  # a ridge this dark needs nothing from the network,
 PLAIN_RISE = 0.8  # if it rises by this share of its DAB
+FEWEST_TO_CLOSE = 10  # stained rays
 FURTHER = 1.5  # a ridge behind another is chosen only if it has this many times the weight
 SOLID = 0.65  # a cell whose nucleus has this share of its membrane's DAB is brown throughout
 RIM = 0.9  # its rim is membrane if it has this share of the middle's DAB; a stained nucleus pales towards its edge
@@ -49,8 +50,8 @@ _ACROSS = np.rint(np.arange(STEPS) * ACROSS[:, None]).astype(np.int64)
 
 
 def shows_membranes(detector: Detector) -> TypeGuard[NetworkDetector]:
-    """Whether a detector's own pass over a patch also gives a map of membranes."""
-    if not isinstance(detector, NetworkDetector):
+    """Whether a detector's own pass over a patch also gives a map of membranes, and room for the rays."""
+    if not isinstance(detector, NetworkDetector) or detector.halo < STEPS + 4:
         return False
     return "membrane" in detector.network.output_names and detector.settings.nuclear_dab
 
@@ -183,6 +184,8 @@ def _bodies(
                 last = min(last, max(int(1.5 * room[cell, ray] + 2), edge + 2))
             steps[ray], membrane[cell, ray] = _ridge(pixels, both, dab, likely, cores, y, x, ray, edge, last, along)
         _keep_lines(steps, membrane[cell])
+        if np.count_nonzero(steps) >= FEWEST_TO_CLOSE:
+            _close_over_dark(dab, cores, y, x, nuclei[cell], steps, membrane[cell], along)
         if middle > WASH:
             _add_rim(dab, likely, y, x, nuclei[cell], middle, steps, membrane[cell])
         sums[:] = 0
@@ -361,6 +364,36 @@ def _keep_lines(steps: np.ndarray, amounts: np.ndarray) -> None:
         else:
             steps[ray] = 0
             amounts[ray] = 0
+
+
+@kernel
+def _close_over_dark(
+    dab: np.ndarray,
+    cores: np.ndarray,
+    y: int,
+    x: int,
+    nucleus: np.ndarray,
+    steps: np.ndarray,
+    amounts: np.ndarray,
+    along: np.ndarray,
+) -> None:
+    """Carry a membrane across those of its gaps that are dark. It cannot stand out from cytoplasm as dark as itself."""
+    start = np.argmax(steps)
+    before = start
+    for turn in range(start + 1, start + RAYS + 1):
+        if not steps[turn % RAYS]:
+            continue
+        for between in range(before + 1, turn):
+            ray = between % RAYS
+            share = (between - before) / (turn - before)
+            step = int((1 - share) * steps[before % RAYS] + share * steps[turn % RAYS] + 0.5)
+            step = max(step, _edge(nucleus[ray]) + 1)
+            _read_ray(dab, y, x, ray, step + 3, along)
+            step += np.argmax(along[step - 1 : step + 3]) - 1
+            if along[step] >= DARK + WASH and not cores[y + _DOWN[ray, step], x + _ACROSS[ray, step]]:
+                steps[ray] = step
+                amounts[ray] = _across(along, step, WASH)
+        before = turn
 
 
 @kernel
