@@ -1,4 +1,4 @@
-"""Print the accuracy of the HER2, region and texture classifiers on real images. Needs ISOSTAIN_DATA."""
+"""Print the accuracy of the region and texture classifiers on real images. Needs ISOSTAIN_DATA."""
 
 import os
 from pathlib import Path
@@ -18,20 +18,6 @@ def read(pattern, reduce=1):
 
 def square(y, x, side):
     return [(y, x), (y, x + side), (y + side, x + side), (y + side, x)]
-
-
-def her2():
-    print("core, gastric, breast, gastric biopsy, percent faint, moderate and intense")
-    for cores, mpp in (read("her2-cores/*.jpg", 2), 0.5), (read("nuclear-cores/ZT[78]*.jpg", 2), 0.46):
-        profile = iso.fit_profile(list(cores.values()))
-        for name, core in cores.items():
-            scores = iso.score_her2(core, mpp=mpp, profile=profile, variant="gastric")
-            called = [
-                each.table.score.item()
-                for each in (scores, scores.regrade(variant="breast"), scores.regrade(biopsy=True))
-            ]
-            shares = scores.table[["faint_percent", "moderate_percent", "intense_percent"]].round(1).to_numpy()[0]
-            print(name, *called, *shares, sep=", ")
 
 
 def regions():
@@ -66,6 +52,5 @@ def texture():
 
 
 if __name__ == "__main__":
-    her2()
     regions()
     texture()

@@ -56,6 +56,7 @@ def figures(name):
         "area": lambda regions: iso.score_area(slide, regions),
         "focus": lambda regions: iso.measure_focus(scan, regions),
         "cells": lambda regions: iso.score_nuclei(iso.find_nuclei(slide, regions)).table,
+        "CD8": lambda regions: iso.score_nuclei(iso.find_nuclei(slide, regions, marker="CD8"), "CD8").table,
         "her2": lambda regions: iso.score_her2(slide, regions).table,
         "regions": lambda regions: iso.find_regions(slide, "regions.model", regions).table,
     }

@@ -131,6 +131,9 @@ def test_a_forest_learns_its_teacher_s_grades(tmp_path):
             train_her2([(scores, grades)])
     with pytest.raises(iso.IsostainError, match="other settings"):
         score(sheet(), variant="gastric", model=model)
+    sample = Her2Model.load(Path(__file__).parents[1] / "formats/her2-model-2.zip")
+    assert (sample.method, scores.regrade(sample).nuclei is scores.nuclei) == ("network", True)
+    assert scores.regrade(sample).table.grade.tolist() == list(sample.grades)
     old = Her2Model.load(Path(__file__).parents[1] / "formats/her2-model-1.zip")
     assert scores.regrade(old).table.grade.tolist() == [0, 0, 0, 2, 2, 2, 3, 3, 3]
 

@@ -23,7 +23,7 @@ def draw_dab(dab: np.ndarray, grading: Callable[[], Grading], figure: Figure) ->
         axes.axvline(0, color=colour, lw=2, gid=name)
     # Negative nuclei crowd the first bins, and would flatten the rest.
     axes.set_yscale("function", functions=(lambda count: np.sqrt(np.abs(count)), np.square))
-    axes.set(xlim=(0, top), ylim=(0, 1.1 * counts.max(initial=1)), xlabel="mean DAB of a nucleus", ylabel="nuclei")
+    axes.set(xlim=(0, top), ylim=(0, 1.1 * counts.max(initial=1)), xlabel="DAB of the graded part", ylabel="cells")
     axes.locator_params(axis="y", nbins=3)
     vars(axes)["counts"] = counts, edges
     place_grades(figure, grading())
