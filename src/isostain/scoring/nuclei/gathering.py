@@ -72,6 +72,6 @@ def _wanted(outlines: Outlines, rows: Sequence[Region], bounds: np.ndarray) -> n
     y = outlines.centres[:, 0]
     wanted = np.zeros(len(y), bool)
     for index in np.flatnonzero((bounds[:, 1] - 1 <= y.max(initial=-np.inf)) & (bounds[:, 3] >= y.min(initial=np.inf))):
-        wanted[members_of(rows[index], outlines)] = True
+        wanted[members_of(rows[int(index)], outlines)] = True
     order = np.lexsort(outlines.centres.T[::-1])
     return order[wanted[order]]
