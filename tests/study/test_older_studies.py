@@ -58,6 +58,14 @@ def test_drawings_models_and_nuclei_are_whole(study):
     assert "cells" not in job.results  # they are there to look at, and never pass for today's
 
 
+def test_markers_with_the_former_default_detector_get_the_network(study):
+    saved = json.loads((SAVED / "study.json").read_text("utf-8"))
+    assert "rings" in {marker["detection"]["method"] for marker in saved["markers"]}
+    for marker in saved["markers"]:
+        then = marker["detection"]["method"]
+        assert study.marker(marker["name"]).detection.method == {"rings": "network", "fauzi": "fauzi"}[then]
+
+
 def test_it_stays_whole_when_it_is_saved_again(study, tmp_path):
     assert_shows_what_it_showed(iso.Study.load(study.save(tmp_path / "again.json")))
 

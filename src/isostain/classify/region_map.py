@@ -160,13 +160,13 @@ def find_regions(
     slide = as_slide(source, mpp)
     model = as_region_model(model)
     level = model.level_of(slide)
-    survey = UsableTissue(slide, as_regions(regions, slide))
-    check_stains(model.stains, survey)
-    tiles = [tile for tile in survey.tiles(level, model.side) if 0 not in cells_reached(tile).shape]
+    tissue = UsableTissue(slide, as_regions(regions, slide))
+    check_stains(model.stains, tissue)
+    tiles = [tile for tile in tissue.tiles(level, model.side) if 0 not in cells_reached(tile).shape]
     places = [cells_reached(tile) for tile in tiles]
     grid = around(places)
     classes = np.zeros(grid.shape, np.uint8)
-    work = partial(_classify, model, level, white_of(survey))
+    work = partial(_classify, model, level, white_of(tissue))
     for place, found in zip(places, run_tiles(work, tiles, len(tiles), f"Regions of {slide.name}"), strict=True):
         classes[place.within(grid)] = found
     down, across = (CELL * by for by in slide.downsample(level))

@@ -243,19 +243,19 @@ def train_regions(
         raise IsostainError("Give the examples as a list of (slide, regions) pairs, at least one.")
     slides = [as_slide(source, mpp) for source, _ in examples]
     working = max(MPP, *(known_mpp(slide, "Teaching regions") for slide in slides))
-    surveys = [UsableTissue(slide, _outlines(slide, each[1])) for slide, each in zip(slides, examples, strict=True)]
-    stains = shared_stains(surveys) or "H-DAB"
+    tissues = [UsableTissue(slide, _outlines(slide, each[1])) for slide, each in zip(slides, examples, strict=True)]
+    stains = shared_stains(tissues) or "H-DAB"
     network = shipped_network() if working <= MPP * (1 + TOLERANCE) else None
     drawn = []
     undrawn = []
-    for survey in surveys:
+    for tissue in tissues:
         reader = _CellReader(
-            _level_for(survey.slide, working, network, "Teaching regions"), white_of(survey), stains, network
+            _level_for(tissue.slide, working, network, "Teaching regions"), white_of(tissue), stains, network
         )
-        drawn += _cells_by_row(survey, reader, max(1, TILES // sum(len(each.rows) for each in surveys)))
+        drawn += _cells_by_row(tissue, reader, max(1, TILES // sum(len(each.rows) for each in tissues)))
         if settings.self_training:
-            rest = Regions(items=tuple(each.replace(excluded=True) for each in survey.regions.items))
-            undrawn += _cells_by_row(UsableTissue(survey.slide, rest), reader, max(1, UNDRAWN_TILES // len(surveys)))
+            rest = Regions(items=tuple(each.replace(excluded=True) for each in tissue.regions.items))
+            undrawn += _cells_by_row(UsableTissue(tissue.slide, rest), reader, max(1, UNDRAWN_TILES // len(tissues)))
     classes, by_class, notes = _classes(drawn)
     features = np.concatenate([part for parts in by_class for part in parts])
     labels = np.concatenate([np.full(sum(map(len, parts)), label) for label, parts in enumerate(by_class)])
@@ -313,22 +313,22 @@ def _outlines(slide: Slide, given: NamedRegions) -> Regions:
     return regions.replace(items=(*parts, *(each for each in regions.items if each.excluded)))
 
 
-def _cells_by_row(survey: UsableTissue, reader: _CellReader, most: int) -> list[_Drawn]:
+def _cells_by_row(tissue: UsableTissue, reader: _CellReader, most: int) -> list[_Drawn]:
     """The features of each region's tissue, from the tiles that up to `most` picks for each region come to."""
-    tiles = survey.tiles(reader.level, TILE)
+    tiles = tissue.tiles(reader.level, TILE)
     having: dict[int, list[int]] = {}
     for index, tile in enumerate(tiles):
         for part in tile.parts:
             having.setdefault(part.row, []).append(index)
     picks = {index for each in having.values() for index in thinned(np.array(each), max(most, 3)).tolist()}
     chosen = [tiles[index] for index in sorted(picks)]
-    found: list[list[np.ndarray]] = [[] for _ in survey.rows]
-    for parts in run_tiles(partial(_tile_cells, reader), chosen, len(chosen), f"Reading {survey.slide.name}"):
+    found: list[list[np.ndarray]] = [[] for _ in tissue.rows]
+    for parts in run_tiles(partial(_tile_cells, reader), chosen, len(chosen), f"Reading {tissue.slide.name}"):
         for row, features in parts:
             found[row].append(features)
     return [
         _Drawn(row.name, np.concatenate(each) if each else np.empty((0, 0), np.float32))
-        for row, each in zip(survey.rows, found, strict=True)
+        for row, each in zip(tissue.rows, found, strict=True)
     ]
 
 

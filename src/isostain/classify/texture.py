@@ -26,7 +26,7 @@ from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from ..stains.tissue import UsableTissue
 from .region_features import check_stains, stains_of
-from .texture_samples import THUMBNAIL, Sample, samples_of
+from .texture_samples import THUMBNAIL, TextureSample, samples_of
 
 KS = (1, 3, 5, 7)
 SHOWN = 3
@@ -123,13 +123,13 @@ class TextureModel(Model):
 
         >>> model.classify(["case-1.tif", "case-2.tif"]).table
         """
-        samples: list[Sample] = []
+        samples: list[TextureSample] = []
         if _is_folder(sources):
             sources = _images(Path(sources).expanduser())
         for each in (inputs := _inputs(sources, regions, mpp)):
-            survey = UsableTissue(*each)
-            check_stains(self.stains, survey)
-            samples += samples_of(survey, self.mpp, self.settings.mask_nuclei)
+            tissue = UsableTissue(*each)
+            check_stains(self.stains, tissue)
+            samples += samples_of(tissue, self.mpp, self.settings.mask_nuclei)
         rows = []
         nearest = np.full((len(samples), min(SHOWN, len(self.names))), -1)
         for sample, shown in zip(samples, nearest, strict=True):
@@ -207,9 +207,9 @@ def train_texture(
     names = []
     kinds = set()
     for index, each in enumerate(inputs):
-        survey = UsableTissue(*each)
-        kinds.add(stains_of(survey))
-        for sample in samples_of(survey, working, settings.mask_nuclei):
+        tissue = UsableTissue(*each)
+        kinds.add(stains_of(tissue))
+        for sample in samples_of(tissue, working, settings.mask_nuclei):
             if sample.problem:
                 raise IsostainError(f"{sample.image}, {sample.region.name}: {sample.problem}. Leave it out.")
             samples.append(sample)
@@ -236,7 +236,7 @@ def train_texture(
     )
 
 
-def _name(sample: Sample, number: int) -> str:
+def _name(sample: TextureSample, number: int) -> str:
     return f"{number}: {sample.image}" + ("" if sample.region.name == ALL else f", {sample.region.name}")
 
 

@@ -26,7 +26,7 @@ DARKER = 0.75  # a nucleus passes less than this share of the red light that its
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TextureSample:
     """One image or region. With a `problem`, its features mean nothing."""
 
     image: str
@@ -36,21 +36,21 @@ class Sample:
     problem: str = ""
 
 
-def samples_of(survey: UsableTissue, mpp: float | None, mask_nuclei: bool) -> list[Sample]:
+def samples_of(tissue: UsableTissue, mpp: float | None, mask_nuclei: bool) -> list[TextureSample]:
     """A sample for each region, at `mpp` µm per pixel, or as the pixels are. Large regions are read in part."""
-    slide = survey.slide
+    slide = tissue.slide
     level = model_level(slide, mpp, "This texture model", 0.05) if mpp else slide.pyramid[0]
     downsample = slide.downsample(level)
     samples = []
-    for region in survey.regions.rows(slide):
+    for region in tissue.regions.rows(slide):
         area = shapely.transform(region.geometry, lambda xy: xy / downsample[::-1])
-        windows = [] if region.problem or area.is_empty else _windows(survey, level, area)
+        windows = [] if region.problem or area.is_empty else _windows(tissue, level, area)
         sums = list(run_tiles(partial(_sums, level, area, mask_nuclei), windows, len(windows)))
         total = np.sum(sums, axis=0) if sums else np.zeros((1, 2))
         if total[0, 0] < FEWEST_PIXELS:
             problem = region.problem or f"too small to show a texture ({total[0, 0]:.0f} px)"
             samples.append(
-                Sample(slide.name, region, np.empty(0), np.zeros((THUMBNAIL, THUMBNAIL, 3), np.uint8), problem)
+                TextureSample(slide.name, region, np.empty(0), np.zeros((THUMBNAIL, THUMBNAIL, 3), np.uint8), problem)
             )
             continue
         features = features_of(total)[0]
@@ -62,7 +62,7 @@ def samples_of(survey: UsableTissue, mpp: float | None, mask_nuclei: bool) -> li
         picture = read_mirrored(level, Window(y, x, y, x).grown(THUMBNAIL))
         picture = cv2.resize(picture, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
         blank = features[1:7].max() < -4
-        samples.append(Sample(slide.name, region, features, picture, "blank, with no texture" if blank else ""))
+        samples.append(TextureSample(slide.name, region, features, picture, "blank, with no texture" if blank else ""))
     return samples
 
 
@@ -75,13 +75,13 @@ def nucleus_mask(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.dilate(dark.view(np.uint8), NUCLEUS) > 0)
 
 
-def _windows(survey: UsableTissue, level: Level, area: shapely.Geometry) -> list[Window]:
+def _windows(tissue: UsableTissue, level: Level, area: shapely.Geometry) -> list[Window]:
     """A smear's pale background can pass for glass, so glass is skipped only where there is too much to read."""
     reach = bounds_of(area).overlap(level.whole)
     windows = [each.overlap(reach) for *_, each in reach.tiles(SIDE, SIDE) if area.intersects(box_of(each))]
-    if len(windows) > MOST_TILES and survey.overview and survey.glass:
-        edges = grid_edges(level.shape, SIDE, survey.slide.downsample(level))
-        share = survey.overview.share_in(survey.overview.tissue, *edges)
+    if len(windows) > MOST_TILES and tissue.overview and tissue.glass:
+        edges = grid_edges(level.shape, SIDE, tissue.slide.downsample(level))
+        share = tissue.overview.share_in(tissue.overview.tissue, *edges)
         shares = np.array([share[each.top // SIDE, each.left // SIDE] for each in windows])
         windows = [each for each, its in zip(windows, shares, strict=True) if its > shares.max() / 2]
     return [windows[index] for index in thinned(np.arange(len(windows)), MOST_TILES)]

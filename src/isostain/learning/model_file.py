@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -69,9 +70,9 @@ class Archive(Saved):
         return cls.from_dict(read_archive(path), Path(path).name)
 
     @classmethod
-    def given(cls, value: Any) -> Self:
+    def given(cls, value: Self | PathLike) -> Self:
         """The value itself, or the one in a file."""
-        if isinstance(value, str | Path):
+        if isinstance(value, str | os.PathLike):
             return cls.load(value)
         if not isinstance(value, cls):
             kind = cls.kind.replace("-", " ")

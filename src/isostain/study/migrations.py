@@ -12,7 +12,15 @@ def _study_from_version_1(saved: Json) -> Json:
     for slide in saved["slides"]:
         markers.setdefault(slide["marker"], unedited_marker(slide["marker"]))
     slides = [slide | {"upright": False} for slide in saved["slides"]]  # see upright.py, which needs their files
-    return _scores_from_version_1(saved) | {"slides": slides, "batches": batches, "markers": list(markers.values())}
+    changed = {"slides": slides, "batches": batches, "markers": [_with_network(each) for each in markers.values()]}
+    return _scores_from_version_1(saved) | changed
+
+
+def _with_network(marker: Json) -> Json:
+    """The rings were the default detector, so a marker that has them gets today's default."""
+    if marker["detection"]["method"] != "rings":
+        return marker
+    return marker | {"detection": marker["detection"] | {"method": "network"}}
 
 
 def _results_from_version_1(saved: Json) -> Json:

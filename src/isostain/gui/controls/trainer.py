@@ -29,7 +29,9 @@ class Ticks(QWidget):
 
     def __init__(self, tooltip: str, changed: Callable[[], Any]) -> None:
         super().__init__(toolTip=tooltip)
-        self.changed, self.boxes, self.column = changed, dict[str, QCheckBox](), QVBoxLayout(self)
+        self.changed = changed
+        self.boxes: dict[str, QCheckBox] = {}
+        self.column = QVBoxLayout(self)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
@@ -172,6 +174,6 @@ class Trainer:
         self.state.setVisible(bool(text))
         if model is not self.shown:
             self.shown = model
-            self.table.set_table(model and model.table)
+            self.table.set_table(model.table if model and getattr(model, "is_taught", True) else None)
         self.actions["use"].native.setVisible(model is not None and model != self.used)
         self.actions["stop"].native.setVisible(bool(in_use))

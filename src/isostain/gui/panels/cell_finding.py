@@ -26,7 +26,7 @@ def countable_with(model: NucleusModel | None, settings: Detection) -> tuple[str
     return countable_classes(model.classes, knows_tumour=model.network is not None)
 
 
-class Finding:
+class DetectorSection:
     def __init__(self, panel: ScoringPanel) -> None:
         self.panel = panel
         self.form = Form(Detection)

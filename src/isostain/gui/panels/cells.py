@@ -34,9 +34,10 @@ from ..showing import show
 from ..views.cells import show_hot_spots, show_nuclei
 from ..views.overlays import look_at
 from .cell_agreement import AgreementSection
-from .cell_finding import Finding
+from .cell_finding import DetectorSection
 
 PREVIEW_UM = 700
+GRADE_LEGEND = "Blue is negative; yellow, orange and red are weak, moderate and strong."
 OTHER = "other"
 TIERS = tuple(f"percent_{name}" for name in GRADES[1:])
 HOT_SPOT = ("hot_spot_y", "hot_spot_x", "hot_spot_radius")
@@ -68,7 +69,7 @@ class CellsPanel(ScoringPanel):
 
         self.body.add(self.marker_box, self.scoring["compartment"])
         self.body.rows.addRow("Count only", self.classes)
-        self.finding = Finding(self)
+        self.finding = DetectorSection(self)
         self.body.fold("Thresholds and scores", "The thresholds as numbers, and how counts become scores.").add(
             *self.grading.others(), *self.scoring.others("compartment"), self.cutoff
         )
@@ -89,7 +90,7 @@ class CellsPanel(ScoringPanel):
         self.grading["completeness"].changed.connect(self._completeness_typed)
         self.marker_box.changed.connect(self._marker_chosen)
         self.cutoff.changed.connect(self.edited)
-        self.colouring.changed.connect(self._adjusted)
+        self.colouring.changed.connect(self._colouring_chosen)
         warm_up(label_colours, nucleus_kernels)
 
     def _add_grader(self) -> None:
@@ -135,6 +136,14 @@ class CellsPanel(ScoringPanel):
         if self.grading.value == (self.marker_now.cells or Scoring()).preset.grading:
             self.grading.value = self.settings()["cells"].preset.grading
         self.edited()
+
+    def _colouring_chosen(self) -> None:
+        self._adjusted()
+        nuclei = self._previewed_nuclei() or self._scored_nuclei()
+        if self.colouring.value == "grade":
+            self.say(GRADE_LEGEND)
+        elif nuclei and nuclei.classed_by_network:
+            self.say("Pink is tumour, green is stroma, and orange is a lymphocyte.")
 
     def _completeness_typed(self) -> None:
         self.plotted = None  # the histogram is of other values now
@@ -210,7 +219,7 @@ class CellsPanel(ScoringPanel):
         self.refresh()
         self._follow(reveal=True)
         show_hot_spots(job.slide, None, self.viewer)  # they are those of the nuclei that showed before
-        self.say("Blue is negative; yellow, orange and red are weak, moderate and strong.", *job.remarks)
+        self.say(GRADE_LEGEND, *job.remarks)
 
     def scored(self, job: SlideJob, result: NucleusScores) -> None:
         self.previewed = None

@@ -21,14 +21,14 @@ NEAR = 3.7  # µm: a mark and a centre this close are the same nucleus
 LABEL_COLUMNS = ("label", "class", "name", "grade")
 
 
-class HasTable(Protocol):
+class ResultWithTable(Protocol):
     """A result, such as scores or nuclei."""
 
     @property
     def table(self) -> pd.DataFrame: ...
 
 
-TableLike: TypeAlias = pd.DataFrame | Mapping[str, Any] | HasTable | PathLike
+TableLike: TypeAlias = pd.DataFrame | Mapping[str, Any] | ResultWithTable | PathLike
 PointsLike: TypeAlias = NapariLayer | TableLike | Sequence[NapariLayer | TableLike]
 
 
@@ -92,7 +92,7 @@ def as_table(table: Any) -> pd.DataFrame:
     return table
 
 
-def text_of(value: Any) -> str:
+def text_of(value: object) -> str:
     """A cell as text: empty if missing, and whole numbers without decimals."""
     return "" if pd.isna(value) else f"{value:.15g}" if isinstance(value, float) else str(value).strip()
 
