@@ -10,6 +10,8 @@ contributions:
     - {id: napari-isostain.write_ome_jpeg, title: Write a JPEG OME-TIFF, python_name: "isostain.gui.writers:write_jpeg"}
     - {id: napari-isostain.write_tiff_jpeg, title: Write a JPEG TIFF, python_name: "isostain.gui.writers:write_jpeg"}
     - {id: napari-isostain.demo, title: Two control TMAs, python_name: "isostain.gui.reader:demo_layers"}
+    - {id: napari-isostain.ki67_samples, title: Drawn Ki67 cases, python_name: "isostain.gui.reader:ki67_layers"}
+    - {id: napari-isostain.her2_samples, title: Drawn HER2 cases, python_name: "isostain.gui.reader:her2_layers"}
     - {id: napari-isostain.normalise, title: Normalise, python_name: "isostain.gui.panels.normalise:NormalisePanel"}
     - {id: napari-isostain.vectors, title: Stain vectors, python_name: "isostain.gui.panels.vectors:VectorsPanel"}
     - {id: napari-isostain.darkness, title: Staining darkness, python_name: "isostain.gui.panels.darkness:DarknessPanel"}
@@ -36,6 +38,8 @@ contributions:
     - {command: napari-isostain.write_tiff_jpeg, display_name: JPEG pyramid for OpenSlide, layer_types: [image], filename_extensions: [.tif]}
   sample_data:
     - {command: napari-isostain.demo, key: control-tmas, display_name: Two control TMAs}
+    - {command: napari-isostain.ki67_samples, key: ki67-cases, display_name: Drawn Ki67 cases}
+    - {command: napari-isostain.her2_samples, key: her2-cases, display_name: Drawn HER2 cases}
   widgets:
     - {command: napari-isostain.study, display_name: Study}
     - {command: napari-isostain.qc, display_name: Batch QC}

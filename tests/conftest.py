@@ -16,3 +16,14 @@ def demo_folder(tmp_path_factory):
     from isostain.demo import demo_slides
 
     return demo_slides(tmp_path_factory.mktemp("demo"))[0].parent
+
+
+@pytest.fixture(scope="session")
+def samples_folder(tmp_path_factory):
+    """A folder with the demo's Ki67 and HER2 folders. Tests must not write to it."""
+    from isostain.demo import marker_samples
+
+    folder = tmp_path_factory.mktemp("samples")
+    for marker in ("Ki67", "HER2"):
+        marker_samples(folder, marker)
+    return folder

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import isostain as iso
-from isostain.cli import COMMANDS, main
+from isostain.cli import COMMANDS, demo, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -19,15 +19,18 @@ def examples(page):
         if kind == "python":
             yield block
         for line in block.splitlines() if kind == "sh" else ():
-            if line.startswith("isostain") and ("control B.ome.tif" in line or "slides.csv" in line):
+            if line.startswith("isostain") and re.search(r"control B.ome.tif|slides.csv|case-0| Ki67/", line):
                 yield shlex.split(line)[1:]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.stem)
-def test_examples_run(page, demo_folder, tmp_path, monkeypatch):
+def test_examples_run(page, demo_folder, samples_folder, tmp_path, monkeypatch):
+    """They run in a folder like the one that ``isostain demo`` leaves."""
     monkeypatch.chdir(tmp_path)
-    for path in demo_folder.iterdir():
+    for path in (*demo_folder.iterdir(), *samples_folder.iterdir()):
         (tmp_path / path.name).symlink_to(path)
+    for name in (demo.NORMALISED, demo.STUDY, demo.REPORT, *demo.RUNS.values()):
+        (tmp_path / name).touch()
     variables = {}
     for example in examples(page):
         if isinstance(example, str):

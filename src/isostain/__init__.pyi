@@ -16,6 +16,7 @@ from .focus.blur import Focus as Focus
 from .focus.blur import measure_focus as measure_focus
 from .focus.pairs import compare_pairs as compare_pairs
 from .focus.rescans import compare_scans as compare_scans
+from .gui.figures import save_view as save_view
 from .gui.session import edit_marker as edit_marker
 from .gui.session import model_of as model_of
 from .gui.session import prepared as prepared

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 import isostain as iso
-from isostain.demo import MARGIN, MPP, PITCH, demo_slides
+from isostain.demo.arrays import MARGIN, MPP, PITCH, demo_slides
 from isostain.slides.geojson import feature
 from isostain.slides.level import Level
 from isostain.slides.regions import Region, Regions

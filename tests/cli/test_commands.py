@@ -75,6 +75,11 @@ def test_demo_without_a_display_writes_its_files(tmp_path, demo_folder, monkeypa
     )
     assert len(table) == 22 and (table["lot A"] - table["lot B"]).abs().mean() < 2
     assert "KS test" in (tmp_path / "report.html").read_text("utf-8")
+    ki67 = iso.Study.load(tmp_path / "Ki67 scored/study.json").score_table("case")
+    assert ki67.case.tolist() == ["case-01", "case-02", "case-03"]
+    assert ki67.category.tolist() == ["low", "intermediate", "high"]
+    her2 = iso.Study.load(tmp_path / "HER2 scored/study.json").score_table("case")
+    assert her2.her2_grade.tolist() == [0, 1, 2, 3]
 
 
 def test_every_command_has_help(capsys):

@@ -12,7 +12,9 @@ from .files import PathLike, staged
 
 FORMULA = ("=", "+", "-", "@", "\t", "\r")
 HEADINGS = {
-    "li": "LI %", "qs": "QS", "ks": "KS", "rmse": "RMSE", "tissue_mm2": "mm²", "percent_positive": "positive %",
+    "li": "area score (LI) %", "qs": "area QS", "share_of": "area of", "li_min": "least area %",
+    "li_max": "most area %", "percent_positive": "positive cells %", "hot_spot": "hot spot %",
+    "ks": "KS", "rmse": "RMSE", "tissue_mm2": "mm²",
     "h_score": "H-score", "ci_low": "CI from", "ci_high": "CI to", "iou": "IoU", "f1": "F1",
     "area_mm2": "mm²", "intense_percent": "intense %", "moderate_percent": "moderate %", "faint_percent": "faint %",
     "unstained_percent": "unstained %", "percent_weak": "weak %", "percent_moderate": "moderate %",

@@ -111,4 +111,20 @@ def _listed(path: Paths) -> list[Path]:
 def demo_layers() -> list[LayerData]:
     from ..demo import demo_slides
 
-    return read_slides(demo_slides(user_cache_path("napari-isostain") / f"demo-{__version__}"))
+    return read_slides(demo_slides(_samples_folder()))
+
+
+def ki67_layers() -> list[LayerData]:
+    from ..demo import marker_samples
+
+    return read_slides(marker_samples(_samples_folder(), "Ki67"))
+
+
+def her2_layers() -> list[LayerData]:
+    from ..demo import marker_samples
+
+    return read_slides(marker_samples(_samples_folder(), "HER2"))
+
+
+def _samples_folder() -> Path:
+    return user_cache_path("napari-isostain") / f"demo-{__version__}"

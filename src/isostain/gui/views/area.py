@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 
+from ...base.tables import shown_heading
+from ...plots.lettering import LegendEntry
 from ...scoring.area.kernel import NEGATIVE, OTHER, POSITIVE
 from ...scoring.area.masks import class_labels, region_labels
 from ...scoring.area.scores import AreaScores, PixelRule
 from ...slides.regions import Region
 from ...slides.slide import Slide
-from .overlays import put_labels
+from .overlays import LEGEND_KEY, put_labels
 
 CLASSES = {POSITIVE: ("positive", "#e8321e"), NEGATIVE: ("negative", "#1e64e8"), OTHER: ("other tissue", "#f0e44255")}
 TOP = {"li": 100.0, "qs": 0.6}  # the ends of the colour scales, the same for all slides
@@ -36,7 +38,7 @@ def show_region_scores(scores: AreaScores, viewer: Any, measure: str, visible: b
     features = table[table.columns.intersection(["region", "case", "li", "qs", "note"])].round(3)
     values = table[measure].to_numpy(float)
     shades = np.where(np.isnan(values)[:, None], (0.6, 0.6, 0.6, 1), colormaps["viridis"](values / TOP[measure]))
-    return put_labels(
+    layer = put_labels(
         viewer,
         scores.slide,
         region_labels(scores.slide, scores.rows),
@@ -47,3 +49,8 @@ def show_region_scores(scores: AreaScores, viewer: Any, measure: str, visible: b
         opacity=0.75,
         visible=visible,
     )
+    steps = np.linspace(0, 1, 5)
+    colours = colormaps["viridis"](steps, bytes=True)[:, :3].tolist()
+    legend = [LegendEntry(f"{step * TOP[measure]:g}", tuple(rgb)) for step, rgb in zip(steps, colours, strict=True)]
+    layer.metadata[LEGEND_KEY] = shown_heading(measure), legend
+    return layer

@@ -11,6 +11,7 @@ from ...base.errors import IsostainError
 from ...classify.region_map import RegionMap
 from ...classify.texture import Textures
 from ...learning.colours import Colour, class_colours
+from ...plots.overlays import HOT_SPOT, UNCOUNTED
 from ...scoring.area.masks import region_labels
 from ...scoring.clinical.scores import NucleusScores
 from ...scoring.her2.overlay import COLOURS
@@ -19,13 +20,14 @@ from ...scoring.her2.scores import Her2Scores
 from ...scoring.nuclei.found import Nuclei
 from ...scoring.nuclei.grading import GRADE_COLOURS, GRADES, grade_named
 from ...slides.level import Level, Window
+from ...slides.raster import bounds_of
 from ...slides.slide import TOP_SIDE, Slide
 from ..controls.forms import OVERLAY_KEY
 from ..layers import MADE_KEY, placed
-from .overlays import FILL_KEY, OVER_KEY, as_placed, put_labels, ring_of
+from .label_sizes import keep_labels_apart
+from .overlays import FILL_KEY, LEGEND_KEY, OVER_KEY, as_placed, put_labels, ring_of
 
 FINEST_FILLED = 1.3  # µm per pixel; from here on a nucleus is too small to show as a line
-UNCOUNTED = "not counted", (150, 150, 150)
 
 
 class _NucleusLevel(Level):
@@ -100,24 +102,32 @@ def show_nucleus_scores(scores: NucleusScores, viewer: Any, by: str = "grade") -
 
 
 def show_hot_spots(slide: Slide, scores: NucleusScores | None, viewer: Any) -> None:
-    """The outline of each region's hot spot. The layer is emptied where there are none."""
+    """The outline of each region's hot spot, under the region's own score. The layer is emptied if there are none."""
     spots = list(scores.hot_spots()) if scores else []
     name = f"{slide.name} hot spots"
     layer = next((each for each in viewer.layers if each.name == name and MADE_KEY in each.metadata), None)
     if layer is None and spots:
         metadata = {OVER_KEY: slide, OVERLAY_KEY: True, MADE_KEY: "shapes", FILL_KEY: "nuclei"}
+        metadata[LEGEND_KEY] = "outline", [HOT_SPOT]
         layer = viewer.add_shapes(ndim=2, name=name, opacity=1, metadata=metadata, **placed(as_placed(slide, viewer)))
     if layer is None:
         return
     layer.data = []
     layer.visible = True
-    if spots:
+    if scores and spots:
         regions, percents, outlines = zip(*spots, strict=True)
         rings = [ring_of(each) for each in outlines]
         widths = [each.length / 200 for each in outlines]
-        layer.add_polygons(rings, edge_color="#00c853", face_color="transparent", edge_width=widths)
-        layer.features = {"region": list(regions), "hot spot": [f"{percent:.1f} %" for percent in percents]}
-        layer.text = {"string": "{hot spot}", "color": "black", "size": 9}
+        layer.add_polygons(rings, edge_color=rgba(HOT_SPOT.colour), face_color="transparent", edge_width=widths)
+        spotted = scores.table[scores.table.hot_spot.notna() & (scores.table.note == "")]
+        layer.features = {
+            "region": list(regions),
+            "overall": [f"{percent:.1f} %" for percent in spotted.percent_positive],
+            "hot spot": [f"{percent:.1f} %" for percent in percents],
+        }
+        layer.text = {"string": "overall {overall}\nhot spot {hot spot}", "color": "black"}
+        narrowest = min(bounds_of(scores.rows[index].geometry).shape[1] for index in spotted.index)
+        keep_labels_apart(layer, viewer, narrowest if len(spots) > 1 else slide.shape[1])
     layer.editable = False
 
 

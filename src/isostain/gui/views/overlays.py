@@ -22,6 +22,7 @@ ROLE_KEY = "isostain role"  # "regions", "exclude" or "reference": what a Shapes
 FILL_KEY = "isostain fill"  # marks a mask or map that colours the tissue, of which a slide shows one at a time
 USED = "#f0e442"  # the colours of outlines
 LEFT_OUT = "#d55e00"
+LEGEND_KEY = "isostain legend"  # a title and its LegendEntry values, where the layer's classes would not do
 covered: weakref.WeakSet[Any] = weakref.WeakSet()  # hidden only until their slide is in sight again
 
 

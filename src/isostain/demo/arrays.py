@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .base.progress import report
-from .slides.writers import write_slide
-from .stains.darkness import separate
-from .stains.dyes import unit
-from .stains.fitting import fit_profile
+from ..base.progress import report
+from ..slides.writers import write_slide
+from ..stains.darkness import separate
+from ..stains.dyes import unit
+from ..stains.fitting import fit_profile
 
 MPP = 0.5
 ROWS, COLUMNS, PITCH, RADIUS, MARGIN = 4, 6, 700, 285, 180
