@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import napari
 from napari.layers import Shapes
 
-LETTER_WIDTH = 0.85  # screen pixels for each point of the font's size, for digits and capitals
+LETTER_WIDTH = 1.0  # screen pixels for each point of the font's size, for digits and capitals
 SMALLEST = 5  # points; smaller text cannot be read
 ROOM_KEY = "isostain label room"  # the width that each label of a layer may fill, in its own pixels
 
