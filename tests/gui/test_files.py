@@ -2,6 +2,7 @@
 
 import json
 
+import imagecodecs
 import numpy as np
 import pytest
 import shapely
@@ -75,3 +76,38 @@ def test_the_lossless_writer_keeps_every_bit(viewer, tmp_path, name):
         if layer.rgb:
             slide = iso.open_slide(tmp_path / name)
             assert (slide.mpp, len(slide.pyramid)) == (0.5, 2)
+
+
+def test_two_scans_of_one_file_are_two_slides_of_the_study(viewer, dock, click, replay, tmp_path):
+    layers = viewer.open(write_scans(tmp_path / "two.ome.tif", [IMAGE, tissue(512, 0.9)]), plugin=PLUGIN)
+    panel = dock("Study")
+    click(panel, "Add open slides")
+    study = iso.study_of(viewer)
+    assert [(each.name, each.scene) for each in study.slides] == [("two scan 0", 0), ("two scan 1", 1)]
+    assert [iso.prepared(layer, viewer).name for layer in layers] == study.names
+    iso.show(iso.Study(), viewer)
+    replay(panel)
+    assert iso.study_of(viewer).slides == study.slides
+
+
+def test_the_study_dock_chooses_the_plane_and_applies_icc_profiles(viewer, dock, click, qtbot, tmp_path):
+    stack = np.stack([IMAGE, IMAGE[::-1]])
+    profile = imagecodecs.cms_profile("adobergb")
+    tifffile.imwrite(tmp_path / "a.ome.tif", stack, metadata={"axes": "ZYXS"}, iccprofile=profile)
+    (layer,) = viewer.open(tmp_path / "a.ome.tif", plugin=PLUGIN)
+    panel = dock("Study")
+    click(panel, "Add open slides")
+    panel.table.select([0])
+    qtbot.keyClicks(panel.plane.native, "5\r")
+    assert "no focal plane 5" in panel.message.text()
+    assert (panel.plane.value, iso.study_of(viewer).entry("a").plane) == ("", None)
+    qtbot.keyClicks(panel.plane.native, "0\r")
+    assert np.array_equal(layer.data, IMAGE)
+    panel.icc.native.click()
+    truth = np.asarray(iso.open_slide(tmp_path / "a.ome.tif", plane=0, icc=True).levels[0])
+    assert not np.array_equal(truth, IMAGE)
+    assert np.array_equal(layer.data, truth)
+    assert np.array_equal(iso.prepared(layer, viewer).slide.levels[0], truth)
+    (again,) = viewer.open(tmp_path / "a.ome.tif", plugin=PLUGIN)
+    with pytest.raises(iso.IsostainError, match="another focal plane or ICC choice"):
+        iso.prepared(again, viewer)

@@ -16,6 +16,7 @@ from roifile import ROI_TYPE, ImagejRoi
 from synthetic import DATA, needs_data, tissue
 
 import isostain as iso
+from isostain.scoring.nuclei.sources import import_nuclei
 from isostain.slides.outlines import files
 from isostain.slides.region_sources import as_regions
 from isostain.slides.regions import spans_cases
@@ -311,3 +312,9 @@ def test_real_outlines_open():
     selections = DATA / "annotations/RoiSet.zip"
     assert len(as_regions(selections, SLIDE).items) == len(zipfile.ZipFile(selections).namelist())
     assert len(files.read_outlines(DATA / "annotations/ndpview.ndpa").regions) == 3
+
+
+def test_qupaths_cells_are_turned_with_their_image(tmp_path):
+    write_turned(tmp_path / "a.tif", IMAGE[:300, :400], 3)
+    cells = written(tmp_path, "cells.geojson", geojson(feature(100, 50, 10, "cell")))
+    assert import_nuclei(cells, iso.open_slide(tmp_path / "a.tif"), 0.5).outlines.centres.tolist() == [[245, 295]]

@@ -19,7 +19,7 @@ from ..base.values import Value
 from ..learning.model_file import Array, Model
 from ..learning.neighbours import Neighbours
 from ..slides.geojson import scored_features
-from ..slides.readers import SUFFIXES
+from ..slides.readers import is_slide_folder, list_scans
 from ..slides.region_sources import RegionsLike, as_regions
 from ..slides.regions import ALL, Region, Regions
 from ..slides.slide import Slide
@@ -247,11 +247,11 @@ def _shown(path: Path) -> bool:
 def _is_folder(source: object) -> TypeGuard[PathLike]:
     if not isinstance(source, str | os.PathLike):
         return False
-    return Path(source).expanduser().is_dir() and Path(source).suffix.lower() != ".zarr"
+    return Path(source).expanduser().is_dir() and not is_slide_folder(Path(source).expanduser())
 
 
 def _images(folder: Path) -> list[Path]:
-    found = [each for each in sorted(folder.iterdir()) if _shown(each) and each.suffix.lower() in SUFFIXES]
+    found = list(dict.fromkeys(scan.path for scan in list_scans(folder) if _shown(scan.path)))
     if not found:
         raise IsostainError(f"The folder {folder.name} holds no images. Add some, or remove it.")
     return found

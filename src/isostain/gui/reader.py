@@ -54,6 +54,8 @@ def _remarks(slide: Slide) -> list[str]:
         remarks.append(f"{slide.path.name} holds several scans. Each is a layer of its own; the first is shown.")
     if slide.scan.planes > 1:
         remarks.append(f"{slide.name} has {slide.scan.planes} focal planes. The Study dock can choose another.")
+    if slide.scan.icc_profile and "srgb" not in slide.scan.icc_profile.lower():
+        remarks.append(f"{slide.name} has an ICC profile. The Study dock can apply it, as the scanner's viewer does.")
     return remarks
 
 
@@ -77,7 +79,9 @@ def read_outline_layers(path: Paths) -> list[LayerData]:
     layers = []
     for each in _listed(path):
         slide = _slide_for(each)
-        polygons, options = outline_options(slide, as_regions(each, slide).items, each.name.split(".")[0])
+        # A new shape gets the colour of the last one, which should not be that of an exclusion.
+        regions = sorted(as_regions(each, slide).items, key=lambda region: not region.excluded)
+        polygons, options = outline_options(slide, regions, f"{each.name.split('.')[0]} outlines")
         layers.append((polygons, options, "shapes"))
     return layers
 

@@ -69,7 +69,9 @@ class Session:
     @property
     def unsaved(self) -> bool:
         """Whether the study holds work that its file does not."""
-        worked = self.study.scores or any(each != Entry(name=each.name, file=each.file) for each in self.study.slides)
+        worked = self.study.scores or any(
+            each != Entry(name=each.name, file=each.file, scene=each.scene) for each in self.study.slides
+        )
         return bool(worked) and self.study.replace(shown=()) != self.saved.replace(shown=())
 
     def keep(self, model: Any, suffix: str = ".model") -> File:
@@ -97,7 +99,7 @@ class Session:
     def find(self, layer: Any) -> Entry | None:
         """The study's slide that a layer shows."""
         wanted = self.identity(layer)
-        return next((e for e in self.study.slides if (e.file.path or e.file.fingerprint) == wanted), None)
+        return next((e for e in self.study.slides if identity_of(e) == wanted), None)
 
     def entry(self, layer: Any) -> Entry:
         """The same, added to the study, in no batch, if it is not there yet."""
@@ -114,7 +116,9 @@ class Session:
             if each.casefold() not in taken
         )
         file = File.of(scanned.path) if scanned.path else File(path="", fingerprint=_identity(scanned))
-        self.study = self.study.replace(slides=(*self.study.slides, Entry(name=name, file=file)))
+        self.study = self.study.replace(
+            slides=(*self.study.slides, Entry(name=name, file=file, **scanned.scan.choices))
+        )
         return self.study.entry(name)
 
     def layers_of(self, name: str) -> list[Any]:
@@ -126,6 +130,11 @@ class Session:
         """The analyses of a layer's slide. A slide in a batch is always scored with that batch's transform."""
         slide, entry = as_slide(layer), self.entry(layer)
         scanned, transform = _scanned(slide), slide.origin and slide.origin[1]
+        if scanned.scan.choices != entry.reading:
+            raise IsostainError(
+                f"{layer.name} shows another focal plane or ICC choice than the study has for it. "
+                "Change that in the Study dock, or double-click the slide there."
+            )
         if entry.batch and transform and transform != self.study.transform(entry.name):
             raise IsostainError(
                 f"{layer.name} was not normalised as its batch {entry.batch} now is. Choose {scanned.name}."
@@ -181,7 +190,12 @@ def _scanned(slide: Slide) -> Slide:
 
 
 def _identity(slide: Slide) -> str:
-    return str(slide.path) if slide.path else slide.placement.get("layer", slide.token)
+    return f"{slide.path}#{slide.scan.scene}" if slide.path else slide.placement.get("layer", slide.token)
+
+
+def identity_of(entry: Entry) -> str:
+    """What `Session.identity` gives for the layers of a study's slide."""
+    return f"{entry.file.path}#{entry.scene}" if entry.file.path else entry.file.fingerprint
 
 
 def session_of(viewer: Any = None) -> Session:

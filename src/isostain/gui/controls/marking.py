@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QComboBox, QSizePolicy
 
 from ...base.errors import IsostainError
 from ...scoring.nuclei.marks import as_marks
+from ...slides.outlines import OUTLINE_SUFFIXES
 from ...slides.region_sources import as_regions
 from ...study.examples import ExampleKind, example_of
 from ..views.examples import POINTS, add_examples, choose_class, classes_in, example_layer, find_layer, taught_jobs
@@ -36,7 +37,7 @@ class Marking:
         self.counts = text_label()
         self.other = panel.picker(
             "Import from",
-            f"Your own {self.what}, with their classes: a layer, or a {'CSV' if self.points else 'GeoJSON'} file.",
+            f"Your own {self.what}, with their classes: a layer, or a file.",
             is_points_layer if self.points else is_region_layer,
             [("a file…", None)],
         )
@@ -88,7 +89,7 @@ class Marking:
     def bring_in(self) -> None:
         slide = self.panel.slide_of(self.panel.source)
         given = self.other.value
-        formats = "Points (*.csv)" if self.points else "Regions (*.geojson *.json)"
+        formats = "Points (*.csv)" if self.points else f"Outlines (*{' *'.join(OUTLINE_SUFFIXES)})"
         if given is None and not (given := self.panel.ask_open(f"Import {self.what}", formats)):
             return
         if self.points:

@@ -3,6 +3,8 @@
 from typing import Any
 
 from magicgui import widgets
+from qtpy.QtCore import QRegularExpression
+from qtpy.QtGui import QRegularExpressionValidator
 
 from ...base.errors import IsostainError
 from ...base.tables import write_table
@@ -18,12 +20,12 @@ from ...study.tables import Per
 from ...tma.naming import listed
 from ..controls.forms import Form, choice_box, is_drawing_layer, is_slide_layer
 from ..controls.panel import Panel
-from ..controls.script import STUDY, Code, call, code, shown
+from ..controls.script import STUDY, Code, call, shown
 from ..controls.sections import text_label
 from ..controls.tables import TableView
 from ..layers import FLIP_KEY
 from ..views.drawings import assign_role, store_drawings
-from ..views.study import MOST_OPENED, open_entry, refresh_open, restoring, with_open_layers
+from ..views.study import MOST_OPENED, open_entry, refresh_open, reread, restoring, with_open_layers
 from .study_files import StudyFiles
 
 
@@ -48,6 +50,13 @@ class StudyPanel(Panel):
             is_drawing_layer,
             [("none", None)],
         )
+        self.plane = widgets.LineEdit(label="Focal plane", tooltip="For slides scanned at several depths; from 0.")
+        self.plane.native.setPlaceholderText("marked or middle")
+        self.plane.native.setValidator(QRegularExpressionValidator(QRegularExpression("[0-9]{0,4}")))
+        self.icc = widgets.CheckBox(
+            text="Apply ICC profiles",
+            tooltip="Convert the colours to sRGB, as the scanner's viewer does. It holds for the whole batch.",
+        )
         self.target = choice_box("Target batch", "The batch whose colours all others get.", self._batches)
         self.profiling, self.matching = Form(ProfileSettings), Form(MatchSettings, ["fit"])
         self.tma = widgets.CheckBox(
@@ -70,8 +79,8 @@ class StudyPanel(Panel):
             button("Folders…", "Load a folder of slides, or of one folder a batch.", files.load_folders),
         )
         self.body.add(self.table, self.warning, self.batch, self.marker, self.control)
-        more = self.body.fold("More for the selected slides", "Case, an on-slide reference, locating and removing.")
-        more.add(self.case, self.reference)
+        more = self.body.fold("More for the selected slides", "Case, reference piece, focal plane, ICC and files.")
+        more.add(self.case, self.reference, self.plane, self.icc)
         more.row(
             button("Locate…", "Point the selected slide to its file again.", self.locate),
             button("Remove", "Take the selected slides out of the study. Their files stay.", self.remove),
@@ -96,6 +105,8 @@ class StudyPanel(Panel):
             box.native.editingFinished.connect(lambda field=field, box=box: self._typed(field, box))
         self.control.native.clicked.connect(lambda: self.guarded(lambda: self.edit(control=self.control.value)))
         self.reference.widget.native.activated.connect(lambda: self.guarded(self._set_reference))
+        self.plane.native.editingFinished.connect(lambda: self.guarded(self._set_plane))
+        self.icc.native.clicked.connect(lambda: self.guarded(self._set_icc))
         self.target.native.activated.connect(lambda: self.guarded(self.set_target))
         for form in (self.profiling, self.matching):
             form.on_change(lambda: self.guarded(self._store_settings))
@@ -133,6 +144,9 @@ class StudyPanel(Panel):
             box.value, box.enabled = values.pop() if len(values) == 1 else "", bool(entries)
             box.native.setPlaceholderText("several" if len(values) > 1 else "" if entries else "select slides above")
         self.control.value, self.control.enabled = bool(entries) and all(e.control for e in entries), bool(entries)
+        self.icc.value = bool(entries) and all(each.icc for each in entries)
+        self.plane.value = str(entries[0].plane) if entries and entries[0].plane is not None else ""
+        self.icc.enabled = self.plane.enabled = bool(entries)
         marker = study.marker(self._markers()[0])
         self.target.value = marker.target if marker.target in self.target.choices else ""
         self.profiling.value = ProfileSettings(stains=marker.stains, method=marker.method)
@@ -156,6 +170,33 @@ class StudyPanel(Panel):
         for entry in self._selected():
             study, line = study.edit(entry.name, **fields), call(f"{line}.edit", entry.name, **fields)
         self._put(study, line)
+
+    def _set_plane(self) -> None:
+        if self.plane.native.isModified():
+            self.plane.native.setModified(False)
+            self._read_again(self._selected(), plane=int(self.plane.value) if self.plane.value else None)
+
+    def _set_icc(self) -> None:
+        chosen = self._selected()
+        groups = self.session.study.groups
+        mates = [mate for entry in chosen for mate in groups.get((entry.marker, entry.batch), [entry])]
+        self._read_again(list({each.name: each for each in mates}.values()), icc=self.icc.value)
+
+    def _read_again(self, entries: list[Entry], **choice: Any) -> None:
+        """A choice that a slide does not allow changes nothing."""
+        study = self.session.study
+        line = STUDY
+        for entry in entries:
+            study = study.edit(entry.name, **choice)
+            line = call(f"{line}.edit", entry.name, **choice)
+        try:
+            for entry in self._selected():
+                study.open(entry.name)
+            self._put(study, line)
+        finally:
+            self._show_selected()
+        for entry in entries:
+            reread(self.session, entry.name)
 
     def _put(self, study: Study, line: str) -> None:
         for marker, name in study.groups:  # the first batch is the target until another is chosen
@@ -200,18 +241,21 @@ class StudyPanel(Panel):
         layers = [layer for layer in self.viewer.layers if is_slide_layer(layer)]
         if not layers:
             raise IsostainError("No slide is open. Drop some on the viewer, or load a sheet.")
-        paths = []
+        scans = {}
         for layer in layers:
             if not as_slide(layer).path:
                 raise IsostainError(
                     f"{layer.name} is not a file, so a study could not reopen it. Save it and open that."
                 )
-            paths.append(self.session.entry(layer).file.path)
+            entry = self.session.entry(layer)
+            scans[entry.file.path, entry.scene] = None
         self.did(
             f"study = {STUDY}",
-            f"paths = {code(list(dict.fromkeys(paths)))}",
-            "known = [each.file.path for each in study.slides]",
-            shown(Code("study.add(path for path in paths if path not in known)")),
+            "known = [(each.file.path, each.scene) for each in study.slides]",
+            f"for path, scene in {list(scans)!r}:",
+            "    if (path, scene) not in known:",
+            "        study = study.add(path, scene=scene)",
+            shown(Code("study")),
         )
         self.say(_next_step(self.session.study))
 

@@ -18,7 +18,7 @@ from ...tma.maps import MapFit
 from ...tma.sections import match_grids
 from ..controls.forms import CORES_KEY, is_slide_layer
 from ..layers import placed
-from ..session import Session, session_of
+from ..session import Session, identity_of, session_of
 from .overlays import OVER_KEY, layer_under, look_at
 from .side_by_side import side_by_side
 
@@ -44,7 +44,7 @@ class CoreLayer:
         self.preview: MapFit | None = None
         self.history: list[Grid] = []
         self.look: tuple[int, bool, float] | None = None
-        self.file = "" if slide_layer is None else _file_of(session.entry(slide_layer))
+        self.file = "" if slide_layer is None else identity_of(session.entry(slide_layer))
         slide = None if slide_layer is None else as_slide(slide_layer)
         self.layer = layer = session.viewer.add_shapes(
             ndim=2,
@@ -66,7 +66,7 @@ class CoreLayer:
 
     @property
     def entry(self) -> Entry | None:
-        return next((each for each in self.session.study.slides if self.file and _file_of(each) == self.file), None)
+        return next((each for each in self.session.study.slides if self.file and identity_of(each) == self.file), None)
 
     @property
     def selection(self) -> list[int]:
@@ -204,10 +204,6 @@ class CoreLayer:
             text.string, text.translation = "{shown}" if roomy else "{name}", (-0.8 * lift, -0.8 * lift)
 
 
-def _file_of(entry: Entry) -> str:
-    return entry.file.path or entry.file.fingerprint
-
-
 def state_of(core: Core) -> str:
     return "excluded" if core.excluded else "missing" if core.missing else ""
 
@@ -230,7 +226,7 @@ def core_layer(session: Session, slide_layer: Any, make: bool = True) -> CoreLay
     """The layer of a slide's cores. With `make`, one is added if the viewer has none."""
     entry = session.entry(slide_layer) if make else session.find(slide_layer)
     ties = (layer.cores for layer in session.viewer.layers if hasattr(layer, "cores"))
-    tie = next((each for each in ties if entry and each.file == _file_of(entry)), None)
+    tie = next((each for each in ties if entry and each.file == identity_of(entry)), None)
     if tie is None and make and entry:
         tie = CoreLayer(session, slide_layer)
         tie.put(entry.grid or Grid().on(as_slide(slide_layer)))
@@ -271,7 +267,7 @@ def show_grid(grid: Grid, viewer: Any) -> Any:
     holding = [layer for layer in fitting if (entry := session.find(layer)) and entry.grid == grid]
     named = [layer for layer in fitting if (path := slides[layer].path) and path.name == grid.scan]
     among = holding or named or fitting
-    if active not in among and len({slides[layer].path or layer for layer in among}) != 1:
+    if active not in among and len({session.identity(layer) for layer in among}) != 1:
         raise IsostainError("It is not clear which slide these cores belong to. Open it, and select its layer.")
     return show_cores(grid, active if active in among else among[0], viewer)
 

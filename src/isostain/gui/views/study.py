@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ...base.errors import Refusal
-from ...slides.sources import as_slide
+from ...base.errors import IsostainError, Refusal
+from ...slides.sources import SLIDE_KEY, as_slide
 from ...study.analyses import ANALYSES
 from ...study.job import SlideJob
 from ...study.model import Study
@@ -55,11 +55,26 @@ def open_entry(session: Session, name: str) -> Any:
     if not session.layers_of(name):
         data, options = image_options(session.study.open(name))
         session.viewer.add_image(data, **options)
+    reread(session, name)
     layer = refresh_normalised(session, name)
     show_drawings(session, layer)
     if session.study.entry(name).grid:
         core_layer(session, layer)
     return layer
+
+
+def reread(session: Session, name: str) -> None:
+    """Show a slide's layers at the focal plane, and with the ICC choice, that the study has for it."""
+    entry = session.study.entry(name)
+    for layer in session.layers_of(name):
+        shown = as_slide(layer)
+        if shown.scan.choices != entry.reading:
+            slide = session.study.open(name)
+            slide = shown.origin[1].apply(slide) if shown.origin else slide
+            if layer.multiscale != (len(slide.levels) > 1) or not layer.rgb:
+                raise IsostainError(f"Another plugin opened {layer.name}. Close it, and open the slide from the study.")
+            layer.metadata[SLIDE_KEY] = slide
+            layer.data = image_options(slide)[0]
 
 
 def restoring(session: Session, layers: Iterable[Any]) -> tuple[Callable[[], Any], Callable[[Any], None]]:
@@ -111,10 +126,13 @@ def refresh_normalised(session: Session, name: str) -> Any:
 
 
 def refresh_open(session: Session) -> None:
-    """Bring the normalised layers of all open slides in a batch up to date."""
+    """Bring the layers of all open slides up to date, and the normalised ones of those in a batch."""
     entries = filter(None, map(session.find, list(session.viewer.layers)))
-    for name in dict.fromkeys(entry.name for entry in entries if entry.batch):
-        refresh_normalised(session, name)
+    for entry in {entry.name: entry for entry in entries}.values():
+        with Refusal():  # scoring the layer will say what is wrong
+            reread(session, entry.name)
+        if entry.batch:
+            refresh_normalised(session, entry.name)
 
 
 def with_open_layers(session: Session) -> Study:

@@ -78,7 +78,7 @@ class Nuclei(Archive):
 
     kind = "nuclei"
     version = 2
-    migrations = {1: dict}  # noqa: RUF012 - version 2 only adds fields with defaults
+    migrations = {1: lambda saved: saved | {"upright": False}}  # noqa: RUF012
 
     name: str
     shape: tuple[int, int]
@@ -97,6 +97,7 @@ class Nuclei(Archive):
     thresholds: Grading = Grading()
     found_by: str
     graded_by: str = BY_DAB
+    upright: bool = True  # False from version 1, which ignored the image's orientation and the shape of its pixels
     slide: Any = Field(None, exclude=True)
 
     @model_validator(mode="after")
@@ -295,6 +296,10 @@ class Nuclei(Archive):
     def on(self, source: Source) -> "Nuclei":
         """Loaded nuclei joined again with their slide, for whatever needs its pixels."""
         slide = as_slide(source, self.mpp)
+        if not (self.upright or slide.scan.is_as_stored):
+            raise IsostainError(
+                f"An earlier release found these nuclei before {slide.name} was turned upright. Find them again."
+            )
         if slide.shape != self.shape:
             raise IsostainError(
                 f"These nuclei are from {self.name}, whose size differs from {slide.name}'s. Give that."

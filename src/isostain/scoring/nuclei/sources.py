@@ -13,9 +13,11 @@ from shapely.geometry import shape
 from ...base.errors import IsostainError
 from ...base.files import PathLike
 from ...base.values import read_json
+from ...slides.geojson import UPRIGHT_KEY
 from ...slides.level import Window
 from ...slides.region_sources import to_slide
 from ...slides.runner import run_tiles
+from ...slides.scan import moved_points
 from ...slides.slide import Slide
 from ...slides.sources import NapariLayer, PixelArray, is_array, is_layer
 from .detectors import MOST_CLASSES
@@ -52,7 +54,7 @@ def import_nuclei(segmentation: Segmentation, slide: Slide, mpp: float) -> Impor
             found.outlines, area, found.label, found.classes, found.found_by, found.tumour, found.classed_by_network
         )
     if isinstance(segmentation, str | os.PathLike):
-        return _from_geojson(Path(segmentation), WIDEST / mpp)
+        return _from_geojson(Path(segmentation), slide, WIDEST / mpp)
     if is_layer(segmentation) and hasattr(segmentation, "selected_label"):
         labels = segmentation.data[0] if segmentation.multiscale else segmentation.data
         origin, *axes = to_slide(np.array([[-0.5, -0.5], [0.5, -0.5], [-0.5, 0.5]]), segmentation, slide)
@@ -93,14 +95,17 @@ def _labelled(labels: Any, widest: int, steps: np.ndarray, name: str, window: Wi
     return centres[own], radii[own].astype(np.float16), area[own]
 
 
-def _from_geojson(path: Path, widest: float) -> ImportedNuclei:
+def _from_geojson(path: Path, slide: Slide, widest: float) -> ImportedNuclei:
+    saved = read_json(path)
     try:
-        cells = list(_cells(read_json(path)))
+        cells = list(_cells(saved))
     except (shapely.errors.ShapelyError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise IsostainError(f"{path.name} is not GeoJSON. Export the cells from QuPath as GeoJSON again.") from error
     if not cells:
         raise IsostainError(f"{path.name} holds no cells or detections. Select them in QuPath and export again.")
     polygons, names = (np.array(each, object) for each in zip(*cells, strict=True))
+    if UPRIGHT_KEY not in saved:  # QuPath counts the pixels as they are stored
+        polygons = shapely.transform(polygons, partial(moved_points, matrix=slide.scan.from_stored))
     corners, owner = shapely.get_coordinates(shapely.get_exterior_ring(polygons), return_index=True)
     centres = shapely.get_coordinates(shapely.centroid(polygons))
     radii = _rays_to((corners - centres[owner])[:, ::-1].copy(), owner)
