@@ -8,7 +8,7 @@ from ..base.values import Value
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from ..stains.overview import Overview, overview_of
-from .discs import SMALLEST, Discs, likeliest_radius, over_glass, shrunk, tissue_in
+from .discs import SMALLEST, Discs, likeliest_radius, over_glass, shrunk, tissue_in, tissue_without_dust
 from .grid import MOST_CORES, Core, Grid
 from .lattice import Lattice, grow, main_block
 
@@ -75,18 +75,19 @@ def _discs(slide: Slide, radius: float | None) -> tuple[Discs, np.ndarray]:
     """The search at a scale that suits the cores, and the level-0 pixels (down, across) in one of its own."""
     overview = overview_of(slide, side=FIRST_SIDE)
     darkness = _darkness(overview)
-    size = radius / overview.downsample[0] if radius else likeliest_radius(tissue_in(darkness))
+    size = radius / overview.downsample[0] if radius else likeliest_radius(darkness)
     if not radius and tissue_in(darkness).sum() > 2 * MOST_CORES * np.pi * size**2:  # nuclei or glands, not cores
         raise _no_array(slide, "most of its tissue is not in round cores")
     if size < RADII[0] and overview.downsample[0] > 1.5:
         coarse = overview.downsample[0]
         overview = overview_of(slide, side=min(LARGEST_SIDE, round(max(darkness.shape) * 1.5 * RADII[0] / size)))
         darkness = _darkness(overview)
-        size = size * coarse / overview.downsample[0] if radius else likeliest_radius(tissue_in(darkness))
+        size = size * coarse / overview.downsample[0] if radius else likeliest_radius(darkness)
     if not SMALLEST / 2 <= size <= max(darkness.shape):
         raise _no_array(slide, "cores of that size cannot be seen in it")
     darkness = over_glass(darkness, 2.5 * size)
-    factor, stained = min(1, RADII[1] / size), tissue_in(darkness)
+    factor = min(1, RADII[1] / size)
+    stained = tissue_without_dust(darkness, size)
     small = shrunk(darkness, factor)
     scale = np.divide(darkness.shape, small.shape) * overview.downsample
     return Discs(small, shrunk(stained, factor) >= 0.5, size * factor), scale

@@ -13,13 +13,14 @@ REACH = 1.3  # radii; tissue further from the centre is not the core's
 # By the share of a core that a patch fills: the detail ÷ darkness under which it is a smudge out of focus.
 SMOOTHEST = (0.45, 0.75), (0.2, 0.1)
 SURE, WHOLE = 0.7, 0.45  # of the usual contrast: a core beyond doubt, and a core if it is no smudge
+CLEAN_GLASS = 0.015  # the share of it that may pass for tissue
+DUST_WIDTH = 5
 LEAST_FRAGMENT = 0.08  # of a core's area
 
 
 def over_glass(darkness: np.ndarray, side: float) -> np.ndarray:
     """Darkness less the haze that fills a square of `side` pixels, so that shading and mountant are not tissue."""
-    square = np.ones((round(side) | 1,) * 2, np.uint8)
-    haze = cv2.morphologyEx(cv2.blur(darkness, (3, 3)), cv2.MORPH_OPEN, square)
+    haze = cv2.morphologyEx(cv2.blur(darkness, (3, 3)), cv2.MORPH_OPEN, _square(side))
     return np.asarray((darkness - np.minimum(haze, HAZIEST)).clip(0))
 
 
@@ -33,13 +34,37 @@ def tissue_in(darkness: np.ndarray) -> np.ndarray:
     return np.asarray(smooth > threshold, np.float32)
 
 
-def likeliest_radius(tissue: np.ndarray) -> float:
-    """The radius at which the most discs stand out from their surroundings."""
+def tissue_without_dust(darkness: np.ndarray, radius: float) -> np.ndarray:
+    """`tissue_in`, less the specks and scratches of dirty glass. On clean glass, specks may be what is left of cores."""
+    tissue = tissue_in(darkness)
+    solid = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _square(radius / 2))
+    glass = cv2.dilate(solid, _square(radius)) == 0
+    if radius < DUST_WIDTH or not glass.any():
+        return tissue
+    specks = cv2.blur(tissue * glass, (round(4 * radius),) * 2)  # dust lies everywhere, and scraps of cores do not
+    if np.median(specks[glass]) < CLEAN_GLASS / 2:
+        return tissue
+    calm = cv2.GaussianBlur(cv2.medianBlur(darkness, DUST_WIDTH), (0, 0), 0.7)
+    tissue = tissue_in(calm) * (calm > np.quantile(calm[glass], 1 - CLEAN_GLASS))
+    return cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _square(DUST_WIDTH))
+
+
+def _square(side: float) -> np.ndarray:
+    return np.ones((round(side) | 1,) * 2, np.uint8)
+
+
+def likeliest_radius(darkness: np.ndarray) -> float:
+    """The radius at which discs that stand out from their surroundings hold the most stain. Dust holds little."""
+    tissue = tissue_in(darkness)
+    stain = tissue * np.minimum(darkness, HAZIEST)
 
     def evidence(radius: float) -> float:
         small = shrunk(tissue, 4 / radius)
         contrast = _contrast(small, 4)
-        return float(((contrast[_maxima(contrast, 4, 0.3)] - 0.3) ** 2).sum() * radius)
+        peaks = _maxima(contrast, 4, 0.3)
+        held = cv2.blur(shrunk(stain, 4 / radius), (7, 7))[peaks]
+        merits = np.sort((contrast[peaks] - 0.3) ** 2 * held)
+        return float(merits[:-2].sum() * radius**1.7)  # without the best two, for the whole array is a patch too
 
     rough = max(
         SMALLEST * 1.2 ** np.arange(max(1, np.log(min(tissue.shape) / 2 / SMALLEST) / np.log(1.2))), key=evidence
