@@ -22,6 +22,7 @@ from .edges import CELL, edge_widths, wavelet_indices
 MPP, COARSEST = 0.5, 0.55
 SAMPLE = 2 * CELL
 GREY = np.array([0.299, 0.587, 0.114])
+FAINTEST_TEXTURE = 2.5  # grey levels
 LEAST_TISSUE = 0.25  # of a cell
 
 
@@ -129,10 +130,20 @@ def _measure(
     return [CellMap(values, grid, (down * cell, across * cell)) for values in maps]
 
 
+def _tissue_blocks(grey: np.ndarray, palest: float) -> np.ndarray:
+    """Which blocks of 4 × 4 pixels are darker than the glass, or than their neighbours by more than noise.
+
+    In a field with no glass, the palest stroma is taken for it, and only its texture shows that it is tissue.
+    """
+    blocks = block_means(block_means(grey, 2), 2)
+    noise = cv2.mean(cv2.absdiff(grey[::8, 1:], grey[::8, :-1]).clip(0, 12))[0] if grey.shape[1] > 1 else 0
+    dips = cv2.dilate(blocks, np.ones((5, 5), np.uint8)) - blocks
+    return np.asarray(((blocks < palest) | (dips > max(FAINTEST_TEXTURE, 1.2 * noise))) & (blocks > BLACK))
+
+
 def _cells(level: Level, palest: float, wavelet: bool, as_one: bool, window: Window) -> np.ndarray:
     grey = cv2.cvtColor(level.read(window), cv2.COLOR_RGB2GRAY)
-    blocks = block_means(block_means(grey, 2), 2)
-    share = block_means(((blocks < palest) & (blocks > BLACK)).astype(np.float32), CELL // 4)
+    share = block_means(_tissue_blocks(grey, palest).astype(np.float32), CELL // 4)
     found = np.array([edge_widths(grey), wavelet_indices(grey)] if wavelet else [edge_widths(grey)])
     judged = (share >= LEAST_TISSUE) & ~np.isnan(found[0])
     if as_one and judged.any():
