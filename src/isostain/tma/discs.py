@@ -35,7 +35,7 @@ def tissue_in(darkness: np.ndarray) -> np.ndarray:
 
 
 def tissue_without_dust(darkness: np.ndarray, radius: float) -> np.ndarray:
-    """`tissue_in`, less the specks and scratches of dirty glass. On clean glass, specks may be what is left of cores."""
+    """`tissue_in`, less the specks and scratches of dirty glass. On clean glass, specks may be scraps of cores."""
     tissue = tissue_in(darkness)
     solid = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _square(radius / 2))
     glass = cv2.dilate(solid, _square(radius)) == 0

@@ -18,7 +18,7 @@ from ...slides.regions import Region, Regions
 from ...slides.runner import run_tiles
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
-from .search import HALO, KINDS, POOL, Search, Section
+from .search import HALO, KINDS, POOL, ArtefactSearch, SearchedSection
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,7 @@ SECTION = 768  # squares; about 6 mm
 SMALL_SECTION = 64
 CROP_SECTION = 16
 
-_searched: RecentValues[dict[Window, Section]] = RecentValues(32)  # the sections of each scan
+_searched: RecentValues[dict[Window, SearchedSection]] = RecentValues(32)  # the sections of each scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class ArtefactMap:
     """
 
     slide: Slide
-    sections: Sequence[Section]
+    sections: Sequence[SearchedSection]
     square: tuple[float, float]  # level-0 pixels in one of the sections' squares
     kept: shapely.Geometry
 
@@ -168,7 +168,7 @@ def artefacts_of(slide: Slide, rows: Sequence[Region], kept: shapely.Geometry) -
 
 def artefacts_in(slide: Slide, wanted: Sequence[Window], kept: shapely.Geometry) -> ArtefactMap:
     """A map that covers some level-0 windows. No part of a scan is searched twice."""
-    search = Search.of(slide)
+    search = ArtefactSearch.of(slide)
     windows = _windows(search, wanted)
     known = _searched.get((search.coarse.level.token, search.scale), dict)
     missing = [each for each in windows if each not in known]
@@ -178,7 +178,7 @@ def artefacts_in(slide: Slide, wanted: Sequence[Window], kept: shapely.Geometry)
     return ArtefactMap(slide, [known[each] for each in windows], search.scale, kept)
 
 
-def _windows(search: Search, wanted: Sequence[Window]) -> list[Window]:
+def _windows(search: ArtefactSearch, wanted: Sequence[Window]) -> list[Window]:
     """The sections that hold the wanted windows.
 
     They lie on a fixed grid, so that the map is the same whatever asks for it. Only on a large slide with no small

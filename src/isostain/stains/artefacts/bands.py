@@ -32,7 +32,7 @@ STEPS = np.column_stack([np.sin(DIRECTIONS), np.cos(DIRECTIONS)]).astype(np.floa
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class BandPiece:
     """The band around (y, x) that runs at `angle` (radians), if there is one, in a map of density."""
 
     density: np.ndarray
@@ -120,12 +120,12 @@ class Piece:
             np.array([(start, first - 1, 1), (stop, first - 1, 1), (stop, end, 1), (start, end, 1)]) @ self._placing.T
         )
 
-    def moved(self, along: float, widest: int) -> "Piece":
+    def moved(self, along: float, widest: int) -> "BandPiece":
         """A shorter piece further along the middle of the band."""
         x, y = self._placing @ ((self.length - 1) / 2 + along, (sum(self.edges) - 1) / 2, 1)
-        return Piece(self.density, y, x, self.angle, LENGTH // 2, widest)
+        return BandPiece(self.density, y, x, self.angle, LENGTH // 2, widest)
 
-    def best_turned(self, turns: tuple[float, ...]) -> "Piece":
+    def best_turned(self, turns: tuple[float, ...]) -> "BandPiece":
         """The piece at whichever of some nearby angles has the steepest edges."""
         turned = (dataclasses.replace(self, angle=self.angle + turn) for turn in turns)
         return max(turned, key=lambda each: float(np.square(each._profile[2:] - each._profile[:-2]).sum()))
@@ -145,13 +145,13 @@ def find_bands(squares: Squares, hidden: np.ndarray) -> dict[BandKind, np.ndarra
     for y, x, direction in _starts(smooth, 1.35 * dense, 0.65 * usual).tolist():
         if found["fold"][y, x] or found["ink"][y, x]:
             continue
-        piece = Piece(density, y, x, DIRECTIONS[direction]).best_turned((0, -0.04, 0.04, -0.09, 0.09))
+        piece = BandPiece(density, y, x, DIRECTIONS[direction]).best_turned((0, -0.04, 0.04, -0.09, 0.09))
         if _is_band(piece, usual, dense) and (kind := _kind_of(piece, squares)):
             _follow(piece, found[kind].view(np.uint8))
     return found
 
 
-def _is_band(piece: Piece, usual: float, dense: float) -> bool:
+def _is_band(piece: BandPiece, usual: float, dense: float) -> bool:
     inside, denser, thinner = piece.levels
     if inside < 1.35 * dense or thinner < 0.7 * usual or denser > 1.4 * thinner:
         return False
@@ -160,7 +160,7 @@ def _is_band(piece: Piece, usual: float, dense: float) -> bool:
     return piece.layers > 1.75 and piece.steadiness(2) > 0.9
 
 
-def _kind_of(piece: Piece, squares: Squares) -> BandKind | None:
+def _kind_of(piece: BandPiece, squares: Squares) -> BandKind | None:
     """A fold is more of the same tissue. Ink adds as much to the lightest points as to all. Any other band is stain."""
     inside, flanks = piece.colours(squares.darkness)
     added = inside - flanks
@@ -175,10 +175,10 @@ def _kind_of(piece: Piece, squares: Squares) -> BandKind | None:
     return "ink" if is_line and not is_brown else None
 
 
-def _follow(start: Piece, found: np.ndarray) -> None:
+def _follow(start: BandPiece, found: np.ndarray) -> None:
     """Mark a fold in `found`, from a sure piece to both its ends."""
 
-    def mark(piece: Piece, length: int) -> None:
+    def mark(piece: BandPiece, length: int) -> None:
         cv2.fillConvexPoly(found, np.rint(piece.outline(length) * 16).astype(np.int32), 1, shift=4)
 
     mark(start, LENGTH)
@@ -218,8 +218,20 @@ def _mean_along(smooth: np.ndarray, y: float, x: float, direction: int, least: f
 
 
 @numba.njit(nogil=True, cache=True)
+def _steps_down(smooth: np.ndarray, y: int, x: int, direction: int, inner: int, outer: int) -> bool:
+    """Whether the density falls from one offset to another nearly all along a piece."""
+    down, across = STEPS[direction, 0], STEPS[direction, 1]
+    misses = 0
+    for step in range(-LENGTH // 2, LENGTH // 2, 2):
+        inside = _at(smooth, y + step * down + inner * across, x + step * across - inner * down)
+        outside = _at(smooth, y + step * down + outer * across, x + step * across - outer * down)
+        misses += int(inside < 1.25 * outside)
+    return misses <= 2
+
+
+@numba.njit(nogil=True, cache=True)
 def _has_flanks(smooth: np.ndarray, y: int, x: int, direction: int, thinnest: float, densest: float) -> bool:
-    """Whether tissue of a density between two limits runs along both sides of a line, with only denser between."""
+    """Whether tissue of a density between two limits runs along both sides of a line, beyond abrupt edges."""
     down, across = STEPS[direction, 0], STEPS[direction, 1]
     for side in (-1, 1):
         for offset in range(2 * side, (WIDEST + 3) * side, 2 * side):
@@ -227,6 +239,8 @@ def _has_flanks(smooth: np.ndarray, y: int, x: int, direction: int, thinnest: fl
             if mean < thinnest:
                 return False
             if mean < densest:
+                if not _steps_down(smooth, y, x, direction, offset - min(3, abs(offset)) * side, offset + side):
+                    return False
                 break
         else:
             return False

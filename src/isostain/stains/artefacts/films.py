@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from ..dyes import TEXTBOOK, degrees, hue, norm, unit
-from .patches import SHORTEST_STROKE, Patch, patches_of
+from .patches import SHORTEST_STROKE, DarkPatch, patches_of
 from .squares import SMOOTH, Squares, grown, shrunk
 
 Film = Literal["ink", "unscanned", "dirt"]
@@ -32,7 +32,7 @@ DEEP_INK = 0.45
 DARK_GREY = 0.6
 BLACK = 3
 DEPTHS = 0.2, 0.45, 0.8  # above the floor of the tissue
-# Grain ÷ strength, and `Patch.evenness`.
+# Grain ÷ strength, and `DarkPatch.evenness`.
 GRAINLESS = 0.022
 EVEN = 0.65
 VERY_EVEN = 0.92
@@ -77,14 +77,14 @@ def _is_brown(dark: np.ndarray) -> np.ndarray:
     return np.asarray((brown > LEAST_BROWN) & (green > REDDEST_BROWN))
 
 
-def _fades_to_brown(patch: Patch) -> bool:
+def _fades_to_brown(patch: DarkPatch) -> bool:
     """DAB can be as black as ink, but where it thins out it is brown."""
     rim = patch.around(patch.squares.darkness)
     rim = rim[norm(rim) > 0.15]
     return bool(len(rim) and np.mean(_is_brown(rim) & ~_is_grey(rim)) > 0.5)
 
 
-def _is_black_film(patch: Patch) -> bool:
+def _is_black_film(patch: DarkPatch) -> bool:
     if patch.is_stroke and patch.roughness > GRAINLESS:
         return norm(patch.added_colour) > DEEP_INK and (patch.evenness > EVEN or patch.roughness < 2 * GRAINLESS)
     if patch.is_stroke:
@@ -96,7 +96,7 @@ def _is_black_film(patch: Patch) -> bool:
     return patch.evenness > EVEN and not _fades_to_brown(patch)
 
 
-def _smooth_films(squares: Squares) -> Iterator[Patch]:
+def _smooth_films(squares: Squares) -> Iterator[DarkPatch]:
     """Patches that show no cells. So may blurred tissue and secretions, so a stain's colour needs more signs."""
     has_tissue = np.count_nonzero(shrunk(squares.cellular)) >= LEAST_TISSUE
     black = squares.smooth & (squares.strength > DARK_GREY)
@@ -125,7 +125,7 @@ def _smooth_films(squares: Squares) -> Iterator[Patch]:
             yield patch
 
 
-def _deep_films(squares: Squares) -> Iterator[Patch]:
+def _deep_films(squares: Squares) -> Iterator[DarkPatch]:
     """Patches whose lightest points are dark, in a colour or to a degree that the tissue does not account for."""
     places = np.flatnonzero(squares.floor_strength > PALEST_INK)
     foreign = np.zeros(squares.texture.shape, bool)
@@ -139,7 +139,7 @@ def _deep_films(squares: Squares) -> Iterator[Patch]:
             yield dataclasses.replace(patch, mask=patch.mask & deep_enough)
 
 
-def _lies_over_tissue(patch: Patch) -> bool:
+def _lies_over_tissue(patch: DarkPatch) -> bool:
     """Whether a dark patch is a film, judged by what it adds to its surroundings."""
     added = patch.added_colour
     if norm(added) < PALEST_INK or patch.evenness < EVEN:
@@ -164,13 +164,13 @@ def _redness(dark: np.ndarray) -> np.ndarray:
     return np.asarray(dark @ RED)
 
 
-def _is_dry_ink(patch: Patch) -> bool:
+def _is_dry_ink(patch: DarkPatch) -> bool:
     if patch.glass_around < 0.6 or patch.roughness > 4 * SMOOTH:
         return False
     return patch.second_colour < ONE_COLOUR and patch.regularity > ROUND
 
 
-def _red_films(squares: Squares) -> Iterator[Patch]:
+def _red_films(squares: Squares) -> Iterator[DarkPatch]:
     """Dry red ink, which has gaps and grain, and the colour of a red chromogen or of eosin.
 
     On the glass it is known by having no counterstain. Wide red patches on the tissue are the same ink if the rest of
@@ -194,7 +194,7 @@ def _red_films(squares: Squares) -> Iterator[Patch]:
         yield from wide
 
 
-def _kind_of(patch: Patch) -> Film:
+def _kind_of(patch: DarkPatch) -> Film:
     if patch.strength < DARK_GREY and _is_grey(patch.added_colour):
         return "dirt"
     if _is_grey(patch.colour) and (patch.strength > BLACK or patch.border_contact > 2.5 * patch.width):
@@ -202,9 +202,9 @@ def _kind_of(patch: Patch) -> Film:
     return "ink"
 
 
-def _one_of_each_colour(inks: list[Patch]) -> list[Patch]:
+def _one_of_each_colour(inks: list[DarkPatch]) -> list[DarkPatch]:
     """The longest patch of each pen."""
-    pens: list[Patch] = []
+    pens: list[DarkPatch] = []
     for patch in sorted(inks, key=lambda each: -each.length):
         if patch.length > SHORTEST_STROKE / 3 and all(
             degrees(patch.added_colour, pen.added_colour) > 8 for pen in pens
@@ -213,7 +213,7 @@ def _one_of_each_colour(inks: list[Patch]) -> list[Patch]:
     return pens
 
 
-def _same_ink(pen: Patch, known: np.ndarray) -> np.ndarray:
+def _same_ink(pen: DarkPatch, known: np.ndarray) -> np.ndarray:
     """More of a pen's ink: where its strokes run on over tissue."""
     squares = pen.squares
     colour = unit(pen.added_colour).astype(np.float32)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..dyes import norm
-from .squares import Squares, grown, shrunk
+from .squares import Squares, grown, labelled, shrunk
 
 RIM = 4  # squares
 SHORTEST_STROKE = 32  # squares, about 250 µm
@@ -16,7 +16,7 @@ SLENDERNESS = 4  # a stroke's length ÷ its width
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class DarkPatch:
     """Some connected squares. `mask` marks them within `box`, which leaves room for a rim."""
 
     squares: Squares
@@ -67,12 +67,17 @@ class Patch:
         """Grain ÷ strength."""
         return float(np.median(self.of(self.squares.grain) / self.of(self.squares.strength).clip(0.01)))
 
+    def _mean(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return np.array(cv2.mean(image[self.box], mask.view(np.uint8))[:3], np.float32)
+
     def _added_to(self, image: np.ndarray) -> np.ndarray:
         """How much higher an image's mean is well inside the patch than well outside it."""
+        return np.asarray(self._mean(image, self._inside) - self._mean(image, self._beyond))
+
+    @cached_property
+    def _inside(self) -> np.ndarray:
         inside = shrunk(self.mask)
-        if not inside.any():
-            inside = self.mask
-        return np.asarray(image[self.box][inside].mean(axis=0) - image[self.box][self._beyond].mean(axis=0))
+        return inside if inside.any() else self.mask
 
     @cached_property
     def _beyond(self) -> np.ndarray:
@@ -87,7 +92,7 @@ class Patch:
     @cached_property
     def surroundings(self) -> np.ndarray:
         """The mean SDA around the patch."""
-        return np.asarray(self.squares.darkness[self.box][self._beyond].mean(axis=0))
+        return self._mean(self.squares.darkness, self._beyond)
 
     @cached_property
     def evenness(self) -> float:
@@ -121,13 +126,13 @@ class Patch:
         return np.count_nonzero(self.mask[[0, -1]]) + np.count_nonzero(self.mask[:, [0, -1]])
 
 
-def patches_of(squares: Squares, mask: np.ndarray, shortest: float) -> Iterator[Patch]:
+def patches_of(squares: Squares, mask: np.ndarray, shortest: float) -> Iterator[DarkPatch]:
     """The patches of a mask that are at least `shortest` squares from corner to corner."""
     if not mask.any():
         return
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    lengths = np.hypot(stats[:, cv2.CC_STAT_WIDTH], stats[:, cv2.CC_STAT_HEIGHT])
+    labels, boxes = labelled(mask)
+    lengths = np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T)
     for label in np.flatnonzero(lengths[1:] >= shortest) + 1:
-        left, top, width, height = stats[label, :4].tolist()
-        box = slice(max(0, top - RIM), top + height + RIM), slice(max(0, left - RIM), left + width + RIM)
-        yield Patch(squares, box, labels[box] == label, float(lengths[label]))
+        top, left, bottom, right = boxes[label].tolist()
+        box = slice(max(0, top - RIM), bottom + RIM), slice(max(0, left - RIM), right + RIM)
+        yield DarkPatch(squares, box, labels[box] == label, float(lengths[label]))

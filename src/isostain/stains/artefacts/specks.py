@@ -14,7 +14,7 @@ import numpy as np
 from .squares import SIDE, disc, grown
 
 DARKNESS = -np.log10(np.maximum(np.arange(256), 2) / 255).astype(np.float32)
-DARKEST_HINT = 85  # no channel of a likely speck is brighter than this at 2 µm
+DARKEST_HINT = 80  # a likely speck is no brighter than this at 2 µm
 # SDA over the glass, in the channel that has least.
 BLACK = 0.55
 EDGE = 0.25, 0.75
@@ -42,43 +42,39 @@ def _tint(red: float, green: float, blue: float) -> float:
 
 
 @numba.njit(nogil=True, cache=True)
-def _is_likely(pixels: np.ndarray, brightest: np.ndarray, y: int, x: int) -> bool:
-    """Whether the dark pixels near (y, x) have the colour of the light ones, only dimmer."""
+def _likeness(pixels: np.ndarray, grey: np.ndarray, y: int, x: int) -> float:
+    """How much the dark pixels near (y, x) look like the light ones, only dimmer; 0 if they have another colour."""
     sums = np.zeros((2, 4), np.float32)
-    dark = 1.5 * brightest[y, x] + 25
+    dark = 1.5 * grey[y, x] + 25
     for row in range(max(0, y - 4), min(len(pixels), y + 5)):
         for column in range(max(0, x - 4), min(pixels.shape[1], x + 5)):
-            value = brightest[row, column]
+            value = grey[row, column]
             near = max(abs(row - y), abs(column - x)) <= 2
             if (near and value < dark) or (not near and value > dark + 30):
                 for channel in range(3):
                     sums[int(near), channel] += DARKNESS[pixels[row, column, channel]]
                 sums[int(near), 3] += 1
     if sums[0, 3] < 8:
-        return False
+        return 0.0
     red = sums[1, 0] / sums[1, 3] - sums[0, 0] / sums[0, 3]
     green = sums[1, 1] / sums[1, 3] - sums[0, 1] / sums[0, 3]
     blue = sums[1, 2] / sums[1, 3] - sums[0, 2] / sums[0, 3]
     depth = min(red, green, blue)
-    return depth > 0.34 and _tint(red, green, blue) < 0.13 * depth
+    tint = _tint(red, green, blue)
+    return depth - 5 * tint if depth > 0.34 and tint < 0.13 * depth else 0.0
 
 
-@numba.njit("void(Array(uint8, 3, 'C', readonly=True), boolean[:, ::1])", nogil=True, cache=True)
-def mark_likely(pixels: np.ndarray, likely: np.ndarray) -> None:
-    """Mark the squares that may hold a speck, from pixels of about 2 µm."""
+@numba.njit("void(Array(uint8, 3, 'C', readonly=True), uint8[:, ::1], float32[:, ::1])", nogil=True, cache=True)
+def rate_squares(pixels: np.ndarray, grey: np.ndarray, likely: np.ndarray) -> None:
+    """Put in `likely` how much each square seems to hold a speck, from pixels of about 2 µm."""
     height, width = pixels.shape[:2]
-    brightest = np.empty((height, width), np.uint8)
-    for y in range(height):
-        line = pixels[y].ravel()
-        for x in range(width):
-            brightest[y, x] = max(line[3 * x], line[3 * x + 1], line[3 * x + 2])
     darkest = np.empty(width, np.uint8)
     for row in range(len(likely)):
         bottom = min(SIDE * (row + 1), height)
         darkest[:] = 255
         for y in range(SIDE * row, bottom):
             for x in range(width):
-                darkest[x] = min(darkest[x], brightest[y, x])
+                darkest[x] = min(darkest[x], grey[y, x])
         for column in range(likely.shape[1]):
             best_x = SIDE * column
             for x in range(SIDE * column + 1, min(SIDE * (column + 1), width)):
@@ -87,11 +83,11 @@ def mark_likely(pixels: np.ndarray, likely: np.ndarray) -> None:
             if darkest[best_x] > DARKEST_HINT:
                 continue
             best_y = SIDE * row
-            while brightest[best_y, best_x] != darkest[best_x]:
+            while grey[best_y, best_x] != darkest[best_x]:
                 best_y += 1
             red, _, blue = pixels[best_y, best_x]
             if abs(np.int32(red) - np.int32(blue)) < 14 + darkest[best_x] // 4:
-                likely[row, column] = _is_likely(pixels, brightest, best_y, best_x)
+                likely[row, column] = _likeness(pixels, grey, best_y, best_x)
 
 
 def _is_rounded(mask: np.ndarray) -> bool:
@@ -122,6 +118,8 @@ def find_specks(pixels: np.ndarray, white: np.ndarray) -> Specks | None:
 
     def clumps(chosen: np.ndarray) -> np.ndarray:
         """The chosen patches with the grains beside them, their soft edges and the gaps between them."""
+        if not chosen.any():
+            return np.zeros(labels.shape, bool)
         beside = np.zeros(count, bool)
         beside[labels[grown(chosen[labels], BESIDE)]] = True
         wide = cv2.dilate((chosen | (beside & grains))[labels].view(np.uint8), disc(6))

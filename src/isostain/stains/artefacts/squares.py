@@ -37,6 +37,31 @@ def shrunk(mask: np.ndarray, radius: int = 1) -> np.ndarray:
     return cv2.erode(mask.view(np.uint8), np.ones((2 * radius + 1,) * 2, np.uint8)).view(bool)
 
 
+def labelled(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number from 1 for each connected patch of a mask, and the top, left, bottom and right of each number."""
+    count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    return labels, _boxes(labels, count)
+
+
+@numba.njit("int64[:, ::1](int32[:, ::1], int64)", nogil=True, cache=True)
+def _boxes(labels: np.ndarray, count: int) -> np.ndarray:
+    """OpenCV's statistics take five times as long."""
+    boxes = np.zeros((count, 4), np.int64)
+    for y in range(labels.shape[0]):
+        for x in range(labels.shape[1]):
+            label = labels[y, x]
+            if label == 0:
+                continue
+            box = boxes[label]
+            if box[2] == 0:
+                box[0] = y
+                box[1] = x
+            box[1] = min(box[1], x)
+            box[2] = y + 1
+            box[3] = max(box[3], x + 1)
+    return boxes
+
+
 @dataclass(frozen=True, eq=False)
 class Squares:
     """What a window of a slide looks like, square by square.
@@ -114,8 +139,8 @@ class Squares:
         return float(np.quantile(floors, 0.35)) if floors.size else 0
 
 
-def summed_up(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The fields of `Squares` for pixels of about 2 µm."""
+def summed_up(pixels: np.ndarray, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of `Squares` for pixels of about 2 µm, in colour and in grey."""
     rows = -(-pixels.shape[0] // SIDE)
     columns = -(-pixels.shape[1] // SIDE)
     whole = np.ascontiguousarray(padded(pixels, rows * SIDE, columns * SIDE))
@@ -123,7 +148,7 @@ def summed_up(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     lightest = np.empty_like(mean)
     texture = np.empty((rows, columns), np.uint8)
     _colours(whole.reshape(len(whole), -1), mean, lightest)
-    _texture(cv2.cvtColor(whole, cv2.COLOR_RGB2GRAY), texture)
+    _texture(padded(grey, rows * SIDE, columns * SIDE), texture)
     return mean, lightest, texture
 
 
