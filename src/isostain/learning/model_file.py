@@ -70,7 +70,7 @@ class Archive(Saved):
         return cls.from_dict(read_archive(path), Path(path).name)
 
     @classmethod
-    def given(cls, value: Self | PathLike) -> Self:
+    def given(cls, value: Self | PathLike | None) -> Self:
         """The value itself, or the one in a file."""
         if isinstance(value, str | os.PathLike):
             return cls.load(value)
