@@ -14,7 +14,9 @@ from ..nuclei.patches import Patch
 HEIGHT = 0
 DAB = 1
 CELL_CLASS = 2  # a position in CELL_CLASSES
+PLAIN_FEATURES = 24  # the columns before the network's inner maps
 
+CUT_WITHIN = 12.0  # pixels from the edge
 SURROUNDINGS = 20.0  # pixels: the radius of the disc whose stains are compared with the nucleus's
 
 
@@ -30,6 +32,8 @@ def nucleus_features(
     core = patch.measured(centres, radii / 2)[:, :2]
     around = patch.measured(centres, np.full_like(radii, SURROUNDINGS))[:, :2]
     widths = radii[:, : RAYS // 2] + radii[:, RAYS // 2 :]
+    # People differ on whether they count a nucleus that the image's edge cuts.
+    from_edge = np.minimum(points, np.subtract(patch.level.shape, points)).min(axis=1).clip(0, CUT_WITHIN)
     columns = [
         maps.at("centres", points) if heights is None else heights,
         inside[:, 1],
@@ -47,6 +51,8 @@ def nucleus_features(
         widths.max(axis=1),
         widths.min(axis=1) / widths.max(axis=1),
         maps.at("nucleus", points),
+        from_edge,
+        from_edge,  # twice, so that a tree is more often offered it
         maps.at("features", points),
         maps.at("context", points),
     ]

@@ -22,7 +22,7 @@ from ..nuclei.marks import NEAR, paired
 from ..nuclei.network import NetworkDetector
 from .lessons import MarkedSlide, MarkSamples, NucleusExample, PeakSamples, marked_slides, samples_of_marks
 from .model import NucleusModel
-from .network_features import CELL_CLASS, DAB, HEIGHT
+from .network_features import CELL_CLASS, DAB, HEIGHT, PLAIN_FEATURES
 
 FOLDS = 3
 FEWEST_MARKS = 15
@@ -32,6 +32,7 @@ LEAST_MARKED_SHARE = 0.1
 MOST_PEAKS = 12_000
 MOST_CENTRES = 4000
 HEATS = np.arange(0.25, 0.66, 0.025)
+F1_NOISE = 0.015
 UNNAMED = "nucleus"
 DETECTION = ""  # the index of the row "any", which no class can have
 STRIDE = 2 * MOST_SIDE  # lays the slides side by side
@@ -39,7 +40,7 @@ STRIDE = 2 * MOST_SIDE  # lays the slides side by side
 
 class _Taught(NamedTuple):
     finder: Trees | None
-    namer: Trees | None
+    namers: list[Trees | None]  # from the plain features alone, and from all
 
 
 class _Calls(NamedTuple):
@@ -111,8 +112,10 @@ def train_nuclei(
         heat = _held_out([each.finder for each in held_out], peaks, cuts, 1)[:, 0]
         least = check.best_heat(heat)
         finders.insert(0, (taught.finder, heat > least))
-    votes = partial(_held_out, [each.namer for each in held_out], cuts=cuts, outputs=len(classes))
-    namers = [(taught.namer, _Calls(votes(marks).argmax(axis=1), votes(peaks).argmax(axis=1)))]
+    namers = []
+    for index, namer in enumerate(taught.namers):
+        votes = partial(_held_out, [each.namers[index] for each in held_out], cuts=cuts, outputs=len(classes))
+        namers.append((namer, _Calls(votes(marks).argmax(axis=1), votes(peaks).argmax(axis=1))))
     if untaught := _untaught_namer(classes, marks.features.shape[1]):
         namers.append((untaught, _Calls(*(untaught.predict(each.features).argmax(axis=1) for each in (marks, peaks)))))
     options = [
@@ -181,7 +184,10 @@ def _fit(
     named = (codes >= 0) & (np.searchsorted(cuts, _across(marks)) != without)
     return _Taught(
         _fit_finder(peaks.features[used], peaks.marked[used]) if used.any() else None,
-        _fit_namer(marks.features[named], codes[named], classes) if classes > 1 and named.any() else None,
+        [
+            _fit_namer(marks.features[named], codes[named], classes, columns) if classes > 1 and named.any() else None
+            for columns in (PLAIN_FEATURES, marks.features.shape[1])
+        ],
     )
 
 
@@ -194,7 +200,8 @@ def _fit_finder(features: np.ndarray, marked: np.ndarray) -> Trees:
     return Trees.of(forest.fit(features[some], marked[some]))
 
 
-def _fit_namer(features: np.ndarray, codes: np.ndarray, classes: int) -> Trees:
+def _fit_namer(features: np.ndarray, codes: np.ndarray, classes: int, columns: int) -> Trees:
+    """Trees on the first `columns` features. For classes that the stain decides, the others are only noise."""
     from sklearn.ensemble import ExtraTreesClassifier
 
     order = np.random.default_rng(0).permutation(len(codes))
@@ -202,10 +209,12 @@ def _fit_namer(features: np.ndarray, codes: np.ndarray, classes: int) -> Trees:
     # Equal weights would lose a rare class, and balanced ones inflate its count. This is half way.
     weights = np.sqrt(np.bincount(codes)[codes[some]]) / np.bincount(codes[some])[codes[some]]
     leaf = int(np.clip(len(some) // 200, 1, 3))
-    forest = ExtraTreesClassifier(100, min_samples_leaf=leaf, max_features=0.2, max_depth=20, random_state=0)
-    namer = Trees.of(forest.fit(features[some], codes[some], weights))
+    forest = ExtraTreesClassifier(
+        100, min_samples_leaf=leaf, max_features=min(0.4, 20 / columns), max_depth=20, random_state=0
+    )
+    namer = Trees.of(forest.fit(features[some, :columns], codes[some], weights))
     widen = np.eye(classes, dtype=np.float32)[forest.classes_]  # a fold may lack a class
-    return namer.replace(value=namer.value @ widen, start=np.zeros(classes, np.float32))
+    return namer.replace(features=features.shape[1], value=namer.value @ widen, start=np.zeros(classes, np.float32))
 
 
 def _untaught_namer(classes: Sequence[str], features: int) -> Trees | None:
@@ -258,12 +267,12 @@ class _Check(NamedTuple):
         return np.asarray(samples.points * mpp[samples.source, None] + np.outer(samples.source, (0, 10 * STRIDE)))
 
     def best_heat(self, heat: np.ndarray) -> float:
-        """Of the heats whose F1 is within noise of the best, the middle one of those that give the truest count."""
+        """Of the heats whose F1 is within noise of the best, the nearest to an even chance."""
         marked = self.placed(self.marks)[self.marks.in_field]
         kept = [self.placed(self.peaks)[heat > least] for least in HEATS]
         f1 = np.array([2 * len(paired(each, marked, self.radius)[0]) / (len(each) + len(marked)) for each in kept])
-        off = np.where(f1 >= f1.max() - 0.005, [abs(len(each) - len(marked)) for each in kept], np.inf)
-        return float(np.median(HEATS[off == off.min()]).round(4))
+        good = HEATS[f1 >= f1.max() - F1_NOISE]
+        return float(good[np.abs(good - 0.5).argmin()].round(4))
 
     def table(self, kept: np.ndarray, calls: _Calls) -> pd.DataFrame:
         """The rows of `NucleusModel.table`."""
