@@ -21,7 +21,8 @@ HEADINGS = {
     "percent_strong": "strong %",
     "blurred_percent": "blurred %", "density": "positive/mm²", "density_in_tumour": "in tumour/mm²",
     "density_in_stroma": "in stroma/mm²", "tps": "TPS %", "cps": "CPS", "tps_category": "TPS band",
-    "cps_category": "CPS band", "all_cells_score": "over all cells",
+    "cps_category": "CPS band", "all_cells_score": "over all cells", "tumour_percent_positive": "tumour %",
+    "all_percent_positive": "all cells %", "weighted_global": "global %", "untaught_f1": "untaught F1",
 }  # fmt: skip
 CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # XML cannot hold these
 
