@@ -33,6 +33,7 @@ def test_the_readers_claim_only_what_they_open(tmp_path):
 def test_each_scan_and_each_dicom_series_is_a_layer(viewer, tmp_path):
     viewer.open(write_scans(tmp_path / "two.ome.tif", [IMAGE, IMAGE[::-1]]), plugin=PLUGIN)
     viewer.open(write_dicom(tmp_path / "case 7", [IMAGE[:256, :256]]), plugin=PLUGIN)
+    viewer.open(sorted((tmp_path / "case 7").iterdir()), plugin=PLUGIN)
     shown = [(layer.name, layer.visible) for layer in viewer.layers]
     assert shown == [("two scan 0", True), ("two scan 1", False), ("case 7", True)]
     assert np.array_equal(viewer.layers[1].data, IMAGE[::-1])

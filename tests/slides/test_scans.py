@@ -119,7 +119,11 @@ def test_a_small_svs_opens_as_its_scan_and_flattened_levels_are_not_scans(tmp_pa
         tiff.write(IMAGE[::2, ::2], tile=(128, 128), metadata={"PhysicalSizeX": 1})
         tiff.write(WHOLE, tile=(128, 128), metadata={"PhysicalSizeX": 16})
         tiff.write(OTHER)
-    assert [off(iso.open_slide(tmp_path / name), IMAGE) for name in ("a.svs", "b.ome.tif")] == [0, 0]
+        tiff.write(WHOLE[:64, :64], tile=(64, 64))
+    with tifffile.TiffWriter(tmp_path / "thumbnail first.tif") as tiff:
+        for image in (IMAGE[::5, ::5], IMAGE):
+            tiff.write(image, metadata=None)
+    assert [off(iso.open_slide(path), IMAGE) for path in tmp_path.iterdir()] == [0, 0, 0]
 
 
 def stack_in_ome_tiff(folder):
@@ -264,9 +268,14 @@ def test_trestles_overlapping_tiles_are_joined(tmp_path):
 def test_a_spare_fourth_sample_is_not_transparency(tmp_path):
     padded = np.dstack([IMAGE, np.zeros(IMAGE.shape[:2], np.uint8)])
     tifffile.imwrite(tmp_path / "a.tif", padded, photometric="rgb", extrasamples=["unassalpha"])
+    as_planes = {"photometric": "minisblack", "metadata": {"axes": "CYX"}}
+    tifffile.imwrite(tmp_path / "c.ome.tif", padded.transpose(2, 0, 1), **as_planes)
     padded[:9, :9, 3] = 7
     tifffile.imwrite(tmp_path / "b.tif", padded, photometric="rgb", extrasamples=["unspecified"])
-    assert [off(iso.open_slide(tmp_path / name), IMAGE) for name in ("a.tif", "b.tif")] == [0, 0]
+    assert [off(iso.open_slide(tmp_path / name), IMAGE) for name in ("a.tif", "b.tif", "c.ome.tif")] == [0, 0, 0]
+    tifffile.imwrite(tmp_path / "d.ome.tif", IMAGE[..., [0, 1, 2, 0]].transpose(2, 0, 1), **as_planes)
+    with pytest.raises(iso.IsostainError, match="4 channels"):
+        iso.open_slide(tmp_path / "d.ome.tif")
 
 
 def test_a_tile_that_a_lower_level_lacks_is_averaged_from_the_finer_one(tmp_path):
@@ -326,6 +335,28 @@ def pixels_of_array(array):
 def test_a_16_bit_png_keeps_its_low_bits(tmp_path):
     (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.rint(IMAGE * (4095 / 255)).astype(np.uint16)))
     assert off(iso.open_slide(tmp_path / "a.png"), IMAGE) == 0
+
+
+def test_a_bioformats2raw_set_takes_its_names_and_channels_from_its_xml(tmp_path):
+    root = zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"bioformats2raw.layout": 3}})
+    root.create_group("OME", attributes={"ome": {"series": ["0", "1"]}})
+    for number, image in enumerate((WHOLE, IMAGE[..., ::-1])):
+        write_zarr_image(root.create_group(str(number)), image.transpose(2, 0, 1))
+    channels = "".join(f'<Channel Name="{name}"/>' for name in ("Blue", "Green", "Red"))
+    (tmp_path / "a.zarr/OME/METADATA.ome.xml").write_text(
+        '<OME><Image Name="label image"><Pixels SizeX="512" SizeY="512"/></Image>'
+        f'<Image><Pixels SizeX="410" SizeY="300">{channels}</Pixels></Image></OME>'
+    )
+    assert off(iso.open_slide(tmp_path / "a.zarr"), IMAGE) == 0
+
+
+def test_a_czi_level_is_read_at_its_place(tmp_path, monkeypatch):
+    """The library cannot write a pyramid, so the file is made to seem to have one."""
+    path = two_in_czi(tmp_path)
+    monkeypatch.setattr("isostain.slides.readers.czi._has_pyramid", lambda _: True)
+    monkeypatch.setattr("isostain.slides.readers.czi.TOP_SIDE", 200)
+    half = pixels(iso.open_slide(path, scene=1), 1).astype(int)
+    assert np.abs(half - block_means(OTHER, 2)).mean() < np.abs(half - block_means(np.roll(OTHER, 2, 1), 2)).mean()
 
 
 def test_an_icc_profile_is_applied_only_when_asked_and_the_export_says_so(tmp_path):

@@ -11,12 +11,13 @@ from platformdirs import user_cache_path
 from .. import __version__
 from ..base.errors import IsostainError, Refusal
 from ..slides.readers import list_scans, opening_problem
-from ..slides.readers.formats import READERS
+from ..slides.readers.formats import READERS, is_dicom
 from ..slides.slide import Slide
-from .layers import image_options, offer_console
+from .layers import image_options, offer_console, open_files
 
 LayerData = tuple[Any, dict[str, Any], str]
 Paths = str | Path | Sequence[str | Path]
+NO_LAYERS: list[Any] = [(None,)]  # napari's sign that the file was read
 SCANNER_SUFFIXES = (".svs", *READERS["vendor"])
 
 
@@ -37,13 +38,15 @@ def read_slides(path: Paths) -> list[LayerData]:
         if scan.problem and scan.scene is not None:
             show_warning(f"{scan.name} was left out. {scan.problem}")
             continue
+        if is_dicom(scan.path) and scan.path in open_files(napari.current_viewer()):
+            continue  # napari hands over the files of a series one by one
         slide = scan.open()
         for remark in _remarks(slide):
             show_info(remark)
         data, options = image_options(slide)
         layers.append((data, options | {"visible": not (scan.scene and layers)}, "image"))
     offer_console()
-    return layers
+    return layers or NO_LAYERS
 
 
 def _remarks(slide: Slide) -> list[str]:

@@ -105,6 +105,12 @@ def _full_scale(pixels: np.ndarray, name: str) -> float:
     raise IsostainError(f"{name} has values up to {top:.3g}. Scale it to 0–1, 0–255 or at most 16 bits.")
 
 
+def check_fourth_channel(level: Level, name: str) -> None:
+    """A fourth channel that is spare, or says what was scanned, has at most two values."""
+    if level.bands == (4,) and len(np.unique(probe(level)[:, 3])) > 2:
+        raise IsostainError(f"{name} has 4 channels, as a fluorescence image does. Give a brightfield RGB slide.")
+
+
 def check_brightfield(level: Level, name: str) -> None:
     """Three separate channels may be RGB or fluorescence; only a bright, unstained background tells which."""
     pixels = probe(level)

@@ -33,7 +33,7 @@ def geojson_regions(data: bytes, file_name: str) -> tuple[list[Region], bool]:
         raise IsostainError(f"{file_name} holds only cells. Export the annotations or TMA cores that are to be scored.")
     chosen = [each for each in not_cells if _object_type(each) not in DETECTIONS] or not_cells
     check_count(len(chosen), file_name)
-    regions = [_region(each, index) for index, each in enumerate(chosen) if each.get("geometry", each)]
+    regions = [_region(each, index) for index, each in enumerate(chosen) if _geometry(each)]
     hot_spots = {f"{region.name} hot spot" for region in regions}  # our own exports show these beside their regions
     is_upright = isinstance(saved, dict) and UPRIGHT_KEY in saved
     return [region for region in regions if region.name not in hot_spots], is_upright
@@ -41,6 +41,11 @@ def geojson_regions(data: bytes, file_name: str) -> tuple[list[Region], bool]:
 
 def _mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def _geometry(feature: dict[str, Any]) -> Any:
+    """A file may also list bare geometries."""
+    return feature.get("geometry") if feature["type"] == "Feature" else feature.get("geometry", feature)
 
 
 def _object_type(feature: dict[str, Any]) -> str:
@@ -56,7 +61,7 @@ def _region(feature: dict[str, Any], index: int) -> Region:
     properties = _mapping(feature.get("properties"))
     details = _details(properties, _object_type(feature) == "tmacore", index)
     return labelled_region(
-        feature.get("geometry", feature),
+        _geometry(feature),
         properties.get("name"),
         _class_name(properties.get("classification")),
         details=details,

@@ -134,7 +134,7 @@ def _wsidicom_image(files: tuple[Path, ...]) -> StoredImage:
     return StoredImage(
         shape=(base.size.height, base.size.width),
         open_levels=partial(_open_levels, series),
-        problem="" if is_colour else channel_problem(1, (), files[0]),
+        problem="" if is_colour else channel_problem(1, files[0]),
         pixel_size=(stated_mpp(base.mpp.height), stated_mpp(base.mpp.width)),
         planes=len(base.focal_planes),
         read_icc=partial(_icc_profile, base.datasets[0]),

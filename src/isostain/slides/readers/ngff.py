@@ -65,7 +65,7 @@ def _image(group: Any, path: Path, ome: OmeImage | None) -> StoredImage:
     sizes = dict(zip(axes, group[image["datasets"][0]["path"]].shape, strict=True))
     display = attributes.get("omero", {})
     bands = (ome.bands if ome else ()) or rgb_bands([_channel(each) for each in display.get("channels", ())])
-    problem = channel_problem(sizes.get("c", 1), bands, path)
+    problem = channel_problem(sizes.get("c", 1), path)
     if any(size > 1 for axis, size in sizes.items() if axis not in ("c", "z", "y", "x")):
         problem = f"{path.name} has the axes {sizes}, as a time series does. Give one brightfield RGB image."
     planes = sizes.get("z", 1)

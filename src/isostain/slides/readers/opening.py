@@ -10,7 +10,7 @@ import numpy as np
 
 from ...base.errors import IsostainError, Refusal
 from ...base.files import PathLike
-from ..arrays import as_rgb8, check_brightfield
+from ..arrays import as_rgb8, check_brightfield, check_fourth_channel
 from ..level import MappedLevel
 from ..scan import SCAN_NOTE, ReadingChoices, ScanDetails, SceneChoice, translation
 from ..slide import Slide
@@ -138,7 +138,10 @@ def _chosen_plane(image: StoredImage, plane: int | None, path: Path) -> int:
 
 
 def _assemble(image: StoredImage, address: PlaneAddress, choices: ReadingChoices) -> Slide:
-    levels = as_rgb8(image.open_levels(address), address.path.name, image.bands)
+    stored = image.open_levels(address)
+    if image.may_be_fluorescence and not image.bands:
+        check_fourth_channel(stored[-1], address.path.name)
+    levels = as_rgb8(stored, address.path.name, image.bands)
     if image.may_be_fluorescence:
         check_brightfield(levels[-1], address.path.name)
     profile = profile_name(image.read_icc())

@@ -52,7 +52,7 @@ def images(path: Path) -> list[StoredImage]:
             StoredImage(
                 shape=shape,
                 open_levels=lambda address: [PictureLevel(address)],
-                problem=untiled_problem(shape, path) if picture.mode in COLOUR_MODES else channel_problem(1, (), path),
+                problem=untiled_problem(shape, path) if picture.mode in COLOUR_MODES else channel_problem(1, path),
                 pixel_size=size_from_resolution(across, down, "inch"),
                 is_tiled=False,
                 orientation=orientation if isinstance(orientation, int) else 1,

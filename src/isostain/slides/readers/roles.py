@@ -10,6 +10,7 @@ PHOTO_NAME = re.compile(
     r"(^|[\W_])(label|macro|overview|thumbnail|(slide)?preview)([\W_]*(mask|image|photo))*[\W\d_]*$", re.IGNORECASE
 )
 OVERVIEW_MPP = 4  # no objective that shows cells is this coarse
+TINY = 16  # a scan has at least this many times the pixels of its label
 
 
 def scan_indices(images: Sequence[StoredImage]) -> list[int]:
@@ -28,7 +29,8 @@ def _is_view_of(image: StoredImage, scan: StoredImage) -> bool:
         return False
     is_copy = is_reduced_copy(image.shape, scan.shape)
     if own_mpp is None:
-        return is_copy or (scan.is_tiled and not image.is_tiled)
+        is_tiny = TINY * image.shape[0] * image.shape[1] <= scan.shape[0] * scan.shape[1]
+        return is_copy or is_tiny or (scan.is_tiled and not image.is_tiled)
     if is_copy and abs(own_mpp * image.shape[1] / (scan_mpp * scan.shape[1]) - 1) < 0.02:
         return True
     return own_mpp >= OVERVIEW_MPP and own_mpp >= 4 * scan_mpp

@@ -168,9 +168,9 @@ def untiled_problem(shape: tuple[int, int], path: Path) -> str:
     )
 
 
-def channel_problem(count: int, bands: Sequence[int], path: Path) -> str:
-    """Why so many separate channels are not a brightfield image; empty if they may be one."""
-    if count == 3 or (count == 4 and bands):
+def channel_problem(count: int, path: Path) -> str:
+    """Why so many channels are not a brightfield image; empty if they may be one."""
+    if count in (3, 4):
         return ""
     if count == 1:
         return f"{path.name} is a greyscale image. Stains can only be told apart in a brightfield RGB image."

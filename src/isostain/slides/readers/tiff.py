@@ -86,7 +86,7 @@ def _series_images(file: SharedTiff, series: Any, path: Path, ome: OmeImage | No
         open_levels=partial(_open_levels, file, series, layout[0]),
         name=series.name or page.tags.valueof("PageName", ""),
         role="photo" if _is_photo(file.tiff, series) else "scan",
-        problem=_problem(file.tiff, series, samples, bands, path),
+        problem=_problem(file.tiff, series, samples, path),
         pixel_size=ome.pixel_size if ome else _pixel_size(page, file.tiff.pages.first),
         planes=layout.shape[1],
         bands=bands,
@@ -153,25 +153,35 @@ def _position(tiff: Any, series: Any) -> int:
 
 def _is_photo(tiff: Any, series: Any) -> bool:
     """Whether the file's structure shows that a series is no scan. An OME-TIFF says so only by its names and sizes."""
-    if series is tiff.series[0] or series.kind == "ome":
+    if series.kind == "ome":
         return False
+    if series.kind in ("svs", "qpi"):
+        return series is not tiff.series[0]
     page = series.keyframe
-    if series.kind in ("svs", "qpi") or page.is_reduced or page.is_mask or page.is_subifd:
-        return True
-    if re.search(r"^(label|macro|thumbnail)\b", page.description, re.IGNORECASE | re.MULTILINE):
-        return True
-    first = tiff.series[0].keyframe
-    return is_reduced_copy(_shape_of(page), _shape_of(first)) or (first.is_tiled and not page.is_tiled)
+    main = max(
+        (each.keyframe for each in tiff.series), key=lambda each: (not _is_marked(each), each.is_tiled, each.size)
+    )
+    if page is main:
+        return False
+    return (
+        _is_marked(page) or is_reduced_copy(_shape_of(page), _shape_of(main)) or (main.is_tiled and not page.is_tiled)
+    )
 
 
-def _problem(tiff: Any, series: Any, samples: int, bands: tuple[int, ...], path: Path) -> str:
+def _is_marked(page: Any) -> bool:
+    """Whether a page says that it is not a scan."""
+    is_named = re.search(r"^(label|macro|thumbnail)\b", page.description, re.IGNORECASE | re.MULTILINE)
+    return bool(page.is_reduced or page.is_mask or page.is_subifd or is_named)
+
+
+def _problem(tiff: Any, series: Any, samples: int, path: Path) -> str:
     page = series.keyframe
     if tiff.is_qpi and page.samplesperpixel == 1:
         return f"{path.name} is a fluorescence scan. Only brightfield RGB slides can be used."
     if page.photometric not in COLOURED + GREY:
         kind = getattr(page.photometric, "name", page.photometric)
         return f"{path.name} stores its colours as {kind}. Save it as RGB."
-    if not (page.photometric in COLOURED and samples in (3, 4)) and (problem := channel_problem(samples, bands, path)):
+    if problem := channel_problem(samples, path):
         return problem
     if page.imagedepth > 1 or series.size != len(series) * page.size:
         return f"{path.name} packs a stack into one page. Save it as an OME-TIFF, with a page for each plane."
