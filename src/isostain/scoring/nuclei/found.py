@@ -143,7 +143,7 @@ class Nuclei(Archive):
 
     def _graded_dab(self, thresholds: Grading) -> np.ndarray:
         if self.compartment == "membrane":
-            return self.whole_cells().reached_along(thresholds.completeness)
+            return self.whole_cells().graded_membrane(thresholds.completeness)
         if self.compartment == "cytoplasm":
             return self.whole_cells().cytoplasm
         return self.measures[:, MEASURES.index("dab")]

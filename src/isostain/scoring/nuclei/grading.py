@@ -26,11 +26,11 @@ class Grading(Value):
     moderate: float = Field(0.4, ge=0, le=5, title="Moderate from DAB", description="The least mean DAB of grade 2.")
     strong: float = Field(0.6, ge=0, le=5, title="Strong from DAB", description="The least mean DAB of grade 3.")
     completeness: float = Field(
-        0.65,
+        0.75,
         gt=0,
         le=1,
         title="Membrane completeness",
-        description="A membrane is graded by the DAB that it reaches along this share of the cell's outline.",
+        description="A membrane that is stained along less than this share of the cell's outline is negative.",
     )
 
     @model_validator(mode="after")
