@@ -68,6 +68,22 @@ def test_each_stain_is_found_in_its_own_compartment(image, stained):
         assert percent > 80 if compartment == stained else percent < 15, compartment
 
 
+def test_a_nucleus_under_stained_cytoplasm_is_negative_unless_it_is_darker():
+    def positive(nuclear_dab):
+        layers = np.zeros((2, 200, 200), np.float32)
+        layers[1] = 0.3
+        for row, column in np.ndindex(6, 6):
+            centre = 20 + 32 * column, 20 + 32 * row
+            cv2.circle(layers[0], centre, 7, 0.4, -1)
+            cv2.circle(layers[1], centre, 7, nuclear_dab, -1)
+            cv2.circle(layers[1], centre, 14, 1.0, 2)
+        nuclei = find(paint(cv2.GaussianBlur(np.dstack(layers), (0, 0), 0.6)))
+        assert nuclei.table.dab.median() > 0.2
+        return np.mean(nuclei.grade > 0)
+
+    assert (positive(0.3), positive(0.7)) == pytest.approx((0, 1), abs=0.15)
+
+
 def test_tiles_do_not_change_the_cells(half_stained):
     tiled = find(sheet(0.7, stained=72), compartment="membrane", tile=224)
     pd.testing.assert_frame_equal(tiled.table, half_stained.table, atol=1e-3)

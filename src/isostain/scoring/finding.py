@@ -21,7 +21,7 @@ from ..slides.sources import Source, as_slide
 from ..stains.measuring import ready_to_score
 from ..stains.profile import Profile
 from ..stains.tissue import Tile, UsableTissue
-from .nuclei.bodies import WHOLE_CELL_TILE, bodies_in, patch_with_neighbours, shows_membranes
+from .nuclei.bodies import WHOLE_CELL_TILE, bodies_in, patch_with_neighbours, shows_membranes, under_cell_stain
 from .nuclei.built_in import built_in_detector
 from .nuclei.compartments import in_compartment
 from .nuclei.detectors import ClassifyingDetector, Detection, Detector, PatchNuclei, as_detection, checked_nuclei
@@ -143,6 +143,7 @@ def find_nuclei(
         classes=classes,
         classed_by_network=classed_by_network,
         tumour=found.tumour.view(bool) if knows_types else None,
+        overlaid=found.overlaid if found.overlaid.any() else None,
         cells=found.cells,
         found_by=found_by,
         slide=slide,
@@ -183,7 +184,7 @@ def _needed(tile: Tile, cutter: PatchCutter) -> Window:
 def _nuclei_in(cutter: PatchCutter, detector: Detector, black_is_dab: bool, window: Window) -> TileNuclei:
     patch = cutter.patch(window)
     found = checked_nuclei(detector.detect(patch), detector, patch)
-    return _measured(cutter, patch, found, detector.classes, black_is_dab)
+    return _measured(cutter, patch, found, detector, black_is_dab)
 
 
 def _whole_cells_in(cutter: PatchCutter, detector: Detector, black_is_dab: bool, window: Window) -> TileNuclei:
@@ -193,17 +194,19 @@ def _whole_cells_in(cutter: PatchCutter, detector: Detector, black_is_dab: bool,
     own = np.flatnonzero(patch.within(window, near.centres))
     cells = bodies_in(cutter, patch, window, detector, near.centres, near.radii, own)
     found = PatchNuclei(near.centres[own], near.radii[own], *(None if each is None else each[own] for each in near[2:]))
-    return _measured(cutter, patch, found, detector.classes, black_is_dab)._replace(cells=cells)
+    return _measured(cutter, patch, found, detector, black_is_dab)._replace(cells=cells)
 
 
 def _measured(
-    cutter: PatchCutter, patch: Patch, found: PatchNuclei, classes: tuple[str, ...], black_is_dab: bool
+    cutter: PatchCutter, patch: Patch, found: PatchNuclei, detector: Detector, black_is_dab: bool
 ) -> TileNuclei:
     radii = found.radii * np.float32(cutter.scale)
     stains = patch.measured(found.centres, found.radii, black_is_dab)
     measures = np.column_stack([areas_of(radii) * cutter.mpp**2, stains])
     centres = (found.centres + patch.outer[:2]) * cutter.downsample
-    return TileNuclei(centres, radii.astype(np.float16), measures.astype(np.float32), *_kinds(found, classes))
+    label, tumour = _kinds(found, detector.classes)
+    overlaid = under_cell_stain(patch, detector, found.centres, found.radii, stains[:, 1])
+    return TileNuclei(centres, radii.astype(np.float16), measures.astype(np.float32), label, tumour, overlaid)
 
 
 def _imported_in(
@@ -221,9 +224,10 @@ def _imported_in(
         tumour = None if imported.tumour is None else imported.tumour[own]
         kinds = _kinds(PatchNuclei(centres, radii, imported.label[own], tumour), imported.classes)
     measures = np.column_stack([imported.area[own] * cutter.mpp**2, patch.measured(centres, radii, black_is_dab)])
+    overlaid = under_cell_stain(patch, classifier, centres, radii, measures[:, MEASURES.index("dab")])
     outlines = imported.outlines
     return TileNuclei(
-        outlines.centres[own], outlines.radii[own].astype(np.float16), measures.astype(np.float32), *kinds
+        outlines.centres[own], outlines.radii[own].astype(np.float16), measures.astype(np.float32), *kinds, overlaid
     )
 
 

@@ -116,6 +116,7 @@ def _cells_in(cutter: PatchCutter, settings: Her2Settings, window: Window) -> Ti
         measures=measures[own].astype(np.float32),
         label=np.zeros(len(radii), np.uint8),
         tumour=np.zeros(len(radii), np.int8),
+        overlaid=np.zeros(len(radii), bool),
         cells=cells,
     )
 

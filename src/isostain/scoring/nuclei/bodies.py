@@ -17,6 +17,7 @@ from .whole_cells import SPOT_UM, WholeCells
 WHOLE_CELL_TILE = 1536  # so that the wider halo costs no more than that of a tile of nuclei
 NEIGHBOURS = 48  # how far a neighbour's centre can be and still bound a cell
 WIDEST_STRIP = 7
+PALEST_GRADED = 0.05  # DAB
 CORE = 0.75  # the share of a neighbour's nucleus, by radius, that stops a ray
 
 
@@ -86,13 +87,27 @@ def bodies_in(
     )
 
 
-def ringed_by_membrane(patch: Patch, network: NetworkDetector, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """Which nuclei lie inside a plain ring of stained membrane. Their DAB is that of the cell above and below them."""
-    maps = network.maps(patch)
-    likely = maps.outputs["membrane"][0]
-    return rings_in(
-        likely, (centres + patch.outer[:2] - maps.window[:2]) / maps.stride("membrane"), radii, maps.stride("membrane")
-    )
+def under_cell_stain(
+    patch: Patch, detector: Detector | None, centres: np.ndarray, radii: np.ndarray, dab: np.ndarray
+) -> np.ndarray:
+    """Which nuclei owe their `dab` to their cell: it has a plain stained membrane, and cytoplasm as dark as they are.
+
+    Only a network with a map of membranes can tell.
+    """
+    under = np.zeros(len(centres), bool)
+    if detector is None or not shows_membranes(detector):
+        return under
+    maps = detector.maps(patch)
+    stride = maps.stride("membrane")
+    brown = np.flatnonzero(dab > PALEST_GRADED)
+    places = (centres[brown] + patch.outer[:2] - maps.window[:2]) / stride
+    ringed = brown[rings_in(maps.outputs["membrane"][0], places, radii[brown].astype(np.float32), stride)]
+    inner = radii[ringed].astype(np.float32)
+    outer = inner + np.float32(3)
+    with_rim = patch.measured(centres[ringed], outer)[:, 1]
+    # The nucleus with a rim of cytoplasm is as dark as the nucleus alone only if that rim is.
+    under[ringed] = with_rim >= 0.9 * patch.measured(centres[ringed], inner)[:, 1]
+    return under
 
 
 def _dark_strips(dab: np.ndarray, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:

@@ -66,6 +66,8 @@ class Nuclei(Archive):
         Whether the classes are those of the untaught network, and not the user's own.
     tumour : (n,) bool or None
         Which are tumour cells. None if the detector does not tell.
+    overlaid : (n,) bool or None
+        Which nuclei are no darker than the stained cell around them. Their DAB is not nuclear, so they are negative.
     compartment : {"nucleus", "cytoplasm", "membrane"}
         The part of each cell whose DAB is graded.
     cells : WholeCells or None
@@ -92,6 +94,7 @@ class Nuclei(Archive):
     classes: tuple[str, ...] = ()
     classed_by_network: bool = False
     tumour: Array | None = None
+    overlaid: Array | None = None
     compartment: Compartment = "nucleus"
     cells: WholeCells | None = None
     thresholds: Grading = Grading()
@@ -109,6 +112,8 @@ class Nuclei(Archive):
                 raise ValueError("each nucleus needs a known grade and class")
         if self.tumour is not None and (self.tumour.shape != (len(self),) or self.tumour.dtype != bool):
             raise ValueError("each nucleus must be a tumour cell or not")
+        if self.overlaid is not None and self.overlaid.shape != (len(self),):
+            raise ValueError("each nucleus must be overlaid or not")
         if (self.cells is not None or self.compartment != "nucleus") and len(self.cells or ()) != len(self):
             raise ValueError("each nucleus needs its cell")
         return self
@@ -146,7 +151,8 @@ class Nuclei(Archive):
             return self.whole_cells().graded_membrane(thresholds.completeness)
         if self.compartment == "cytoplasm":
             return self.whole_cells().cytoplasm
-        return self.measures[:, MEASURES.index("dab")]
+        dab = self.measures[:, MEASURES.index("dab")]
+        return dab if self.overlaid is None else np.where(self.overlaid, np.float32(0), dab)
 
     def whole_cells(self) -> WholeCells:
         """`cells`, where they must have been measured."""

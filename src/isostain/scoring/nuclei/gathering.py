@@ -24,6 +24,7 @@ class TileNuclei(NamedTuple):
     measures: np.ndarray
     label: np.ndarray
     tumour: np.ndarray
+    overlaid: np.ndarray
     cells: WholeCells | None = None
 
 
@@ -33,6 +34,7 @@ NO_NUCLEI = TileNuclei(
     measures=np.zeros((0, len(MEASURES)), np.float32),
     label=np.zeros(0, np.uint8),
     tumour=np.zeros(0, np.int8),
+    overlaid=np.zeros(0, bool),
 )
 
 
@@ -60,11 +62,11 @@ def gathered(tiles: Iterable[TileNuclei], bands: Sequence[int], rows: Sequence[R
             column += values[order].tobytes()
         if whole:
             cells.append(WholeCells.joined(bodies).some(order))
-    centres, radii, measures, label, tumour = (
+    centres, radii, measures, label, tumour, overlaid = (
         np.frombuffer(column, like.dtype).reshape(-1, *like.shape[1:])
         for column, like in zip(columns, empty, strict=True)
     )
-    return TileNuclei(centres, radii, measures, label, tumour, WholeCells.joined(cells) if whole else None)
+    return TileNuclei(centres, radii, measures, label, tumour, overlaid, WholeCells.joined(cells) if whole else None)
 
 
 def _wanted(outlines: Outlines, rows: Sequence[Region], bounds: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ class CellAnalysis(Analysis[NucleusScores]):
         stain = {
             "nucleus": "their mean stain",
             "cytoplasm": "the stain of their cytoplasm",
-            "membrane": f"the stain that their membrane reaches along {marker.grading.completeness:.0%} of its length",
+            "membrane": f"the stain of their membrane, if {marker.grading.completeness:.0%} of it was stained",
         }[_compartment(marker)]
         graded_by = "a rule fitted to the user's examples" if marker.grader else f"{stain}, cut at {cuts}"
         return (
