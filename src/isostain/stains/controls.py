@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..base.errors import IsostainError
-from .layout import Layout
+from .layout import TissueLayout
 from .layout_matching import LayoutAgreement, as_they_lie, lined_up, patchiness
 from .profile import Profile
 from .shares import in_proportion, positive_shares, share_ratio
@@ -104,7 +104,7 @@ def _require_same_layouts(source: Profile, target: Profile, shares: tuple[float,
                 )
 
 
-def _are_sections(source: Layout, target: Layout, stains: Sequence[int], like_shares: bool) -> bool:
+def _are_sections(source: TissueLayout, target: TissueLayout, stains: Sequence[int], like_shares: bool) -> bool:
     """Near sections agree in detail once lined up. Distant ones, and even tissue, agree at large and in shares."""
     plain = as_they_lie(source, target)
     at_large = plain.coarse[stains].mean() * np.sqrt(len(stains) / 2)  # one stain alone agrees more often by chance

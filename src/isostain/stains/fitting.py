@@ -17,7 +17,7 @@ from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from .consensus import consensus_of
 from .dyes import Stains
-from .layout import Layout
+from .layout import TissueLayout
 from .layout_making import SIDE, layout_of
 from .looks import third_colour_share
 from .profile import NO_PIXELS, Profile
@@ -136,7 +136,7 @@ def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Prof
     )
 
 
-def _layouts_of(sample: Sample, vectors: np.ndarray) -> list[Layout]:
+def _layouts_of(sample: Sample, vectors: np.ndarray) -> list[TissueLayout]:
     """A layout of each slide, or none. Those of many slides are smaller."""
     side = max(SIDE // 3, round(SIDE / np.sqrt(max(1, len(sample.areas) / 2))))
     layouts = [layout_of(slide, area, np.linalg.inv(vectors), side) for slide, area in sample.areas]

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from ..base.values import Pixels, Value
 
 
-class Layout(Value):
+class TissueLayout(Value):
     """A map of at most 128 cells across, far too coarse to show a cell of the tissue.
 
     Attributes

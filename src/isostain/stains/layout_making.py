@@ -8,13 +8,13 @@ from ..slides.level import Window
 from ..slides.raster import bounds_of, rasterise
 from ..slides.slide import Slide
 from .dyes import darkness
-from .layout import Layout
+from .layout import TissueLayout
 from .overview import has_overview, overview_of
 
 SIDE = 128
 
 
-def layout_of(slide: Slide, area: shapely.Geometry, unmixing: np.ndarray, side: int = SIDE) -> Layout | None:
+def layout_of(slide: Slide, area: shapely.Geometry, unmixing: np.ndarray, side: int = SIDE) -> TissueLayout | None:
     """The layout of the tissue in an area; None if the slide has no overview, or no tissue there."""
     if not has_overview(slide):
         return None
@@ -31,7 +31,7 @@ def layout_of(slide: Slide, area: shapely.Geometry, unmixing: np.ndarray, side: 
     size = max(1, round(width * scale)), max(1, round(height * scale))
     cells = cv2.resize(maps, size, interpolation=cv2.INTER_AREA).reshape(-1, 3).clip(0)
     cell_px = overview.downsample[1] / scale
-    return Layout(
+    return TissueLayout(
         width=size[0],
         cells=np.rint(255 * cells / np.maximum(cells.max(axis=0), 1e-6)),
         cell_um=round(cell_px * slide.mpp, 4) if slide.mpp else None,

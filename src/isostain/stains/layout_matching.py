@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .layout import Layout
+from .layout import TissueLayout
 
 FRAME = 80  # pixels across the square in which layouts are compared
 RADIUS = 16  # pixels; the target's tissue is scaled to this radius of gyration
@@ -33,7 +33,7 @@ class LayoutAgreement(NamedTuple):
     coarse: np.ndarray
 
 
-def as_they_lie(source: Layout, target: Layout) -> LayoutAgreement:
+def as_they_lie(source: TissueLayout, target: TissueLayout) -> LayoutAgreement:
     """The agreement with the centres of the tissue together, and no turn."""
     fixed = _framed(target, _zoom(target))
     found = [_agreement(_framed(source, zoom), fixed) for zoom in _zooms(source, target)]
@@ -41,7 +41,7 @@ def as_they_lie(source: Layout, target: Layout) -> LayoutAgreement:
 
 
 @lru_cache(maxsize=64)
-def lined_up(source: Layout, target: Layout) -> tuple[LayoutAgreement, np.ndarray]:
+def lined_up(source: TissueLayout, target: TissueLayout) -> tuple[LayoutAgreement, np.ndarray]:
     """The agreement in the best pose, and the `fine` correlations that other poses give by chance."""
     fixed = _framed(target, _zoom(target))
     wanted = np.fft.rfft2(_features(fixed), axes=(0, 1))
@@ -66,7 +66,7 @@ def lined_up(source: Layout, target: Layout) -> tuple[LayoutAgreement, np.ndarra
     return agreement(max(poses, key=lambda pose: pose[0])), chance
 
 
-def patchiness(layout: Layout) -> np.ndarray:
+def patchiness(layout: TissueLayout) -> np.ndarray:
     """For each stain, how much of its variation is left at large: about 0.38 for cells that are scattered at random."""
     maps = _framed(layout, _zoom(layout))
     weights = maps[..., :1] ** 2
@@ -74,18 +74,18 @@ def patchiness(layout: Layout) -> np.ndarray:
     return np.where(coarse > NEGLIGIBLE, coarse / np.maximum(fine, 1e-6), 0)
 
 
-def _moments(layout: Layout) -> tuple[np.ndarray, float]:
+def _moments(layout: TissueLayout) -> tuple[np.ndarray, float]:
     """The centre (x, y) of the tissue and its radius of gyration, in cells."""
     moments = cv2.moments(np.ascontiguousarray(layout.maps[..., 0]))
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     return centre, max(1.0, float(np.sqrt((moments["mu20"] + moments["mu02"]) / moments["m00"])))
 
 
-def _zoom(layout: Layout) -> float:
+def _zoom(layout: TissueLayout) -> float:
     return RADIUS / _moments(layout)[1]
 
 
-def _zooms(source: Layout, target: Layout) -> list[float]:
+def _zooms(source: TissueLayout, target: TissueLayout) -> list[float]:
     """The scales to try: the one that the slides state, and unless both state µm, the one that makes them equal."""
     if source.cell_um and target.cell_um:
         stated = _zoom(target) * source.cell_um / target.cell_um
@@ -97,7 +97,7 @@ def _zooms(source: Layout, target: Layout) -> list[float]:
     return [stated, equal] if 0.25 < stated / equal < 4 else [equal]
 
 
-def _framed(layout: Layout, zoom: float, mirrored: bool = False) -> np.ndarray:
+def _framed(layout: TissueLayout, zoom: float, mirrored: bool = False) -> np.ndarray:
     maps = cv2.GaussianBlur(layout.maps, (0, 0), max(0.3, 0.4 / zoom), borderType=cv2.BORDER_CONSTANT)
     scales = np.array([-zoom if mirrored else zoom, zoom])
     move = np.column_stack([np.diag(scales), FRAME / 2 - scales * _moments(layout)[0]])

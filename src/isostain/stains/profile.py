@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_serializer, model_validator
 
 from ..base.values import Floats, Migration, Pixels, Saved
 from .dyes import darkness_table
-from .layout import Layout
+from .layout import TissueLayout
 from .qupath import read_stain_string, stain_string
 from .stain_sets import STAIN_SETS, StainChoice, StainSet, stain_set
 
@@ -44,7 +44,7 @@ class Profile(Saved):
         The share of the tissue that the sampled crops cover; 1 for a TMA, whose every core is sampled.
     strays : tuple of (str, str)
         The name and fault of each slide that does not belong in the batch, and had no say in its vectors.
-    layouts : tuple of Layout
+    layouts : tuple of TissueLayout
         A coarse map of each slide, with which controls prove that they are one block.
     """
 
@@ -62,7 +62,7 @@ class Profile(Saved):
     held_out: Pixels = NO_PIXELS
     coverage: float = Field(1, ge=0, le=1)
     strays: tuple[tuple[str, str], ...] = ()
-    layouts: tuple[Layout, ...] = ()
+    layouts: tuple[TissueLayout, ...] = ()
 
     @field_validator("stains")
     @classmethod
