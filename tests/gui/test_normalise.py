@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from npe2 import PluginManifest
 from qtpy import QtWidgets as qt
-from synthetic import amounts, other_batch, tissue, write_pyramid
+from synthetic import HAEMATOXYLIN, amounts, other_batch, paint, tissue, write_pyramid
 
 import isostain as iso
 from isostain.slides.readers import SUFFIXES
@@ -168,3 +168,23 @@ def test_every_dock_survives_anything_done_around_it(viewer, layers, dock, qtbot
     qtbot.waitUntil(lambda: not any(each.name == "isostain job" for each in threading.enumerate()), timeout=20_000)
     viewer.add_image(tissue(), name="later").name = "still fine"
     viewer.theme = "light"
+
+
+def test_a_picked_pair_reaches_the_other_docks(viewer, dock, click, replay, tmp_path):
+    green = np.array([0.75, 0.25, 0.6])
+    image = paint(np.hstack([amounts(400), amounts(400, 0)]), (HAEMATOXYLIN, green))
+    (layer,) = viewer.open(str(write_pyramid(tmp_path / "green.tif", image, mpp=1)), plugin=PLUGIN)
+    panel = dock("Stain vectors")
+    assert "choose both layers" in click(panel, "Pick stains")
+    for picker, left in zip(panel.drawn, (500, 100), strict=True):
+        picker.value = viewer.add_shapes([[[100, left], [250, left + 150]]], shape_type="rectangle", units="um")
+    panel.names[1].value = "HistoGreen"
+    click(panel, "Pick stains")
+    profile = replay(panel)["profile"]
+    assert profile == panel.fitted[0] and profile.names[1] == "HistoGreen"
+    assert "haematoxylin and HistoGreen" in click(panel, "Score with these stains")
+    replay(panel)
+    assert iso.study_of(viewer).marker().stains == profile.stains == dock("Study").profiling.value.stains
+    assert profile.stains in dock("Normalise").pair.profiling["stains"].choices
+    click(panel, "Measure stains")
+    assert replay(panel)["profile"] == iso.fit_profile(layer, stains=profile)

@@ -152,7 +152,7 @@ def test_a_huge_pyramid_is_sampled_not_read():
 
 
 def test_a_file_and_its_pixels_give_one_profile(tmp_path):
-    path = write_pyramid(tmp_path / "a.tif", IMAGE, mpp=None, compression="zlib")
+    path = write_pyramid(tmp_path / "a.tif", IMAGE, compression="zlib")
     assert iso.fit_profile(path) == iso.fit_profile(IMAGE) == iso.fit_profile(da.from_array(IMAGE, 333))
 
 

@@ -15,12 +15,15 @@ from ..base.errors import IsostainError
 from ..base.progress import watch
 from ..base.values import Value
 from ..slides.readers import ListedScan
+from ..stains.stain_sets import StainChoice
 from ..study.fields import chosen_scans
 
 SHEETS = (".csv", ".tsv", ".xlsx")
 Mpp = Annotated[float | None, typer.Option(help="µm per pixel, overriding what the files state.")]
 PLANE_HELP = "The focal plane, from 0. By default each file's marked or middle one."
 ICC_HELP = "Convert the slides to sRGB by their embedded ICC profiles, as a scanner's viewer does."
+BLANK_HELP = "An image of bare glass from the same camera, by which uneven light is divided out."
+Blank = Annotated[Path | None, typer.Option(help=BLANK_HELP)]
 Plane = Annotated[int | None, typer.Option(help=PLANE_HELP)]
 Icc = Annotated[bool, typer.Option("--icc", help=ICC_HELP)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier outputs. Inputs are never replaced.")]
@@ -44,6 +47,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         for name, field in model.model_fields.items():
             flags = [f"--{name.replace('_', '-')}"] if field.default is False else []
             kind = list[str] if field.annotation == tuple[str, ...] else field.annotation  # an option to repeat
+            kind = str if kind == StainChoice else kind  # a name, or the path of a profile
             annotation = Annotated[kind, typer.Option(*flags, help=field.description)]  # type: ignore[valid-type]
             parameters.append(
                 inspect.Parameter(name, parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)

@@ -13,8 +13,8 @@ from ..stains.matching import MatchSettings
 from ..study.files import File
 from ..study.model import Study
 from ..study.records import Entry, Marker
-from .common import Icc, Mpp, Overwrite, Plane, by_name, progress_bar, with_settings
-from .studies import fitted, with_batches
+from .common import Blank, Icc, Mpp, Overwrite, Plane, by_name, progress_bar, with_settings
+from .studies import file_of, fitted, with_batches
 
 
 @with_settings
@@ -31,6 +31,7 @@ def command(
     ] = None,
     kind: Annotated[Literal["ome.tif", "tif", "ome.zarr"], typer.Option("--format", help="For a folder.")] = "ome.tif",
     mpp: Mpp = None,
+    blank: Blank = None,
     plane: Plane = None,
     icc: Icc = False,
     overwrite: Overwrite = False,
@@ -39,13 +40,13 @@ def command(
     scans = by_name(slides)
     outputs = _outputs(list(scans), out, kind)
     for output in outputs:
-        check_output(output, overwrite, [*slides, target, *filter(None, [control])])
+        check_output(output, overwrite, [*slides, target, *filter(None, [control, blank])])
     if matching.controls and not control and len(scans) > 1:
         raise IsostainError("With several slides, name the batch's section of the reference block with --control.")
     if matching.controls and not control:
         control = slides[0]
     entries = [
-        Entry(name=name, file=File.of(scan.path), scene=scan.scene, mpp=mpp, plane=plane, icc=icc)
+        Entry(name=name, file=File.of(scan.path), scene=scan.scene, mpp=mpp, plane=plane, icc=icc, blank=file_of(blank))
         for name, scan in scans.items()
     ]
     study = Study(slides=entries, markers=[Marker(fit=matching.fit, **dict(profiling))])

@@ -10,7 +10,8 @@ from ..base.errors import IsostainError
 from ..base.files import is_there
 from ..base.values import Value
 from ..slides.outlines import OUTLINE_SUFFIXES
-from .common import ICC_HELP, PLANE_HELP, by_name
+from ..stains.fitting import STAINS_HELP
+from .common import BLANK_HELP, ICC_HELP, PLANE_HELP, by_name
 
 EACH = "For several slides, a folder with a SLIDE.geojson or the like for each"
 
@@ -40,6 +41,8 @@ class Areas(Value):
 class Preparation(Areas):
     """The same, and the colours to score in."""
 
+    stains: str | None = Field(None, description=f"{STAINS_HELP} By default H-DAB, or those of a given profile.")
+    blank: Path | None = Field(None, description=BLANK_HELP)
     transform: Path | None = Field(None, description="A saved transform to normalise the slides with first.")
     target: Path | None = Field(None, description="A slide or saved profile to normalise the slides to first.")
     control: Path | None = Field(

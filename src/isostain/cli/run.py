@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from ..slides.writers import ExportSettings
+from ..stains.fitting import STAINS_HELP
 from ..stains.stain_sets import stain_set
 from ..study.model import Study
 from ..study.records import Entry, Marker
 from ..study.run import run_study
-from .common import Coded, Icc, Mpp, Plane, progress_bar, with_settings
+from .common import Blank, Coded, Icc, Mpp, Plane, progress_bar, with_settings
 
 
 @with_settings
@@ -27,6 +28,8 @@ def command(
         str | None,
         typer.Option(help="A regular expression. Its first group, or else its match, in a file's name is the case."),
     ] = None,
+    stains: Annotated[str | None, typer.Option(help=f"For every marker: {STAINS_HELP}")] = None,
+    blank: Blank = None,
     plane: Plane = None,
     icc: Icc = False,
     slides: Annotated[bool, typer.Option(help="Write the normalised slides. Scores do not need them.")] = True,
@@ -43,6 +46,8 @@ def command(
     """
     switches = {"tma": tma, "exclude_blurred": exclude_blurred}
     settings: dict[str, Any] = {name: True for name, is_on in switches.items() if is_on}
+    if stains:
+        settings["stains"] = stains
     with progress_bar():
         run = run_study(
             sheet,
@@ -51,6 +56,7 @@ def command(
             marker=marker,
             mpp=mpp,
             case_pattern=case_pattern,
+            blank=blank,
             plane=plane,
             icc=icc,
             slides=slides,
@@ -63,8 +69,10 @@ def command(
         typer.echo(f"Skipped {name}: {problem}", err=True)
     for entries in filter(None, run.study.groups.values()):
         print(_correction(run.study, entries[0]))
+    for name, fault in run.study.strays.items():
+        print(f"{name} does not belong in its batch. {fault}")
     for name in run.study.marker_names:
-        if name and run.study.marker(name) == Marker(name=name, target=run.study.marker(name).target):
+        if name and run.study.marker(name).replace(target="", stains=Marker().stains) == Marker(name=name):
             print(f"{name} has no preset, so it is scored by area alone.")
     total = len(run.study.slides)
     print(f"{total - len(run.problems)} of {total} slides are done. See {out / 'report.html'} and {out / 'scores.csv'}")

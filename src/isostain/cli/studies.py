@@ -12,7 +12,9 @@ from ..slides.readers import open_slide
 from ..slides.region_sources import as_regions, combine_regions
 from ..slides.regions import Regions
 from ..slides.slide import Slide
-from ..stains.fitting import is_profile_file, load_profile
+from ..stains.fitting import as_stain_choice, is_profile_file, load_profile
+from ..stains.qc import stray_notes
+from ..stains.stain_sets import StainChoice
 from ..stains.transform import Transform
 from ..study.analyses.focus import FOCUS
 from ..study.files import File
@@ -78,6 +80,8 @@ def _with_slide(study: Study, path: Path, batch: str, control: bool, mpp: float 
     while name.casefold() in map(str.casefold, study.names):
         name += " (reference)"
     entry = Entry(name=name, file=File.of(path), batch=batch, marker=study.marker_names[0], control=control)
+    if batch == BATCH:  # a batch's control comes from the same camera
+        entry = entry.replace(blank=study.slides[0].blank)
     entry = entry.replace(use_grid=False, mpp=None if slide.mpp else mpp, icc=study.slides[0].icc)
     return study.replace(slides=[*study.slides, entry])
 
@@ -88,7 +92,7 @@ def fitted(study: Study) -> Study:
     batch = study.batch(BATCH if any(name == BATCH for _, name in study.groups) else TARGET)
     if batch.profile is None or batch.transform is None:
         raise IsostainError(batch.problem)
-    print(batch.transform.summary, *batch.transform.notes, *batch.profile.notes)
+    print(batch.transform.summary, *batch.transform.notes, *batch.profile.notes, *stray_notes(batch.profile))
     return study
 
 
@@ -122,11 +126,14 @@ class CommandStudy:
                 )
         if given.region_model:
             marker = marker.replace(region_model=file_of(given.region_model), region_classes=given.classes)
+        if given.stains:
+            marker = marker.replace(stains=_agreed_stains(given, given.stains))
         shared = {
             "marker": marker.name,
             "mpp": given.mpp,
             "plane": given.plane,
             "icc": given.icc,
+            "blank": file_of(given.blank),
             "transform": Transform.load(given.transform) if given.transform else None,
             "profile": load_profile(given.profile) if given.profile else None,
         }
@@ -176,6 +183,18 @@ class CommandStudy:
         records = self.each(work)
         self.study = self.study.with_scores(record for each in records.values() for record in each)
         return {f"by {per}": table for per, table in analysis_tables(self.study, kind, list(records)).items()}
+
+
+def _agreed_stains(given: Preparation, typed: str) -> StainChoice:
+    """The stains of --stains. A saved profile or transform must not say otherwise."""
+    stains = as_stain_choice(typed)
+    saved = {path: load_profile(path) for path in (given.profile, given.target, given.control) if is_profile_file(path)}
+    if given.transform:
+        saved[given.transform] = Transform.load(given.transform).source
+    for path, profile in saved.items():
+        if profile.stains != stains:
+            raise IsostainError(f"{Path(path).name} is for {profile.stains}, not {stains}. Leave out --stains.")
+    return stains
 
 
 def _drawings(slide: Slide, given: Preparation, cores: CoreFinder | None) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Fitting a profile to slides."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeGuard, cast
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ..base.blas import one_blas_thread
 from ..base.errors import IsostainError
@@ -16,25 +16,30 @@ from ..slides.region_sources import RegionsLike, as_regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from .consensus import consensus_of
-from .dyes import Stains
 from .layout import TissueLayout
 from .layout_making import SIDE, layout_of
 from .looks import third_colour_share
 from .profile import NO_PIXELS, Profile
 from .sampling import Sample, sample_tissue
-from .stain_sets import StainChoice, StainSet, stain_set
+from .stain_sets import STAIN_SETS, StainChoice, StainSet, stains_named
 from .vectors import Method, plausible_vectors
 
 PROFILE_SUFFIXES = (".json", ".txt", ".groovy")
+STAINS_HELP = "H-DAB, H-AEC, H-Red (Fast Red) or H&E; or a saved profile, for a pair of your own."
 
 
 class ProfileSettings(Value):
-    stains: Stains = Field("H-DAB", title="Stains", description="Haematoxylin with DAB, AEC, Fast Red or eosin.")
+    stains: StainChoice = Field("H-DAB", title="Stains", description=STAINS_HELP)
     method: Method = Field(
         "macenko",
         title="Vector method",
         description="How the stains' colours are estimated. Macenko suits most slides.",
     )
+
+    @field_validator("stains", mode="before")
+    @classmethod
+    def _in_any_form(cls, stains: object) -> object:
+        return stains if isinstance(stains, Mapping) else as_stain_choice(stains)
 
 
 DEFAULT = ProfileSettings()
@@ -78,11 +83,17 @@ def fit_profile(
     return profile_of(sample_of(source, regions, stains), method)
 
 
-def as_stain_set(stains: StainChoice | Profile | PathLike) -> StainSet:
-    """The stain set of a name, of a profile or of a saved profile."""
+def as_stain_choice(stains: object) -> StainChoice:
+    """The stains that a name means in any ordinary spelling, or those of a profile or of its file."""
+    if isinstance(stains, StainSet):
+        return stains
     if isinstance(stains, Profile) or is_profile_file(stains):
-        return as_profile(stains).stain_set
-    return stain_set(stains)  # type: ignore[arg-type]
+        return as_profile(stains).stains
+    if isinstance(stains, str) and (known := stains_named(stains)):
+        return known
+    raise IsostainError(
+        f"The stains {stains!r} are unknown. Choose from {', '.join(STAIN_SETS)}, or give a saved profile of a pair."
+    )
 
 
 def sample_of(
@@ -90,7 +101,7 @@ def sample_of(
     regions: RegionsLike | Sequence[RegionsLike | None] | None,
     stains: StainChoice | Profile | PathLike,
 ) -> Sample:
-    chosen = as_stain_set(stains)
+    chosen = ProfileSettings(stains=stains).stains
     if not isinstance(source, list | tuple):
         slide = as_slide(cast(Source, source))
         return sample_tissue([slide], [as_regions(cast(RegionsLike, regions), slide)], chosen)

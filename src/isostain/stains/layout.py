@@ -18,15 +18,12 @@ class TissueLayout(Value):
     cells : (n, 3) uint8 array
         Row by row: the share of tissue, and the mean amount of each stain. Each is scaled so that its largest is 255,
         so the strength of the staining plays no part.
-    cell_um : float or None
-        The side of a cell in µm, if the slide states its pixel size.
     cell_px : float
-        The same in the slide's pixels.
+        The side of a cell in the slide's pixels.
     """
 
     width: int = Field(ge=1, le=1024)
     cells: Pixels
-    cell_um: float | None = Field(None, gt=0)
     cell_px: float = Field(gt=0)
 
     @model_validator(mode="after")

@@ -34,6 +34,5 @@ def layout_of(slide: Slide, area: shapely.Geometry, unmixing: np.ndarray, side: 
     return TissueLayout(
         width=size[0],
         cells=np.rint(255 * cells / np.maximum(cells.max(axis=0), 1e-6)),
-        cell_um=round(cell_px * slide.mpp, 4) if slide.mpp else None,
         cell_px=round(cell_px, 4),
     )

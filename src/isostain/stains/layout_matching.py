@@ -86,15 +86,14 @@ def _zoom(layout: TissueLayout) -> float:
 
 
 def _zooms(source: TissueLayout, target: TissueLayout) -> list[float]:
-    """The scales to try: the one that the slides state, and unless both state µm, the one that makes them equal."""
-    if source.cell_um and target.cell_um:
-        stated = _zoom(target) * source.cell_um / target.cell_um
-    else:
-        stated = _zoom(target) * source.cell_px / target.cell_px
+    """The scales to try: the one that makes the two equal in size, and that of equal, halved or doubled pixels.
+
+    The second is right where tissue is lost, if the scanners are alike.
+    """
     equal = _zoom(source)
-    if abs(stated / equal - 1) < 0.03:
-        return [equal]
-    return [stated, equal] if 0.25 < stated / equal < 4 else [equal]
+    alike = _zoom(target) * source.cell_px / target.cell_px
+    alike *= 2.0 ** round(np.log2(equal / alike))
+    return [equal] if abs(alike / equal - 1) < 0.03 else [alike, equal]
 
 
 def _framed(layout: TissueLayout, zoom: float, mirrored: bool = False) -> np.ndarray:

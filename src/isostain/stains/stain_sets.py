@@ -13,6 +13,7 @@ from .curves import Fit
 from .dyes import TEXTBOOK, Stains, basis, degrees, hue
 
 Look = Literal["brown", "red", "eosin"]  # what a slide shows beside its blue; "eosin" is pink throughout
+LONGEST_NAME = 60
 CLOSEST = 10  # degrees between two vectors; closer ones cannot separate anything
 
 
@@ -60,8 +61,10 @@ class StainSet(Value):
     def _check(self) -> Self:
         if self.vectors.shape != (3, 3) or np.abs(np.linalg.norm(self.vectors, axis=1) - 1).max() > 1e-3:
             raise ValueError("the vectors must be three rows of length one")
-        if not all(name.strip() for name in self.names) or self.names[0].casefold() == self.names[1].casefold():
-            raise ValueError("the two stains need a name each")
+        if not all(name.strip() and name.isprintable() and len(name) <= LONGEST_NAME for name in self.names):
+            raise ValueError(f"each stain needs a name of one line and at most {LONGEST_NAME} characters")
+        if self.names[0].casefold() == self.names[1].casefold():
+            raise ValueError("the two stains need different names")
         return self
 
     @classmethod
@@ -154,7 +157,7 @@ def stain_set(stains: StainChoice) -> StainSet:
     if isinstance(stains, StainSet):
         return stains
     if not isinstance(stains, str) or stains not in STAIN_SETS:
-        raise IsostainError(f"Invalid stains: {stains!r}. Choose from {', '.join(STAIN_SETS)}, or pick a pair.")
+        raise IsostainError(f"The stains {stains!r} are unknown. Choose from {', '.join(STAIN_SETS)}.")
     return STAIN_SETS[stains]
 
 

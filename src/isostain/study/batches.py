@@ -108,8 +108,9 @@ def sample_batch(study: StudyContents, batch: Batch, by_core: bool = False) -> S
     for entry in entries:
         with Refusal() as refusal:
             slide = study.open(entry.name)
+            lit = entry.under_blank(slide)
             regions.append(_sampled_area(entry, marker, slide, by_core))
-            slides.append(slide)
+            slides.append(lit)
         if refusal.message and (entry.is_control or (entry is entries[-1] and not slides)):
             raise IsostainError(refusal.message)
     return sample_tissue(slides, regions, marker.stains, lenient=not entries[0].is_control)

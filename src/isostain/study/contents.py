@@ -15,6 +15,7 @@ from ..base.files import PathLike
 from ..base.values import Saved, digest
 from ..slides.readers import open_slide
 from ..slides.slide import Slide
+from ..stains.lighting import evenly_lit
 from ..stains.profile import Profile
 from ..stains.transform import Transform
 from .fields import DRAWINGS, chosen_scans, entry_fields, marker_fields
@@ -120,7 +121,15 @@ class StudyContents(Saved):
     @property
     def inputs(self) -> list[Path]:
         """The files that no output may replace."""
-        return [Path(each.file.path) for each in self.slides if each.file.path]
+        files = [each.file for each in self.slides] + [each.blank for each in self.slides if each.blank]
+        return [Path(file.path) for file in files if file.path]
+
+    @property
+    def strays(self) -> dict[str, str]:
+        """Why each slide that does not belong in its batch does not, of those that were profiled."""
+        batches = [self.batch(name, marker) for marker, name in self.groups]
+        profiles = [each.profile for each in batches if each.profiled_from == self.profile_inputs(each)]
+        return {name: fault for profile in profiles if profile for name, fault in profile.strays}
 
     @property
     def table(self) -> pd.DataFrame:
@@ -151,7 +160,7 @@ class StudyContents(Saved):
         return self.replace(slides=(*self.slides, *added))
 
     def edit(self, name: str, /, **fields: Any) -> Self:
-        """Change a slide's batch, marker, control, case, mpp, plane, icc, reference, grid or regions.
+        """Change a slide's batch, marker, control, case, mpp, plane, icc, blank, reference, grid or regions.
 
         A grid may be given as its file, and the reference and the regions as any form of regions.
         """
@@ -333,11 +342,14 @@ class StudyContents(Saved):
             raise IsostainError(f"The batch {batch.name} has no transform. {batch.problem}")
         return batch.transform
 
-    def normalised(self, name: str) -> Slide:
-        """A slide with its batch's transform, applied lazily."""
+    def normalised(self, name: str, scan: Slide | None = None) -> Slide:
+        """A slide with even light and its batch's transform, applied lazily. `scan` is the slide, if it is open."""
         transform = self.transform(name)
-        slide = self.open(name)
-        return transform.apply(slide) if transform else slide
+        scan = scan or self.open(name)
+        lit = self.entry(name).under_blank(scan)
+        if transform is None:
+            return evenly_lit(lit)
+        return transform.apply(lit).replace(origin=(scan, transform))
 
 
 AnyStudy = TypeVar("AnyStudy", bound=StudyContents)

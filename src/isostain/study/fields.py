@@ -20,7 +20,7 @@ from ..tma.grid import Grid
 from .files import File
 from .records import Marker
 
-FILES = ("region_model", "nucleus_model", "grader", "her2_model", "texture_model", "segmentation")
+FILES = ("region_model", "nucleus_model", "grader", "her2_model", "texture_model", "segmentation", "blank")
 DRAWINGS = ("regions", "reference", "within")
 
 
@@ -75,7 +75,12 @@ def _with_files(fields: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(found[name], Model):
             raise IsostainError(f"A study refers to its {name} by file. Save the model, and give its path.")
         if isinstance(found[name], str | os.PathLike):
-            found[name] = File.of(found[name])
-            if found[name].missing:
-                raise IsostainError(f"The {name} {fields[name]} was not found. Check the path.")
+            found[name] = given_file(name, found[name])
     return found
+
+
+def given_file(field: str, path: PathLike) -> File:
+    file = File.of(path)
+    if file.missing:
+        raise IsostainError(f"The {field} {path} was not found. Check the path.")
+    return file

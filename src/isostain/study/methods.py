@@ -28,7 +28,7 @@ CITATION = re.compile(rf"\[({'|'.join(REFERENCES)})\]")
 VECTORS = {
     "macenko": "estimated by an adaptation of the method of Macenko et al. [Macenko]",
     "vahadane": "estimated by the sparse factorisation of Vahadane et al. [Vahadane]",
-    "textbook": "the published ones [Ruifrok]",
+    "textbook": "the reference ones of the stains",
 }
 AGREEMENT = (
     "Agreement with the target was assessed following Van Eycke et al. [Van Eycke], on pixels that were not used for "
@@ -83,6 +83,10 @@ def _stain_sentences(
         return []
     own = [each for each in study.slides if each.marker == marker.name]
     sentences = [*_reading_sentences(own), _separation(marker.method)]
+    if all(each.method == STAIN_METHOD for each in fitted):
+        sentences.append("Each slide that showed bare glass was taken under its own glass and light.")
+    if strays := len(study.strays.keys() & {each.name for each in own}):
+        sentences.append(f"{strays} of the slides differed in colour from their batch, and had no part in its vectors.")
     for what, chosen in _sources(fitted).items():
         if chosen:
             sentences.append(f"The stains of {coded(_listed(chosen))} were {what}.")
@@ -102,6 +106,8 @@ def _reading_sentences(slides: Sequence[Entry]) -> list[str]:
         sentences.append(f"{which} were converted to sRGB by their embedded ICC profiles, where they had one.")
     for plane, count in sorted(Counter(each.plane for each in slides if each.plane is not None).items()):
         sentences.append(f"Focal plane {plane}, counted from 0, was chosen for {count} of the {len(slides)} slides.")
+    if divided := sum(each.blank is not None for each in slides):
+        sentences.append(f"{divided} of the {len(slides)} slides were divided by an image of a blank field.")
     return sentences
 
 

@@ -7,6 +7,7 @@ from ..base.files import PathLike
 from ..scoring.presets import preset_for
 from ..stains.stain_sets import stains_named
 from .batches import missing_targets
+from .fields import given_file
 from .folders import read_folders, with_cases_from_names
 from .model import Study
 from .names import batch_key, marker_as_spelt
@@ -22,13 +23,14 @@ def as_study(
     case_pattern: str | None = None,
     plane: int | None = None,
     icc: bool = False,
+    blank: PathLike | None = None,
 ) -> tuple[Study, list[str]]:
     """A study from a sheet, a folder or a saved study, with its targets set; and all that stops it from running."""
     study, problems = _read(source)
     with Refusal() as refusal:
         if marker:
             study = _with_marker_filled_in(study, marker)
-        for_all = {"mpp": mpp, "plane": plane, "icc": icc or None}
+        for_all = {"mpp": mpp, "plane": plane, "icc": icc or None, "blank": blank and given_file("blank", blank)}
         if changes := {field: value for field, value in for_all.items() if value is not None}:
             study = study.replace(slides=[each.replace(**changes) for each in study.slides])
         if case_pattern:

@@ -52,11 +52,8 @@ class PreparedSlide:
 
     @cached_property
     def slide(self) -> Slide:
-        """The slide as it is scored: normalised, if it has a transform."""
-        transform = self.study.transform(self.name)
-        if transform is None:
-            return self.scanned
-        return transform.apply(self.scanned).replace(name=self.scanned.name)
+        """The slide as it is scored: under even light, and normalised if it has a transform."""
+        return self.study.normalised(self.name, self.scanned).replace(name=self.scanned.name)
 
     @cached_property
     def profile(self) -> Profile:

@@ -19,8 +19,10 @@ from ..scoring.nuclei.grading import Grading
 from ..scoring.presets import preset_for
 from ..slides.regions import Regions
 from ..slides.scan import ReadingChoices, SceneChoice
+from ..slides.slide import Slide
 from ..stains.curves import Fit
 from ..stains.fitting import ProfileSettings
+from ..stains.lighting import lit_as_blank
 from ..stains.profile import Profile
 from ..stains.transform import Transform
 from ..tma.grid import Grid
@@ -78,6 +80,8 @@ class Entry(Value):
         Normalises a slide that is in no batch.
     profile : Profile or None
         The colours to measure with, in place of the target's or the slide's own.
+    blank : File or None
+        An image of bare glass from the same camera, by which uneven light is divided out.
     segmentation : File or None
         Nuclei from another tool, in place of our detector.
     examples : Examples
@@ -105,6 +109,7 @@ class Entry(Value):
     within: Regions | None = None
     transform: Transform | None = None
     profile: Profile | None = None
+    blank: File | None = None
     segmentation: File | None = None
     examples: Examples = Examples()
     drawn_on: str = ""
@@ -118,9 +123,19 @@ class Entry(Value):
     @property
     def pixels_id(self) -> str:
         """The file's fingerprint, joined with any choice of how it is read."""
+        if self.blank:
+            return digest(self.file.fingerprint, self.reading, self.blank.fingerprint)
         if self.scene is None and self.plane is None and not self.icc:
             return self.file.fingerprint
         return digest(self.file.fingerprint, self.reading)
+
+    def under_blank(self, scan: Slide) -> Slide:
+        """The slide's pixels, divided by its blank field if it has one."""
+        if self.blank is None:
+            return scan
+        if self.blank.missing:
+            raise IsostainError(f"The blank field of {self.name} is missing. Give it again.")
+        return lit_as_blank(scan, self.blank.path)
 
     def with_file(self, file: File) -> Self:
         """A rescan may lie elsewhere on the glass. Cores that nobody edited are found again; the rest need a look."""

@@ -20,7 +20,7 @@ from ..slides.runner import run_slides
 from ..stains.comparison import Comparison
 from ..stains.qc import BatchQC
 from ..stains.sampling import Sample, reusing
-from ..stains.stain_sets import stain_set
+from ..stains.stain_sets import StainSet, stain_set
 from .analyses import ANALYSES, is_registered
 from .analyses.area import AREA
 from .batches import batch_qc
@@ -96,15 +96,17 @@ def write_report(
 
 def _pair_page(qc: BatchQC, coded: bool, ranking: bool) -> tuple[Codes, Page]:
     names = [qc.name, qc.target.name] if qc.target else [qc.name]
+    names += [name for side in (qc.comparison.source, qc.comparison.target) for name, _ in side.strays]
     codes = Codes(dict.fromkeys(names, ""), [], [], coded)
     profile = qc.comparison.source
     stains = profile.stain_set.name
     fit = [*qc.comparison.transforms.values()][-1].fit
+    notes = [codes.text(note) for note in qc.notes]
     group = {
         "name": stains,
         "target": codes.text(qc.target.name) if qc.target else "a saved profile",
         "overview": None,
-        "batches": [qc_section(qc, codes.text(qc.name), ranking, qc.scores) | {"applied": ""}],
+        "batches": [qc_section(qc, codes.text(qc.name), ranking, qc.scores) | {"applied": "", "notes": notes}],
         "parameters": {"stains": stains, "method": profile.method, "fit": fit, "controls": qc.comparison.controls},
     }
     methods = pair_methods(qc)
@@ -124,6 +126,7 @@ def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str,
     groups = [_marker_group(study, study.marker(name), codes, ranking) for name in study.marker_names]
     tables = {
         "Slides that were skipped or not fully scored": pd.DataFrame(problems.items(), columns=["slide", "problem"]),
+        "Slides that do not belong in their batch": pd.DataFrame(study.strays.items(), columns=["slide", "problem"]),
         "Slides to scan again": slides_to_rescan(study),
     }
     if study.scores:
@@ -234,6 +237,8 @@ def _parameters(marker: Marker) -> dict[str, object]:
             continue
         if isinstance(value, File):
             found[name] = f"fingerprint {value.fingerprint}"
+        elif isinstance(value, StainSet):
+            found[name] = f"{value}, with the vectors {value.vectors[:2].round(3).tolist()}"
         elif isinstance(value, Value | dict):
             given = {key: each for key, each in dict(value).items() if str(each) not in ("None", "()")}
             found[name] = ", ".join(f"{key} {each}" for key, each in given.items())

@@ -53,6 +53,7 @@ def run_study(
     marker: str | None = None,
     mpp: float | None = None,
     case_pattern: str | None = None,
+    blank: PathLike | None = None,
     plane: int | None = None,
     icc: bool = False,
     slides: bool = True,
@@ -79,6 +80,8 @@ def run_study(
         µm per pixel of every slide, in place of what the files state.
     case_pattern : str, optional
         A regular expression. Its first group, or else its whole match, in a file's name is that slide's case.
+    blank : path, optional
+        An image of bare glass from the camera that took every slide, by which uneven light is divided out.
     plane : int, optional
         The focal plane of every slide, from 0. By default each file's marked or middle one.
     icc : bool
@@ -100,7 +103,7 @@ def run_study(
     out = Path(out).expanduser().absolute()
     export = export or ExportSettings()
     given = [] if isinstance(study, Study) else [Path(study)]
-    study, problems = as_study(study, target, marker, mpp, case_pattern, plane, icc)
+    study, problems = as_study(study, target, marker, mpp, case_pattern, plane, icc, blank)
     for name in study.marker_names:
         if settings:
             study = study.with_marker(name, **settings)

@@ -11,7 +11,8 @@ from ..scoring.presets import preset_for
 from ..slides.readers import ListedScan, open_slide
 from ..slides.region_sources import as_regions
 from ..slides.scan import SceneChoice
-from ..stains.stain_sets import STAIN_SETS, stains_named
+from ..stains.fitting import DEFAULT, as_stain_choice, is_profile_file
+from ..stains.stain_sets import StainChoice, stains_named
 from ..tma.dearray import find_cores
 from ..tma.grid import Grid
 from ..tma.maps import apply_map, read_map
@@ -42,6 +43,7 @@ OPTIONAL = {
     "plane": ["focal plane"],
     "apply icc": [],
     "map": ["case map", "tma map"],
+    "blank": ["blank field", "flat field"],
     "grid": [],
     "regions": ["annotations"],
 }
@@ -68,7 +70,7 @@ def problems_error(problems: Iterable[str]) -> IsostainError:
 
 
 def read_sheet(path: PathLike) -> Study:
-    """Read a sheet with the column slide, and optionally batch with control, marker, stains, case and mpp.
+    """Read a sheet with the column slide, and optionally batch with control, marker, stains, case, mpp and blank.
 
     The optional columns map, grid and regions name a slide's map of cases, saved cores and outlines. A file of
     several scans gives a slide for each, unless the column scene chooses one. The columns plane and apply icc
@@ -100,7 +102,9 @@ def sheet_and_problems(path: PathLike) -> tuple[Study, list[str]]:
     names = dict.fromkeys(each.marker for each in entries)
     if len(names) > 1 and "" in names and all(each.control for each in entries if not each.marker):
         problems.append(f"{table.name}: some controls have no marker, so they would serve no slide. Fill it in.")
-    markers = [Marker.named(name, stains=reader.stains.get(name) or stains_named(name) or "H-DAB") for name in names]
+    markers = [
+        Marker.named(name, stains=reader.stains.get(name) or stains_named(name) or DEFAULT.stains) for name in names
+    ]
     return Study(slides=entries, markers=markers), problems
 
 
@@ -134,7 +138,7 @@ class _RowReader:
         self.has_batches = has_batches
         self.batches: dict[str, str] = {}  # the first spelling of each
         self.markers: dict[str, None] = {}
-        self.stains: dict[str, str] = {}  # of each marker
+        self.stains: dict[str, StainChoice] = {}  # of each marker
         self.lines: dict[str, int] = {}  # of each slide's name
         self.series: dict[Entry, Path] = {}  # the file that each slide's row named
 
@@ -153,6 +157,10 @@ class _RowReader:
             raise IsostainError(f"{row.where}: {refusal.message}")
         fields = {"batch": batch, "marker": self._marker(row), "control": control, "case": row["case"]}
         reading = {"plane": _count_from_0(row, "plane"), "icc": row.yes_no("apply icc")}
+        if row["blank"]:
+            fields["blank"] = File.of(blank := _path(row, "blank", self.folder))
+            if not is_there(blank):
+                raise IsostainError(f"{row.where}: the blank field {blank.name} was not found. Check the path.")
         entries = []
         for scan in scans:
             file = File.of(scan.path)
@@ -174,10 +182,11 @@ class _RowReader:
         self.markers[marker] = None
         if not row["stains"]:
             return marker
-        stains = stains_named(row["stains"])
-        if stains is None:
-            choices = ", ".join(STAIN_SETS)
-            raise IsostainError(f"{row.where}: the stains {row['stains']!r} are unknown. Write one of: {choices}.")
+        with Refusal() as refusal:
+            typed = row["stains"]
+            stains = as_stain_choice(_path(row, "stains", self.folder) if is_profile_file(typed) else typed)
+        if refusal.message:
+            raise IsostainError(f"{row.where}: {refusal.message}")
         if (first := self.stains.setdefault(marker, stains)) != stains:
             raise IsostainError(f"{row.where}: one marker has both {first} and {stains}. Give each its own marker.")
         return marker

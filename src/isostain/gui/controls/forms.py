@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QComboBox, QSizePolicy
 
 from ...base.values import Value
 from ...slides.sources import SLIDE_KEY
+from ...stains.stain_sets import STAIN_SETS, StainChoice, StainSet
 
 OVERLAY_KEY = "isostain overlay"  # marks a layer that is for looking at, and no choice of slide or regions
 CORES_KEY = "isostain cores"  # marks the layer of a slide's cores
@@ -35,6 +36,7 @@ class Form(Generic[Settings]):
 
     def __init__(self, model: type[Settings], names: Iterable[str] | None = None) -> None:
         self.model, self.rest = model, model()
+        self.pairs: list[StainSet] = []  # the user's own, which a choice of stains offers too
         self.widgets = {name: self._widget(name) for name in names or model.model_fields}
 
     def __getitem__(self, name: str) -> Any:
@@ -53,9 +55,23 @@ class Form(Generic[Settings]):
     @value.setter
     def value(self, settings: Settings) -> None:
         self.rest = settings
+        self.offer_pairs(getattr(settings, name) for name in self.widgets)
         for name, widget in self.widgets.items():
             with widget.changed.blocked():
                 widget.value = getattr(settings, name)
+
+    def offer_pairs(self, values: Iterable[object]) -> None:
+        """Add those values that are pairs of stains to the choice of stains."""
+        if new := [each for each in dict.fromkeys(values) if isinstance(each, StainSet) and each not in self.pairs]:
+            self.pairs += new
+            with self["stains"].changed.blocked():
+                self["stains"].reset_choices()
+
+    def _stain_choices(self, _: object = None) -> list[tuple[str, StainChoice | str]]:
+        choices: dict[str, StainChoice | str] = {name: name for name in STAIN_SETS}
+        for number, pair in enumerate(self.pairs, start=1):
+            choices[f"{pair} ({number})" if pair.name in choices else pair.name] = pair
+        return list(choices.items())
 
     def on_change(self, callback: Callable[[], Any]) -> None:
         for widget in self.widgets.values():
@@ -64,6 +80,9 @@ class Form(Generic[Settings]):
     def _widget(self, name: str) -> Any:
         field = self.model.model_fields[name]
         label, tooltip, kind = field.title or name, field.description or "", field.annotation
+        if kind == StainChoice:
+            tooltip = "The counterstain and the second stain. Stain vectors picks a pair of your own."
+            return choice_box(label, tooltip, self._stain_choices, field.default)
         if get_origin(kind) is Literal:
             return choice_box(label, tooltip, get_args(kind), field.default)
         if kind is bool:

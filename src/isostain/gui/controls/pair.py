@@ -39,7 +39,9 @@ class Side:
 
 class Pair:
     def __init__(self, panel: Panel, section: Section) -> None:
-        self.panel, self.profiling, self.matching = panel, Form(ProfileSettings), Form(MatchSettings)
+        self.panel = panel
+        self.profiling = Form(ProfileSettings)
+        self.matching = Form(MatchSettings)
         self.source = panel.slide_picker("Source", "The slide to correct.")
         self.target = panel.picker(
             "Target", "The slide or saved profile whose colours are wanted.", fixed=[(BROWSE, BROWSE)]
@@ -51,16 +53,22 @@ class Pair:
         self.chosen = False
         self.target.widget.native.activated.connect(lambda: panel.guarded(self._target_chosen))
         self.source.widget.native.activated.connect(self._source_chosen)
+        panel.listen(panel.session.changed, self._offer_pairs)
+        self._offer_pairs()
         self.suggest()
         section.add(self.source, self.target, self.profiling["stains"], self.matching["controls"])
         self.advanced = section.fold()
         self.advanced.add(*self.regions, self.profiling["method"], self.matching["fit"])
 
+    def _offer_pairs(self) -> None:
+        self.profiling.offer_pairs(marker.stains for marker in self.panel.session.study.markers)
+
     def suggest(self) -> None:
         """Until the user chooses, the first slide is the target and the last unprocessed one the source."""
         plain = [layer for layer in self.source.layers if not origin_of(layer)] or self.source.layers
         if not self.chosen and len(plain) > 1:
-            self.target.value, self.source.value = plain[0], plain[-1]
+            self.target.value = plain[0]
+            self.source.value = plain[-1]
 
     def _source_chosen(self) -> None:
         self.chosen = True
@@ -70,15 +78,20 @@ class Pair:
 
     def _target_chosen(self) -> None:
         self.chosen = True
-        if self.target.value is BROWSE and (path := self.panel.ask_open("Choose a profile", "Profiles (*.json *.txt)")):
+        if self.target.value is BROWSE and (
+            path := self.panel.ask_open("Choose a profile", "Profiles (*.json *.txt *.groovy)")
+        ):
             self.use_profile(path)
         others = [layer for layer in self.source.layers if layer is not self.target.value]
         if others and self.target.value is self.source.value:
             self.source.value = others[0]
 
     def use_profile(self, path: Path) -> None:
-        self.profiling["stains"].value = load_profile(path).stains
-        self.chosen, self.target.fixed = True, [(BROWSE, BROWSE), (path.name, path)]
+        stains = load_profile(path).stains
+        self.profiling.offer_pairs([stains])
+        self.profiling["stains"].value = stains
+        self.chosen = True
+        self.target.fixed = [(BROWSE, BROWSE), (path.name, path)]
         self.target.refresh()
         self.target.value = path
 

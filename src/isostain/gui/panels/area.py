@@ -85,7 +85,7 @@ class AreaPanel(ScoringPanel):
 
         def work() -> tuple[np.ndarray, list[Region], PixelRule]:
             survey = UsableTissue(job.slide, job.regions)
-            pixels = sample_of(job.slide, job.regions, "H-DAB").held_out_pixels
+            pixels = sample_of(job.slide, job.regions, job.profile).held_out_pixels
             return pixels, survey.rows, pixel_rule(survey, job.profile, job.marker.thresholds)
 
         self.run(work, partial(self._show_preview, job), [self.lead(), *self.python(), shown(Code("result"))])

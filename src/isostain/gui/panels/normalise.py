@@ -27,7 +27,8 @@ FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME
 class NormalisePanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Gives a slide of any size the colours of a target.")
-        self.pair, self.export_settings = Pair(self, self.body), Form(ExportSettings)
+        self.pair = Pair(self, self.body)
+        self.export_settings = Form(ExportSettings)
         self.result: tuple[Transform, Any] | None = None
         self.background = widgets.CheckBox(
             text="Load views in the background",
@@ -50,7 +51,8 @@ class NormalisePanel(Panel):
         self.pair.suggest()
 
     def normalise(self) -> None:
-        (source, target), settings = self.pair.sides(), self.pair.matching.value
+        source, target = self.pair.sides()
+        settings = self.pair.matching.value
 
         def work() -> tuple[Transform, Slide]:
             transform = match(source.profile(), target.profile(), **dict(settings))
@@ -72,6 +74,8 @@ class NormalisePanel(Panel):
         self.work_on(self.result[1])
         hide_fills(self.viewer, slide)
         notes = [f"{side}: {note}" for side in ("Source", "Target") for note in getattr(transform, side.lower()).notes]
+        if "light" in slide.notes:
+            notes.append(f"Uneven light was divided out; the darkest place had {slide.notes['light']['darkest']:.0%}.")
         if any(
             BATCH_KEY in each.metadata and each is not self.result[1] for each in self.session.alike(self.result[1])
         ):

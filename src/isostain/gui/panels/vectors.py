@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from magicgui import widgets
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QLabel
 
@@ -13,6 +14,7 @@ from ...slides.sources import as_slide
 from ...stains.darkness import stain_alone
 from ...stains.dyes import colour_of
 from ...stains.fitting import ProfileSettings, fit_profile
+from ...stains.picking import pick_stains
 from ...stains.profile import Profile
 from ..controls.forms import Form
 from ..controls.panel import Panel
@@ -24,7 +26,17 @@ from ..showing import show
 class VectorsPanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Measures the colours of the glass and of each stain.")
-        self.source, self.regions, self.settings = self.front_picker(), self.region_picker(), Form(ProfileSettings)
+        self.source = self.front_picker()
+        self.regions = self.region_picker()
+        self.settings = Form(ProfileSettings)
+        self.drawn = [
+            self.region_picker("Counterstain", "none", "Shapes around some negative nuclei."),
+            self.region_picker("Chromogen", "none", "Shapes around some positive cells that are not near black."),
+        ]
+        self.names = [
+            widgets.LineEdit(value="haematoxylin", label="Its name", tooltip="What to call the counterstain."),
+            widgets.LineEdit(value="chromogen", label="Its name", tooltip="What to call the chromogen."),
+        ]
         self.fitted: tuple[Profile, Any, str] | None = None  # the profile, its layer, and the Python that fits it
         self.swatches = [
             QLabel(alignment=Qt.AlignmentFlag.AlignCenter, visible=False, wordWrap=True, minimumWidth=1)
@@ -36,10 +48,14 @@ class VectorsPanel(Panel):
         self.body.fold().add(self.settings["method"])
         self.source.widget.changed.connect(self._clear)
         self.body.add(self.go)
+        own = self.body.fold("Pick your own pair", "For stains that are not in the list: draw a region of each.")
+        own.add(self.drawn[0], self.names[0], self.drawn[1], self.names[1])
+        own.add(self.button("Pick stains", "Take the two colours from the two regions.", self.pick))
         self.body.row(*self.swatches)
         self.body.add(self.cloud)
         self.body.add(
-            self.button("Add each stain alone", "Add a layer for each stain, in its own colour.", self.add_stains)
+            self.button("Add each stain alone", "Add a layer for each stain, in its own colour.", self.add_stains),
+            self.button("Score with these stains", "Give this slide's marker the chosen stains.", self.use_stains),
         )
         self.body.row(
             self.button("Save profile…", "Save as JSON, to serve as a target later.", self.save),
@@ -54,10 +70,35 @@ class VectorsPanel(Panel):
             swatch.setVisible(False)
 
     def fit(self) -> None:
-        slide, settings, layer = self.slide_of(self.source), self.settings.value, self.source.value
+        slide = self.slide_of(self.source)
+        settings = self.settings.value
+        layer = self.source.value
         regions = self.regions_of(self.regions, slide)
         line = f"profile = {call('iso.fit_profile', layer, regions=self.regions.value, **changed(settings))}"
         self.run(lambda: fit_profile(slide, regions, **dict(settings)), partial(self._show, layer, line), [line])
+
+    def pick(self) -> None:
+        slide = self.slide_of(self.source)
+        layer = self.source.value
+        if any(picker.value is None for picker in self.drawn):
+            raise IsostainError("Draw each stain's region in a Shapes layer of its own, and choose both layers.")
+        counterstain, chromogen = (self.regions_of(picker, slide) for picker in self.drawn)
+        names = self.names[0].value.strip(), self.names[1].value.strip()
+        line = f"profile = {call('iso.pick_stains', layer, self.drawn[0].value, self.drawn[1].value, names=names)}"
+
+        def done(profile: Profile) -> None:
+            self.settings.value = self.settings.value.replace(stains=profile.stains)
+            self._show(layer, line, profile)
+
+        self.run(lambda: pick_stains(slide, counterstain, chromogen, names), done, [line])
+
+    def use_stains(self) -> None:
+        self.slide_of(self.source)
+        marker = self.session.entry(self.source.value).marker
+        stains = self.settings.value.stains
+        self.session.study = self.session.study.with_marker(marker, stains=stains)
+        self.did(call("iso.edit_marker", marker, Code("viewer"), stains=self.settings.value.model_dump()["stains"]))
+        self.say(f"The slides {f'of {marker}' if marker else 'with no marker'} are now scored as {stains}.")
 
     def _show(self, layer: Any, line: str, profile: Profile) -> None:
         if layer is not self.source.value:
@@ -74,6 +115,7 @@ class VectorsPanel(Panel):
             swatch.setStyleSheet(
                 f"QLabel {{background: rgb({red}, {green}, {blue}); color: {ink}; padding: 4px 0; font-size: 8pt}}"
             )
+            swatch.setTextFormat(Qt.TextFormat.PlainText)
             swatch.setText(f"{capitalised(name)}\n{text}")
             swatch.setToolTip("Red, green and blue of the glass." if name == "glass" else "The stain's unit vector.")
             swatch.setVisible(True)
