@@ -18,7 +18,7 @@ def layout_of(slide: Slide, area: shapely.Geometry, unmixing: np.ndarray, side: 
     """The layout of the tissue in an area; None if the slide has no overview, or no tissue there."""
     if not has_overview(slide):
         return None
-    overview = overview_of(slide, bounds_of(area))
+    overview = overview_of(slide, bounds_of(shapely.set_precision(area.envelope, 0.01)))  # less rounding errors
     moved = shapely.transform(area, lambda xy: xy - overview.origin[::-1])
     tissue = overview.tissue & rasterise(moved, Window(0, 0, *overview.tissue.shape), overview.downsample)
     if not tissue.any():
