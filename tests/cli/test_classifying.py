@@ -45,6 +45,17 @@ def test_a_region_model_is_taught_applied_and_limits_scores(tmp_path, monkeypatc
     assert "no class benign" in status("cells", slide, "--classes", "benign", "-o", "classes")
 
 
+def test_tumour_needs_no_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    slide = write_pyramid(tmp_path / "one.tif", paint(section()), 1, compression="zlib")
+    found = iso.find_regions(slide)
+    assert status("regions", slide) == 0
+    assert pd.read_csv("regions.csv").percent.tolist() == pytest.approx(found.table.percent.tolist())
+    assert status("cells", slide, "--only", "tumour", "--no-focus") == 0
+    nuclei = iso.find_nuclei(slide, iso.combine_regions(slide, within=found.select("tumour")))
+    assert pd.read_csv("cells.csv").cells.item() == len(nuclei)
+
+
 def test_cores_are_limited_to_classes_too(demo_folder, tmp_path):
     slide = demo_folder / "control A.ome.tif"
     grid = iso.find_cores(slide)

@@ -50,7 +50,9 @@ class Preparation(Areas):
     )
     profile: Path | None = Field(None, description="A saved profile. By default the one a slide carries, or its own.")
     region_model: Path | None = Field(None, description="A taught region model, or an ONNX network.")
-    only: str = Field("", description="Score only these of the region model's classes, separated by commas.")
+    only: str = Field(
+        "", description="Score only these classes of tissue, with commas. With no --region-model: tumour or stroma."
+    )
 
     @property
     def classes(self) -> list[str]:
@@ -62,7 +64,7 @@ class Preparation(Areas):
             raise IsostainError("A transform has its target already. Give --transform or --target, not both.")
         if self.control and not self.target:
             raise IsostainError("A control is matched to a target. Give --target too.")
-        if bool(self.classes) != bool(self.region_model):
+        if self.region_model and not self.classes:
             raise IsostainError("Give --region-model together with --only and the classes to score, such as tumour.")
 
 

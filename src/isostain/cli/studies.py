@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..base.errors import IsostainError, Refusal
 from ..focus.blur import FocusSettings
+from ..learning.network_layout import NETWORK_FILE
 from ..slides.readers import open_slide
 from ..slides.region_sources import as_regions, combine_regions
 from ..slides.regions import Regions
@@ -124,8 +125,9 @@ class CommandStudy:
                 raise IsostainError(
                     f"{path.name} cannot outline several slides. Give --{option} a folder of SLIDE.geojson."
                 )
-        if given.region_model:
-            marker = marker.replace(region_model=file_of(given.region_model), region_classes=given.classes)
+        if given.classes:
+            region_model = file_of(given.region_model or NETWORK_FILE)
+            marker = marker.replace(region_model=region_model, region_classes=given.classes)
         if given.stains:
             marker = marker.replace(stains=_agreed_stains(given, given.stains))
         shared = {
