@@ -23,6 +23,7 @@ FOLDER = Path(tempfile.gettempdir(), "isostain-benchmark")
 COMMANDS = {
     "import": None,
     "open": None,
+    "outlines": None,
     "patch": None,
     "array": None,
     "view": None,

@@ -66,6 +66,7 @@ def figures(name):
         return found | ({"decoding alone": codec(scan, False)} if name in ("area", "focus") else {})
     jobs = {
         "open": lambda: iso.open_slide("b.tif").levels,
+        "outlines": lambda: iso.combine_regions(scan, "drawn.geojson").table,
         "profile": lambda: iso.fit_profile("b.tif"),
         "normalise": lambda: iso.match(iso.fit_profile("b.tif"), iso.fit_profile("a.tif"), True).apply("b.tif"),
         "export": lambda: iso.write_slide(slide, "out/b.ome.tif", 85, overwrite=True),

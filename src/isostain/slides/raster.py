@@ -1,10 +1,10 @@
 """Between outlines and pixels."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from .level import Window
 
@@ -16,7 +16,8 @@ def bounds_of(geometry: shapely.Geometry) -> Window:
 
 def reach_of(geometry: shapely.Geometry, downsample: tuple[float, float]) -> Window:
     """The window of a level that holds a level-0 geometry."""
-    (top, left, bottom, right), (down, across) = bounds_of(geometry), downsample
+    top, left, bottom, right = bounds_of(geometry)
+    down, across = downsample
     return Window(int(top / down), int(left / across), int(bottom / down) + 1, int(right / across) + 1)
 
 
@@ -36,7 +37,8 @@ class Pieces:
 
     def __init__(self, area: shapely.Geometry) -> None:
         shapely.prepare(area)
-        self.area, self.tree = area, shapely.STRtree(shapely.get_parts(area))
+        self.area = area
+        self.tree = shapely.STRtree(shapely.get_parts(area))
 
     def near(self, other: shapely.Geometry) -> shapely.Geometry:
         found = np.sort(self.tree.query(other))
@@ -62,7 +64,8 @@ def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[floa
         for pick in (np.minimum, np.maximum)
     )
     count = last - first
-    edge, rows = np.repeat(edge, count), np.arange(count.sum()) + np.repeat(first - count.cumsum() + count, count)
+    edge = np.repeat(edge, count)
+    rows = np.arange(count.sum()) + np.repeat(first - count.cumsum() + count, count)
     crossing = x[edge] + (rows - y[edge]) * (x[edge + 1] - x[edge]) / (y[edge + 1] - y[edge])
     columns = np.ceil(crossing).clip(window.left, window.right).astype(int)
     # A valid outline crosses each row an even number of times, so runs alternate between outside and inside.
@@ -71,7 +74,7 @@ def rasterise(geometry: shapely.Geometry, window: Window, downsample: tuple[floa
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
 
 
-def outline_of(mask: np.ndarray, origin: Any = (0, 0), scale: Any = (1, 1)) -> shapely.Geometry:
+def outline_of(mask: np.ndarray, origin: ArrayLike = (0, 0), scale: ArrayLike = (1, 1)) -> shapely.Geometry:
     """The area that a mask covers, along its pixels' edges. `origin` and `scale` place it, both as (y, x)."""
     mask = np.asarray(mask, bool)
     edges = np.concatenate([_level_edges(mask), _level_edges(mask.T)[..., ::-1]])

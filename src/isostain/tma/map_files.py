@@ -116,7 +116,7 @@ def read_map(path: PathLike, worksheet: str | None = None, holds: Holds = "case"
 
 
 def _tidied(found: CaseMap) -> tuple[MapEntry, ...]:
-    """Undo what spreadsheets do to IDs, or refuse where that cannot be done. "Liver" and "liver" are one type."""
+    """Undo what spreadsheets do to IDs, or refuse where that cannot be done. "Liver" and "liver." are one type."""
     cases = [each.case for each in found.entries]
     if mangled := next(filter(MANGLED.fullmatch, cases), None):
         raise IsostainError(
@@ -129,7 +129,7 @@ def _tidied(found: CaseMap) -> tuple[MapEntry, ...]:
     return tuple(
         each.replace(
             case=re.sub(r"^(\d+)\.0$", r"\1", each.case) if are_whole else each.case,
-            tissue=spellings.setdefault(each.tissue.casefold(), each.tissue),
+            tissue=spellings.setdefault(each.tissue.casefold().rstrip("."), each.tissue),
         )
         for each in found.entries
     )

@@ -241,7 +241,7 @@ class StudyPanel(Panel):
         layers = [layer for layer in self.viewer.layers if is_slide_layer(layer)]
         if not layers:
             raise IsostainError("No slide is open. Drop some on the viewer, or load a sheet.")
-        scans = {}
+        scans: dict[tuple[str, object], None] = {}
         for layer in layers:
             if not as_slide(layer).path:
                 raise IsostainError(

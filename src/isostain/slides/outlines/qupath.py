@@ -8,7 +8,7 @@ from ...base.errors import IsostainError
 from ...base.sheets import fold
 from ..geojson import UPRIGHT_KEY
 from ..regions import Region
-from .shapes import check_count, labelled_region
+from .shapes import check_count, labelled_region, plain_text
 
 CASE_KEYS = ("caseid", "case", "uniqueid", "patientid")
 DETECTIONS = ("detection", "tile")
@@ -79,7 +79,9 @@ def _class_name(classification: Any) -> Any:
 
 def _details(properties: dict[str, Any], is_qupath_core: bool, index: int) -> dict[str, Any]:
     """A core's place, case and tissue. Our own cores are annotations, with their place among their measurements."""
-    metadata = {fold(key): str(value).strip() for key, value in _mapping(properties.get("metadata")).items() if value}
+    metadata = {
+        fold(key): plain_text(str(value)) for key, value in _mapping(properties.get("metadata")).items() if value
+    }
     case = next((metadata[key] for key in CASE_KEYS if metadata.get(key)), "")
     texts = {"case": case, "tissue": metadata.get("tissue", "")}
     place = [_mapping(properties.get("measurements")).get(key) for key in ("row", "column")]

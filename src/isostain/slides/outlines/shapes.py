@@ -1,5 +1,6 @@
 """What the readers of outlines share."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ def labelled_region(geometry: Any, name: Any = "", kind: Any = "", **fields: Any
 
     QuPath ignores every class that ends in ``*``; but ``Region*`` marks where to look.
     """
-    name = name.strip() if isinstance(name, str) else ""
-    kind = kind.strip() if isinstance(kind, str) else ""
+    name = plain_text(name)
+    kind = plain_text(kind)
     if OVERRULING & {name.lower(), kind.lower()}:
         return Region(name=NOT_ARTEFACT, geometry=geometry, excluded=True)
     is_ignored = kind.endswith("*") and kind.lower() != "region*"
@@ -30,6 +31,11 @@ def labelled_region(geometry: Any, name: Any = "", kind: Any = "", **fields: Any
     if kind in CORE_PROBLEMS:
         fields["problem"] = kind
     return Region(name=name or kind, geometry=geometry, **fields)
+
+
+def plain_text(value: Any) -> str:
+    """A name with its accents composed, as sheets have them; empty for anything but text."""
+    return unicodedata.normalize("NFC", value).strip() if isinstance(value, str) else ""
 
 
 def check_count(count: int, origin: str) -> None:
