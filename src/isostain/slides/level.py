@@ -95,11 +95,6 @@ class Level(ABC):
     def whole(self) -> Window:
         return Window(0, 0, *self.shape)
 
-    @property
-    def as_scanned(self) -> "Level":
-        """The level before its light or its stains were corrected."""
-        return self
-
     def aligned(self, side: int) -> int:
         """The size nearest `side` whose squares never cut a stored tile, if a practical one exists."""
         height, width = self.tile

@@ -182,10 +182,6 @@ class _NormalisedLevel(MappedLevel):
         super().__init__(source, transform.pixels, transform.token)
         self.transform = transform
 
-    @property
-    def as_scanned(self) -> Level:
-        return self.source.as_scanned
-
     def read(self, window: Window) -> np.ndarray:
         return self.transform._fill(np.empty((*window.shape, 3), np.uint8), self.source.parts(window))
 

@@ -11,6 +11,7 @@ from ..base.errors import Refusal
 from ..slides.raster import overlap_each_other
 from ..slides.region_sources import RegionsLike
 from ..slides.regions import Regions
+from ..stains.artefacts.artefact_map import pooled_share
 from .analyses import ANALYSES, analysis_named
 from .analysis import Analysis
 from .contents import NotFitted
@@ -137,7 +138,7 @@ class SlideJob(PreparedSlide):
             summary = plain_columns(analysis.summary(result))
             return self._empty_record(kind).replace(
                 columns=plain_columns(result.table),
-                summary={name: cells[0] for name, cells in summary.items()},
+                summary={name: cells[0] for name, cells in summary.items()} | pooled_share(result.table),
                 overlapping=self._regions_overlap,
                 saved=self._saved_objects(analysis, result, folder),
                 found_from=found_from(self.study, self.entry, kind),

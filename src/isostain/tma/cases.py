@@ -15,7 +15,7 @@ COUNTS = ("cells", "nuclei", "positive", "negative", "weak", "moderate", "strong
 IMMUNE_COUNTS = ("positive_in_tumour", "positive_in_stroma", "immune_positive")
 SUBSETS = ("all_", "tumour_")  # they start the counts and the percent of those cells
 BASIS = ("share_of", "within", "counted")  # words that say what the scores are of
-FOCUS = ("blur", "blurred_percent")  # a core may have these and no score
+FLAWS = ("blur", "blurred_percent", "artefact_percent")  # a core may have these and no score
 CLASSES = ("grade", "her2_grade", "allred", "hot_spot")  # their mean is no score
 UNPOOLED = r"(her2_)?(membrane_|nucleus_|rule_grade|clustered_)"  # HER2's features, which no mean of the cores gives
 
@@ -67,7 +67,7 @@ def by_case(
     values = values[[name for name in values if not re.match(UNPOOLED, name)]]
     sums = [name for name in values if _adds_up(name) or name in (weights or {}).values()]
     rates = [name for name in values if name not in sums]
-    scored = values[[name for name in rates if name not in FOCUS] or rates or sums].notna().any(axis=1)
+    scored = values[[name for name in rates if name not in FLAWS] or rates or sums].notna().any(axis=1)
     values = values.where(scored)
     keys = [table[name] for name in by]
 
@@ -108,6 +108,6 @@ def _weight(name: str, values: pd.DataFrame) -> pd.Series:
         "weighted_global": "weighted_global_mm2",
         **{f"{subset}percent_positive": f"{subset}cells" for subset in SUBSETS},
     }.get(name, "")
-    if name not in FOCUS and re.search("^percent_|^h_score|_percent$|completeness$", name):
+    if name not in FLAWS and re.search("^percent_|^h_score|_percent$|completeness$", name):
         column = "her2_cells" if name.startswith("her2_") else "cells"
     return values[column] if column in values else pd.Series(1.0, values.index)

@@ -8,15 +8,17 @@ from magicgui import widgets
 
 from ...base.errors import IsostainError, Refusal
 from ...slides.sources import as_slide
+from ...stains.artefacts.artefact_map import ArtefactMap, find_artefacts
 from ...study.contents import NotFitted
 from ...study.job import SlideJob
 from ...study.model import Study
+from ..showing import show
 from ..views.drawings import assign_role, role_layers, show_drawings, store_drawings, without_layer
 from ..views.overlays import OVER_KEY, add_outlines, in_view, layer_under
 from ..views.study import refresh_open
 from .forms import is_drawing_layer
 from .panel import Action, Panel
-from .script import Code, call
+from .script import Code, call, shown
 
 WHOLE, KEPT = "all the tissue", "as drawn before"
 FIXED: dict[str, list[tuple[str, Any]]] = {
@@ -30,7 +32,7 @@ class SlidePanel(Panel):
         super().__init__(napari_viewer, purpose)
         self.source = self.front_picker()
         self.regions = self.picker("Regions", "What is scored. Shapes named exclude are left out.", is_drawing_layer)
-        self.exclusions = self.picker("Leave out", "A layer of folds, necrosis or ink to leave out.", is_drawing_layer)
+        self.exclusions = self.picker("Leave out", "A layer of necrosis or the like to leave out.", is_drawing_layer)
         self.mpp = widgets.FloatSpinBox(
             label="Pixel size (µm)", max=100, step=0.01, tooltip="µm per pixel of this slide."
         )
@@ -38,9 +40,11 @@ class SlidePanel(Panel):
         self.mpp.native.setSpecialValueText("unknown")
         self.mpp.native.setKeyboardTracking(False)
         self.body.add(self.source, self.regions)
-        self.body.fold("Exclusions and pixel size", "Areas to leave out, and the slide's scale.").add(
+        self.body.fold("Artefacts, exclusions and pixel size", "Areas to leave out, and the slide's scale.").add(
             self.exclusions,
-            self.button("Draw exclusions", "Add a layer to draw them in.", self.draw_exclusions),
+            self.button("Show artefacts", "Show the ink, folds and carbon that are left out.", self.show_artefacts),
+            self.button("Draw exclusions", "Draw around more to leave out.", self.draw_exclusions),
+            self.button("Draw areas to keep", "Draw around what is marked but is no artefact.", self.draw_kept),
             self.mpp,
         )
         self.source.widget.changed.connect(lambda: self.guarded(self.source_changed))
@@ -109,6 +113,30 @@ class SlidePanel(Panel):
         layer = self.viewer.layers.selection.active = self.exclusions.value
         layer.visible, layer.mode = True, "add_polygon_lasso" if hasattr(layer, "shape_type") else "paint"
         self.say("Draw around what is to be left out, then score again.")
+
+    def show_artefacts(self) -> None:
+        job = self.prepare()
+
+        def done(found: ArtefactMap) -> None:
+            show(found, self.viewer)
+            kinds = ", ".join(found.areas)
+            self.say(f"Left out of every score: {kinds}." if kinds else "No artefacts were found.")
+
+        script = [self.lead(), "artefacts = iso.find_artefacts(job.scanned, job.drawn)", shown(Code("artefacts"))]
+        self.run(lambda: find_artefacts(job.scanned, job.drawn), done, script)
+
+    def draw_kept(self) -> None:
+        slide = self.slide_of(self.source)
+        name = self.session.entry(self.source.value).name
+        if without_layer(self.session, name)["keep"]:
+            show_drawings(self.session, self.source.value)
+        if (layer := role_layers(self.session, name).get("keep")) is None:
+            layer = add_outlines(self.viewer, slide, [], f"{name} keep", "keep")
+            assign_role(self.session, self.source.value, "keep", layer)
+        self.viewer.layers.selection.active = layer
+        layer.visible = True
+        layer.mode = "add_polygon_lasso"
+        self.say("Draw around what is no artefact, then score again.")
 
     def prepare(self) -> SlideJob:
         """Put the slide's drawings into the study, and return its analyses."""

@@ -1,4 +1,4 @@
-"""A slide's regions, exclusions and reference piece. They live in the study; their layers are for editing them."""
+"""A slide's regions, exclusions, kept areas and reference piece. They live in the study; layers edit them."""
 
 import weakref
 from typing import Any
@@ -10,6 +10,7 @@ from ...slides.slide import Slide
 from ...slides.sources import as_slide
 from ...study.records import Entry
 from ..session import Session
+from .artefacts import show_overrules
 from .overlays import OVER_KEY, ROLE_KEY, add_outlines, layer_under
 
 READ_KEY = "isostain read"  # the regions that a layer held when it was last read, and those that the study got for them
@@ -21,7 +22,8 @@ def drawings_of(entry: Entry) -> dict[str, Items]:
     drawn = entry.regions.items if entry.regions else ()
     return {
         "regions": tuple(each for each in drawn if not each.excluded),
-        "exclude": tuple(each for each in drawn if each.excluded),
+        "exclude": tuple(each for each in drawn if each.excluded and not each.overrules),
+        "keep": tuple(each for each in drawn if each.overrules),
         "reference": entry.reference.items if entry.reference else (),
     }
 
@@ -38,9 +40,10 @@ def role_layers(session: Session, name: str) -> dict[str, Any]:
 def without_layer(session: Session, name: str) -> dict[str, Items]:
     """The drawings of a slide that no layer shows, as after that layer was deleted."""
     held = role_layers(session, name)
-    shown = held["regions"].metadata.get(READ_KEY, ((), ()))[1] if "regions" in held else ()  # it may hold exclusions
+    # A layer of regions may hold exclusions too, and either may hold kept areas.
+    shown = [each for layer in held.values() for each in layer.metadata.get(READ_KEY, ((), ()))[1]]
     return {
-        role: () if role in held else tuple(each for each in items if each not in shown)
+        role: () if role in held else tuple(each for each in items if role == "reference" or each not in shown)
         for role, items in drawings_of(session.study.entry(name)).items()
     }
 
@@ -102,11 +105,15 @@ def store_drawings(session: Session, slide_layer: Any) -> None:
         if not _alike(items, read):
             held[role].metadata[READ_KEY], found[role] = (items, items), items
     _put(session, entry, found)
+    show_overrules(session.viewer, slide, (session.entry(slide_layer).regions or Regions()).kept_area)
 
 
 def _put(session: Session, entry: Entry, found: dict[str, Items]) -> None:
-    old, drawn, changes = drawings_of(entry), found["regions"] + found["exclude"], {}
-    if tuple(sorted(drawn, key=lambda each: each.excluded)) != old["regions"] + old["exclude"]:
+    old = drawings_of(entry)
+    drawn = found["regions"] + found["exclude"] + found["keep"]
+    changes = {}
+    in_order = tuple(sorted(drawn, key=lambda each: (each.excluded, each.overrules)))
+    if in_order != old["regions"] + old["exclude"] + old["keep"]:
         changes["regions"] = Regions(items=drawn) if drawn else None
     if found["reference"] != old["reference"]:
         changes["reference"] = Regions(items=found["reference"]) if found["reference"] else None
@@ -118,6 +125,8 @@ def _read(layer: Any, role: str, slide: Slide) -> Items:
     """An empty layer of regions is refused, for it would mean the whole slide."""
     if role != "regions" and not len(layer.data):
         return ()
+    if role == "keep":
+        return combine_regions(slide, keep=layer).items
     return (combine_regions(slide, exclude=layer) if role == "exclude" else combine_regions(slide, layer)).items
 
 

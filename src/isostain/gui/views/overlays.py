@@ -18,10 +18,11 @@ from ..controls.forms import OVERLAY_KEY, is_slide_layer
 from ..layers import placed, put_layer, pyramid_options
 
 OVER_KEY = "isostain over"  # the Slide that a layer lies over
-ROLE_KEY = "isostain role"  # "regions", "exclude" or "reference": what a Shapes layer holds for its slide
+ROLE_KEY = "isostain role"  # "regions", "exclude", "keep" or "reference": what a Shapes layer holds for its slide
 FILL_KEY = "isostain fill"  # marks a mask or map that colours the tissue, of which a slide shows one at a time
 USED = "#f0e442"  # the colours of outlines
 LEFT_OUT = "#d55e00"
+ROLE_COLOURS = {"exclude": LEFT_OUT, "keep": "#0072b2"}
 LEGEND_KEY = "isostain legend"  # a title and its LegendEntry values, where the layer's classes would not do
 covered: weakref.WeakSet[Any] = weakref.WeakSet()  # hidden only until their slide is in sight again
 
@@ -110,12 +111,12 @@ def put_map(
 
 def add_outlines(viewer: Any, slide: Slide, regions: Sequence[Region], name: str, role: str) -> Any:
     """Regions as an editable Shapes layer with their names. It may be empty, to be drawn in."""
-    if role == "exclude":  # the layer's role says so
+    if role in ROLE_COLOURS:  # the layer's role says so
         regions = [region.replace(excluded=False) for region in regions]
     polygons, options = outline_options(as_placed(slide, viewer), regions, name)
     options["metadata"] = {OVER_KEY: slide, ROLE_KEY: role}
-    if role == "exclude":
-        options["edge_color"] = LEFT_OUT
+    if role in ROLE_COLOURS:
+        options["edge_color"] = ROLE_COLOURS[role]
     return viewer.add_shapes(polygons or None, **options)
 
 

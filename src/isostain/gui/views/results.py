@@ -9,6 +9,7 @@ from ...base.errors import IsostainError
 SHOWN_BY = {
     "Slide": ("slides", "show_slide"),
     "AreaScores": ("area", "show_area"),
+    "ArtefactMap": ("artefacts", "show_artefacts"),
     "Grid": ("grid", "show_grid"),
     "Focus": ("focus", "show_focus"),
     "ScanComparison": ("focus", "show_comparison"),

@@ -28,7 +28,8 @@ class RegionLabels(Level):
         for index in sorted(self.tree.query(box_of(window, self.downsample)).tolist(), reverse=True):
             geometry = self.tree.geometries[index]
             part = reach_of(geometry, self.downsample).overlap(window)
-            labels[part.within(window)][rasterise(geometry, part, self.downsample)] = index + 1
+            near = shapely.clip_by_rect(geometry, *box_of(part.grown(2), self.downsample).bounds)
+            labels[part.within(window)][rasterise(near, part, self.downsample)] = index + 1
         return labels
 
 

@@ -18,6 +18,7 @@ from ...slides.regions import Region, Regions
 from ...slides.runner import run_tiles
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
+from ..lighting import evenly_lit
 from .search import HALO, KINDS, POOL, ArtefactSearch, SearchedSection
 
 if TYPE_CHECKING:
@@ -133,6 +134,18 @@ def _area_in(area: shapely.Geometry | None, region: shapely.Geometry) -> float:
     return float(area.area if region.covers(area) else (area & region).area)
 
 
+def pooled_share(table: "pd.DataFrame") -> dict[str, float]:
+    """The share that artefacts hide in the scored regions of a table together; empty if the table does not say."""
+    if SHARE_COLUMN not in table or table[SHARE_COLUMN].isna().all():
+        return {}
+    shares = table[SHARE_COLUMN].astype(float)
+    left = next((table[name].astype(float) for name in ("tissue_px", "cells") if name in table), None)
+    if left is None or not left[shares < 100].sum():
+        return {SHARE_COLUMN: round(float(shares.mean()), 2)}
+    whole = (left / (1 - shares / 100))[shares < 100]
+    return {SHARE_COLUMN: round(float((whole * shares).sum() / whole.sum()), 2)}
+
+
 def find_artefacts(source: Source, regions: RegionsLike | None = None, mpp: float | None = None) -> ArtefactMap:
     """Map the ink, folds, carbon, dirt and unscanned areas of a slide.
 
@@ -168,7 +181,10 @@ def artefacts_of(slide: Slide, rows: Sequence[Region], kept: shapely.Geometry) -
 
 def artefacts_in(slide: Slide, wanted: Sequence[Window], kept: shapely.Geometry) -> ArtefactMap:
     """A map that covers some level-0 windows. No part of a scan is searched twice."""
-    search = ArtefactSearch.of(slide)
+    scan = slide
+    while scan.origin:
+        scan = scan.origin[0]
+    search = ArtefactSearch.of(evenly_lit(scan).replace(mpp=slide.mpp))
     windows = _windows(search, wanted)
     known = _searched.get((search.coarse.level.token, search.scale), dict)
     missing = [each for each in windows if each not in known]

@@ -17,8 +17,8 @@ class Binned(NamedTuple):
 
     @classmethod
     def of(cls, slide: Slide, downsample: float) -> "Binned":
-        """The scan, before any correction of its colours, at about a downsample."""
-        level = slide.level_for(downsample * 1.05).as_scanned
+        """A slide at about a downsample."""
+        level = slide.level_for(downsample * 1.05)
         while isinstance(level, HalvedLevel):  # whose large tiles would be made whole
             level = level.source
         down, across = slide.downsample(level)
