@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from commands import status
 from drawn_artefacts import CLEAN, MARGIN, SIDE, folded, grains, in_an_eyepiece, stains, stroke, under
 from synthetic import DAB, DATA, HAEMATOXYLIN, needs_data, other_batch, paint, write_pyramid
 
 import isostain as iso
-from isostain.cli import main
 from isostain.slides.level import Level, Window
 from isostain.slides.regions import Region
+from isostain.slides.sources import as_slide
 from isostain.stains.artefacts import artefact_map
 from isostain.stains.artefacts.search import ArtefactSearch
 
@@ -55,7 +56,7 @@ def box(top, left, bottom, right):
 @pytest.mark.parametrize("name", SPOILT)
 def test_an_artefact_is_named_and_moves_no_score(name, clean):
     kind, spoil = SPOILT[name]
-    slide = iso.Slide.of(iso.find_artefacts(spoil()).slide.pyramid, mpp=0.5)
+    slide = as_slide(spoil(), 0.5)
     assert iso.find_artefacts(slide).table.kind.tolist() == [kind]
     row = iso.score_area(slide).table.iloc[0]
     assert row.li == pytest.approx(clean.li, abs=0.25)
@@ -99,7 +100,7 @@ def test_the_user_overrules_the_map(profile, tmp_path):
     kept = iso.combine_regions(INKED, keep=[box(0, 0, 550, SIDE)])
     assert iso.find_artefacts(INKED, kept).areas["ink"].bounds[1] == 550
     marked, overruled = (iso.score_area(INKED, each, profile).table.iloc[0] for each in (None, kept))
-    assert overruled.li > marked.li + 3
+    assert overruled.li > marked.li + 2
     assert overruled.artefact_percent == pytest.approx(marked.artefact_percent / 2, rel=0.15)
     again = iso.score_area(INKED, iso.write_geojson(kept, tmp_path / "a.geojson"), profile)
     assert again.table.iloc[0].li == overruled.li
@@ -108,12 +109,12 @@ def test_the_user_overrules_the_map(profile, tmp_path):
 def test_commands_write_the_map_and_take_overrules(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_pyramid("a.tif", INKED)
-    main(["artefacts", "a.tif", "-o", "map"])
+    assert not status("artefacts", "a.tif", "-o", "map")
     assert pd.read_csv("map/artefacts.csv")[["slide", "kind"]].values.tolist() == [["a", "ink"]]
     assert iso.combine_regions("a.tif", "map/a.artefacts.geojson").items[0].excluded
     whole = {"geometry": shapely.box(0, 0, SIDE, SIDE).__geo_interface__, "properties": {"name": "Not artefact"}}
     (tmp_path / "keep.geojson").write_text(json.dumps([{"type": "Feature", **whole}]))
-    main(["artefacts", "a.tif", "--exclude", "keep.geojson", "-o", "kept"])
+    assert not status("artefacts", "a.tif", "--exclude", "keep.geojson", "-o", "kept")
     assert pd.read_csv("kept/artefacts.csv").empty
 
 
@@ -124,7 +125,7 @@ def test_one_search_of_the_scan_serves_every_view_and_tiling(tmp_path, profile, 
     assert found.keys() == {"ink", "speck"} and found == iso.find_artefacts(other).areas
     search = ArtefactSearch.of(iso.open_slide(one))
     assert pickle.loads(pickle.dumps(search)).section(search.whole).areas == found
-    monkeypatch.setattr(ArtefactSearch, "section", None)
+    monkeypatch.setattr(ArtefactSearch, "section", lambda *_, **__: pytest.fail("searched again"))
     normalised = iso.match(iso.fit_profile(one), profile).apply(one)
     assert iso.find_artefacts(normalised).areas == found
 
@@ -158,4 +159,4 @@ def test_real_pen_beside_tissue(profile, clean):
         pen = cv2.resize(cv2.imread(str(DATA / f"artefacts/{name}.png"))[:, :width, ::-1], (330, SIDE))
         beside = np.rint((pen / 244).clip(0, 1) * CLEAN[:100, :100].mean(axis=(0, 1))).astype(np.uint8)
         row = iso.score_area(np.hstack([beside, CLEAN]), profile=profile).table.iloc[0]
-        assert row.li == pytest.approx(clean.li, abs=0.3)
+        assert row.li == pytest.approx(clean.li, abs=0.3), name

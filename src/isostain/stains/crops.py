@@ -10,7 +10,7 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..slides.level import Level, Window, block_means
-from ..slides.raster import Pieces, box_of, rasterise
+from ..slides.raster import Pieces, bounds_of, box_of, rasterise
 from ..slides.regions import Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
@@ -18,6 +18,7 @@ from .artefacts.artefact_map import ArtefactMap, artefacts_in
 from .cloud import TooLittleColour
 from .glass import Glass, find_glass, flat_blocks, require_brightfield
 from .lighting import Lighting, evenly_lit, lighting_of, own_glass
+from .overview import has_overview
 from .places import CropGrid, Place, core_places
 
 BLOCK = 4  # vectors come from the means of 4 × 4 pixels, which hold less noise and fewer JPEG artefacts
@@ -59,6 +60,11 @@ def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarra
     cores = [row for row in regions.rows(slide) if row.is_core and not row.problem and row.geometry.area]
     places = core_places(slide, cores, count) if cores else grid.of_tissue(count)
     artefacts = artefacts_in(slide, [place.window for place in places], regions.kept_area)
+    if not cores and not has_overview(slide) and "unscanned" in artefacts.areas:  # the crops were placed blindly
+        artefacts = artefacts_in(slide, [bounds_of(area)], regions.kept_area)
+        if (scanned := area - artefacts.areas.get("unscanned", shapely.Polygon())).area:
+            grid = CropGrid(slide, scanned)
+            places = grid.of_tissue(count)
     read = partial(_read, slide.pyramid[0], Pieces(area), artefacts)
     crops = list(run_tiles(read, places, len(places), f"Sampling {slide.name}", local=True))
     inside = sum(np.count_nonzero(each.inside) for each in crops)

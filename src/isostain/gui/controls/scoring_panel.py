@@ -208,9 +208,8 @@ class ScoringPanel(SlidePanel):
             with self.per.changed.blocked():
                 self.per.choices = list(tables)
         per = self.per.value if self.per.value in tables else "region"
-        self.table.set_table(
-            tables.get(per), ("region", "case", "cores", *self.columns, "artefact_percent", "blurred", "note")
-        )
+        shown_columns = "region", "case", "cores", *self.columns, "artefact_percent", "blurred", "note"
+        self.table.set_table(tables.get(per), shown_columns)
         self.export_button.native.setVisible(bool(tables))
         for refresh in self.followers:
             refresh()

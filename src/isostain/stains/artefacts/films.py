@@ -6,7 +6,6 @@ its colour could be a stain's, the more of these signs a patch must have.
 
 import dataclasses
 from collections.abc import Iterator
-from itertools import chain
 from typing import Literal
 
 import cv2
@@ -14,7 +13,7 @@ import numpy as np
 
 from ..dyes import TEXTBOOK, degrees, hue, norm, unit
 from .patches import SHORTEST_STROKE, DarkPatch, patches_of
-from .squares import SMOOTH, Squares, grown, shrunk
+from .squares import SMOOTH, Squares, grown, joined, shrunk
 
 Film = Literal["ink", "unscanned", "dirt"]
 
@@ -36,9 +35,11 @@ DEPTHS = 0.2, 0.45, 0.8  # above the floor of the tissue
 GRAINLESS = 0.022
 EVEN = 0.65
 VERY_EVEN = 0.92
+# `DarkPatch.regularity`.
+VERY_REGULAR = 0.75
 REGULAR = 0.55
 ROUND = 0.42
-ONE_COLOUR = 0.075
+ONE_COLOUR = 0.075  # `DarkPatch.second_colour`
 # Squares.
 WIDER_THAN_CELLS = 5
 LONG_LINE = 60
@@ -97,32 +98,36 @@ def _is_black_film(patch: DarkPatch) -> bool:
 
 
 def _smooth_films(squares: Squares) -> Iterator[DarkPatch]:
-    """Patches that show no cells. So may blurred tissue and secretions, so a stain's colour needs more signs."""
+    """Patches that show no cells."""
     has_tissue = np.count_nonzero(shrunk(squares.cellular)) >= LEAST_TISSUE
     black = squares.smooth & (squares.strength > DARK_GREY)
     black[black] = _is_grey(squares.darkness[black])
-    for patch in chain(*(patches_of(squares, mask, WIDER_THAN_CELLS) for mask in (black, squares.smooth & ~black))):
-        if _is_grey(patch.colour) and patch.strength > DARK_GREY:
-            film = _is_black_film(patch)
-        elif _is_foreign(patch.colour):
-            film = patch.on_glass or (patch.strength > PALEST_INK and patch.roughness < 2 * GRAINLESS)
-        elif not patch.on_glass:
-            film = False
-        elif patch.is_stroke and (has_tissue or patch.length > LONG_LINE):
-            streaky = (
-                patch.strength > DEEP_INK
-                and patch.evenness > EVEN
-                and patch.regularity > REGULAR
-                and patch.glass_around > 0.5
-            )
-            even = patch.roughness < GRAINLESS and patch.second_colour < 2 * ONE_COLOUR
-            film = even or streaky or (patch.is_line and patch.glass_around > 0.7)
-        else:
-            smudge = _is_grey(patch.colour) and patch.length < SHORTEST_STROKE
-            dot = patch.strength > PALEST_INK and not _is_brown(patch.colour)
-            film = has_tissue and patch.roughness < GRAINLESS and (smudge or dot)
-        if film:
-            yield patch
+    for mask in (black, squares.smooth & ~black):
+        yield from (each for each in patches_of(squares, mask, WIDER_THAN_CELLS) if _is_smooth_film(each, has_tissue))
+
+
+def _is_smooth_film(patch: DarkPatch, has_tissue: bool) -> bool:
+    """Blurred tissue and secretions are smooth too, so a patch in a stain's colour needs more signs."""
+    if _is_grey(patch.colour) and patch.strength > DARK_GREY:
+        return _is_black_film(patch)
+    if _is_foreign(patch.colour):
+        return patch.on_glass or (patch.strength > PALEST_INK and patch.roughness < 2 * GRAINLESS)
+    if patch.is_stroke and (has_tissue or patch.length > LONG_LINE):
+        return _is_smooth_stroke(patch)
+    if not (has_tissue and patch.roughness < GRAINLESS and patch.on_glass):
+        return False
+    if _is_grey(patch.colour) and patch.length < SHORTEST_STROKE:  # a smudge
+        return True
+    return patch.strength > PALEST_INK and (patch.length > 3 * patch.width or not _is_brown(patch.colour))
+
+
+def _is_smooth_stroke(patch: DarkPatch) -> bool:
+    if patch.roughness < GRAINLESS and patch.second_colour < 2 * ONE_COLOUR:
+        return patch.on_glass or (patch.strength > PALEST_INK and patch.regularity > VERY_REGULAR)
+    if patch.is_line and patch.glass_around > 0.7:
+        return True
+    is_streaky_ink = patch.strength > DEEP_INK and patch.evenness > EVEN and patch.regularity > REGULAR
+    return is_streaky_ink and patch.glass_around > 0.5
 
 
 def _deep_films(squares: Squares) -> Iterator[DarkPatch]:
@@ -165,7 +170,7 @@ def _redness(dark: np.ndarray) -> np.ndarray:
 
 
 def _is_dry_ink(patch: DarkPatch) -> bool:
-    if patch.glass_around < 0.6 or patch.roughness > 4 * SMOOTH:
+    if patch.glass_around < 0.6 or patch.roughness > 5 * SMOOTH:
         return False
     return patch.second_colour < ONE_COLOUR and patch.regularity > ROUND
 
@@ -182,16 +187,18 @@ def _red_films(squares: Squares) -> Iterator[DarkPatch]:
     if not red.any() or np.count_nonzero(others) < LEAST_TISSUE:
         return
     on_glass = list(filter(_is_dry_ink, patches_of(squares, red, WIDER_THAN_CELLS)))
-    if not any(each.length > SHORTEST_STROKE / 2 and each.roughness < 2.5 * SMOOTH for each in on_glass):
+    strokes = [each for each in on_glass if each.length > SHORTEST_STROKE / 2]
+    if not strokes:
         return
-    yield from on_glass
     wide = list(patches_of(squares, redness > np.maximum(0.02, 0.08 * squares.strength), 2 * WIDER_THAN_CELLS))
     reddened = np.zeros_like(red)
-    for patch in wide:
+    for patch in (*wide, *on_glass):
         reddened[patch.box] |= patch.mask
     rest = squares.cellular & ~grown(reddened, 2)
     if np.count_nonzero(rest) > LEAST_TISSUE and np.mean(redness[rest] > 0.04) < 0.005:
-        yield from wide
+        yield from (*on_glass, *wide)
+    elif any(each.roughness < 2.5 * SMOOTH for each in strokes):
+        yield from on_glass
 
 
 def _kind_of(patch: DarkPatch) -> Film:
@@ -223,15 +230,7 @@ def _same_ink(pen: DarkPatch, known: np.ndarray) -> np.ndarray:
     covered = (along > least) & (aside < 0.2 * along + squares.usual_floor)
     too_wide = round(pen.width) + 1  # dense tissue of the same colour is not the stroke
     covered &= ~grown(shrunk(covered, too_wide), too_wide)
-    return _joined(grown(shrunk(covered)) if pen.width > 4 else covered, known)
-
-
-def _joined(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """The connected parts of a mask that hold a seed."""
-    count, labels = cv2.connectedComponents(mask.view(np.uint8))
-    seeded = np.zeros(count, bool)
-    seeded[labels[seeds & mask]] = True
-    return np.asarray(seeded[labels])
+    return joined(grown(shrunk(covered)) if pen.width > 4 else covered, known)
 
 
 def _with_fringe(squares: Squares, mask: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from .binned import Binned
 from .films import find_films
 from .speck_search import SpeckSearch
 from .specks import rate_squares
-from .squares import SIDE, Squares, grown, summed_up
+from .squares import SIDE, Squares, grown, joined, shrunk, summed_up
 
 KINDS = "unscanned", "ink", "dirt", "fold", "speck"
 USUAL_MPP = 0.5  # taken where a slide states none
@@ -45,11 +45,12 @@ class ArtefactSearch:
 
     coarse: Binned
     fine: Binned
+    shape: tuple[int, int]  # of level 0
 
     @classmethod
     def of(cls, slide: Slide) -> "ArtefactSearch":
         downsample = 2 ** max(0, round(math.log2(SEARCH_MPP / (slide.mpp or USUAL_MPP))))
-        return cls(Binned.of(slide, downsample), Binned.of(slide, max(1, downsample / SIDE)))
+        return cls(Binned.of(slide, downsample), Binned.of(slide, max(1, downsample / SIDE)), slide.shape)
 
     @property
     def whole(self) -> Window:
@@ -96,7 +97,7 @@ class ArtefactSearch:
         if not mask.any():
             return shapely.Polygon()
         outline = shapely.transform(outline_of(mask), lambda xy: np.add(xy, (window.left, window.top)))
-        return shapely.transform(outline, lambda xy: xy * self.scale[::-1])
+        return shapely.transform(outline, lambda xy: np.minimum(xy * self.scale[::-1], self.shape[::-1]))
 
     def _read(self, window: Window, on_threads: bool) -> tuple[Squares, np.ndarray]:
         """The squares of a window, and how much each seems to hold a speck."""
@@ -125,17 +126,18 @@ def _hidden_tissue(squares: Squares, covered: np.ndarray, unscanned: np.ndarray 
         covered = covered & ~unscanned
     if not covered.any():
         return covered
-    clean = cv2.blur((squares.cellular & ~grown(covered, 2)).view(np.uint8) * np.uint8(100), (7, 7)) > 40
+    clean = cv2.blur((squares.cellular & ~grown(covered)).view(np.uint8) * np.uint8(100), (7, 7)) > 40
     near = grown(clean, NEARBY)
     between = cv2.erode(near.view(np.uint8), np.ones((2 * NEARBY - 3,) * 2, np.uint8)).view(bool)
     between &= _spanned(clean)
-    return np.asarray(covered & (between | (near & (cv2.blur(squares.grain, (7, 7)) > 0.035))))
+    grainy = covered & near & (cv2.blur(squares.grain, (7, 7)) > 0.035)
+    return np.asarray((covered & between) | joined(grainy, grown(clean, 2)))
 
 
 def _spanned(mask: np.ndarray) -> np.ndarray:
-    """The convex hull of a mask, with a margin."""
+    """The convex hull of a mask, less the rim that the grain of tissue lends to the glass."""
     hull = np.zeros(mask.shape, np.uint8)
     outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if outlines:
         cv2.fillConvexPoly(hull, cv2.convexHull(np.concatenate(outlines)), 1)
-    return grown(hull.view(bool), 2)
+    return shrunk(hull.view(bool))

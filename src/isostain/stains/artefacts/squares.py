@@ -37,6 +37,14 @@ def shrunk(mask: np.ndarray, radius: int = 1) -> np.ndarray:
     return cv2.erode(mask.view(np.uint8), np.ones((2 * radius + 1,) * 2, np.uint8)).view(bool)
 
 
+def joined(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """The connected parts of a mask that hold a seed."""
+    count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    seeded = np.zeros(count, bool)
+    seeded[labels[seeds & mask]] = True
+    return np.asarray(seeded[labels])
+
+
 def labelled(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A number from 1 for each connected patch of a mask, and the top, left, bottom and right of each number."""
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
