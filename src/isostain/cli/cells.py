@@ -66,6 +66,9 @@ def command(
         if scoring.classes:
             kind = f"{' and '.join(scoring.classes)} {kind}"
         row = scores.by_slide.iloc[0]
-        print(f"{job.name}: {row.note or f'{row.percent_positive:.1f} % of {row.cells:,} {kind} positive'}")
+        if not scores.nuclei.profile.stain_set.has_chromogen:
+            print(f"{job.name}: {row.cells:,} {kind}")
+        else:
+            print(f"{job.name}: {row.note or f'{row.percent_positive:.1f} % of {row.cells:,} {kind} positive'}")
 
     outputs.finish(study.score(CELLS.name, write), study.problems)

@@ -29,7 +29,8 @@ WRONG_LOOKS: dict[Look, str] = {
         "is pink, not brown: it looks like H&E or a red chromogen, and has no DAB to score. "
         "Choose the stains H-Red or H-AEC for a red chromogen, or H&E to normalise it."
     ),
-    "eosin": "is pink throughout: it looks like H&E, and has no chromogen to score. To normalise it, choose H&E.",
+    "eosin": "is pink throughout: it looks like H&E, and has no chromogen to score. "
+    "To normalise it or count its nuclei, choose H&E.",
 }
 
 
