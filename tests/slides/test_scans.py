@@ -203,6 +203,14 @@ def test_a_dicom_series_is_one_slide(tmp_path, photometric):
         iso.open_slide(folder)
 
 
+@pytest.mark.parametrize("photometric", ["RGB", "YBR_FULL"])
+def test_a_dicom_series_that_was_cut_short_never_opens_at_a_lower_level(tmp_path, photometric):
+    finest = write_dicom(tmp_path, PLANES[:1], photometric=photometric) / "slide 2.dcm"
+    finest.write_bytes(finest.read_bytes()[: finest.stat().st_size // 2])
+    with pytest.raises(iso.IsostainError, match=r"\.dcm"):
+        pixels(iso.open_slide(tmp_path / "slide 1.dcm"))
+
+
 @pytest.mark.parametrize(
     "channels",
     [

@@ -113,7 +113,10 @@ def _image(levels: list[DicomHeader]) -> StoredImage:
             return replace(openslide_image(openslide.OpenSlide(files[0])), files=files, home=files[0])
         except openslide.OpenSlideError:
             pass  # such as JPEG tiles that are declared as YBR_FULL
-    return _wsidicom_image(files)
+    image = _wsidicom_image(files)
+    if image.shape[0] * image.shape[1] != levels[0].pixels:  # wsidicom passes over a file that it cannot read
+        raise IsostainError(f"{files[0].name}, the finest level of its slide, cannot be read. Copy or export it again.")
+    return image
 
 
 class _OpenSeries:
