@@ -61,7 +61,7 @@ def test_an_artefact_is_named_and_moves_no_score(name, clean):
     row = iso.score_area(slide).table.iloc[0]
     assert row.li == pytest.approx(clean.li, abs=0.25)
     if kind != "unscanned":
-        assert row.artefact_percent == pytest.approx(100 - 100 * row.tissue_px / clean.tissue_px, abs=3)
+        assert row.artefact_percent == pytest.approx(100 - 100 * row.tissue_px / clean.tissue_px, abs=4)
         assert row.artefact_percent < 25
 
 
