@@ -123,12 +123,23 @@ def test_conflicting_evidence_gives_no_grade(graded, why):
     assert why in graded["note"]
 
 
+def test_only_a_3_plus_stands_with_no_counterstain():
+    rows = [graded_row(Her2Tally(each, each, 0, 0, False), BREAST) for each in ([0, 0, 200, 0], [0, 0, 0, 200])]
+    assert [each["score"] for each in rows] == ["", "3+"]
+    assert "no counterstain" in iso.pool_her2(pd.DataFrame([rows[0], row((200, 0, 0, 0))]))["note"]
+
+
 def test_a_case_is_graded_from_all_its_cells():
     cores = pd.DataFrame([row((1000, 0, 0, 0)), row((70, 0, 30, 0)), row((10, 0, 10, 0))])
     assert cores.score.tolist() == ["0", "2+", ""]
     case = iso.pool_her2(cores)
     assert (case["score"], case["cells"]) == ("0 (ultralow)", 1120)
     assert iso.pool_her2(pd.DataFrame([row((30, 0, 0, 30))] * 2))["score"] == "3+"
+
+
+def test_other_tables_are_not_pooled():
+    with pytest.raises(iso.IsostainError, match="not rows of HER2"):
+        iso.pool_her2(pd.DataFrame({"grade": [1]}))
 
 
 def test_a_case_under_a_model_has_the_highest_grade_of_over_a_tenth_of_its_cells():

@@ -98,6 +98,8 @@ def test_a_marker_s_name_sets_the_compartment(half_stained):
     assert iso.score_nuclei(half_stained, own).table[["marker", "positive"]].values.tolist() == [["CD103", 72]]
     with pytest.raises(iso.IsostainError, match="compartment"):
         find(image, compartment="wall")
+    with pytest.raises(iso.IsostainError, match="too coarse"):
+        iso.find_nuclei(image, mpp=1, marker="CD8")
 
 
 def test_cells_are_saved_and_go_to_qupath_with_both_outlines(half_stained, tmp_path):

@@ -21,7 +21,14 @@ from ..slides.sources import Source, as_slide
 from ..stains.measuring import ready_to_score
 from ..stains.profile import Profile
 from ..stains.tissue import Tile, UsableTissue
-from .nuclei.bodies import WHOLE_CELL_TILE, bodies_in, patch_with_neighbours, shows_membranes, under_cell_stain
+from .nuclei.bodies import (
+    WHOLE_CELL_TILE,
+    bodies_in,
+    check_fine_enough,
+    patch_with_neighbours,
+    shows_membranes,
+    under_cell_stain,
+)
 from .nuclei.built_in import built_in_detector
 from .nuclei.compartments import in_compartment
 from .nuclei.detectors import ClassifyingDetector, Detection, Detector, PatchNuclei, as_detection, checked_nuclei
@@ -96,6 +103,8 @@ def find_nuclei(
     mpp = known_mpp(slide, "Finding nuclei")
     preset = as_preset("" if marker is None else marker)
     compartment = preset.replace(compartment=compartment or preset.compartment).compartment
+    if compartment == "membrane":
+        check_fine_enough(mpp, slide.name)
     rule = as_grading_rule(preset.grading if grading is None else grading)
     detector = as_detector(model, as_detection(settings))
     # The network shows nuclei and membranes at once. After any other detector it makes a pass of its own.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...base.errors import IsostainError
 from .rules import CATEGORIES, CLASSES, PERCENT, PERCENTS, Her2Grade, Her2Settings, by_the_guideline
 
 CELL_MM2 = 150e-6  # the area of a tumour cell
@@ -16,7 +17,7 @@ TAUGHT = "a taught model"
 
 TUMOUR_COLUMNS = ("tumour_cells", *(f"tumour_{name}" for name in CLASSES[1:]))
 ALL_COLUMNS = ("all_cells", *(f"all_{name}" for name in CLASSES[1:]))
-TALLY_COLUMNS = (*TUMOUR_COLUMNS, *ALL_COLUMNS, "clustered_class", "dark_mm2")
+TALLY_COLUMNS = (*TUMOUR_COLUMNS, *ALL_COLUMNS, "clustered_class", "dark_mm2", "counterstained")
 
 
 class Her2Tally(NamedTuple):
@@ -30,18 +31,22 @@ class Her2Tally(NamedTuple):
         The highest class that five touching cells reach.
     dark_mm2 : float
         The area of dark DAB outside the nuclei.
+    counterstained : bool
+        Whether unstained cells can be seen.
     """
 
     tumour: list[int]
     everything: list[int]
     clustered_class: int
     dark_mm2: float
+    counterstained: bool = True
 
     def columns(self) -> dict[str, float]:
         """The `TALLY_COLUMNS` of a table's row."""
         tumour = sum(self.tumour), *self.tumour[1:]
         everything = sum(self.everything), *self.everything[1:]
-        return dict(zip(TALLY_COLUMNS, (*tumour, *everything, self.clustered_class, self.dark_mm2), strict=True))
+        values = *tumour, *everything, self.clustered_class, self.dark_mm2, self.counterstained
+        return dict(zip(TALLY_COLUMNS, values, strict=True))
 
     @classmethod
     def of_rows(cls, table: pd.DataFrame) -> "Her2Tally":
@@ -58,7 +63,8 @@ class Her2Tally(NamedTuple):
             return [cells - sum(stained), *stained]
 
         clustered = max(table.clustered_class.dropna().astype(int), default=0)
-        return cls(counted(TUMOUR_COLUMNS), counted(ALL_COLUMNS), clustered, sums.dark_mm2)
+        counterstained = bool(table.counterstained.dropna().all())
+        return cls(counted(TUMOUR_COLUMNS), counted(ALL_COLUMNS), clustered, sums.dark_mm2, counterstained)
 
     def counts_tumour(self, settings: Her2Settings) -> bool:
         """Whether the grade is that of the tumour cells. Where too few are recognised, it is that of all cells."""
@@ -79,6 +85,9 @@ def graded_row(tally: Her2Tally, settings: Her2Settings, taught: int | None = No
     given = ruled if taught is None else Her2Grade(taught, TAUGHT, ruled.ultralow)
     if given.grade <= 1 and tally.dark_mm2 > MOST_DARK[given.grade] * cells * CELL_MM2:
         return row | {"note": MUCH_DAB}
+    # Intense stain can hide all of the counterstain, so a 3+ stands without one.
+    if not tally.counterstained and given.grade < 3:
+        return row | {"note": "no counterstain was found, so unstained cells cannot be counted"}
     if doubt := _doubt_about_tumour(tally, ruled.grade, settings):
         return row | {"note": doubt}
     if taught is not None:
@@ -129,6 +138,8 @@ def pool_her2(table: pd.DataFrame, settings: Her2Settings | Mapping[str, Any] | 
     dict
         grade, score, category, reason, the counts and percentages, and a note if there is no grade.
     """
+    if not isinstance(table, pd.DataFrame) or not {"dark_mm2", "intense_percent"} & set(table):
+        raise IsostainError("These are not rows of HER2 scores. Give rows of the table that score_her2 gives.")
     taught = None
     if "rule_grade" in table and table.rule_grade.notna().any():
         graded = table[table.grade.notna()]

@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ...base.errors import IsostainError
 from ...base.files import PathLike
 from ...slides.geojson import scored_features
 from ...slides.level import Level
@@ -21,6 +20,7 @@ from ...stains.measuring import ready_to_score
 from ...stains.profile import Profile
 from ...stains.tissue import region_table
 from ..finding import find_nuclei
+from ..nuclei.bodies import check_fine_enough
 from ..nuclei.detectors import Detection
 from ..nuclei.found import Nuclei, members_of
 from ..nuclei.groups import cases_of, members_together
@@ -33,8 +33,6 @@ from .model import Her2Model, MembraneMethod
 from .overlay import membrane_pyramid
 from .pooling import TALLY_COLUMNS, Her2Tally, graded_row, ungraded_row, unless_doubted
 from .rules import CLASSES, Her2Settings, classes_of, clustered_class
-
-COARSEST = 0.7  # µm per pixel
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +170,7 @@ class Her2Scores:
             everything=np.bincount(classes, minlength=len(CLASSES)).tolist(),
             clustered_class=clustered_class(classes, self.nuclei.outlines.centres[members] * self.nuclei.mpp),
             dark_mm2=len(members_together(self._dark_spots, group)) * (SPOT_UM / 1000) ** 2,
+            counterstained=self.nuclei.profile.has_counterstain or self.method == "lines",
         )
         if tally.counts_tumour(self.settings):
             members = members[tumour]
@@ -249,11 +248,7 @@ def score_her2(
     chosen = (taught.settings if taught else Her2Settings()).replace(**changes)
     if taught:
         taught.check_settings(chosen)
-    if (size := known_mpp(slide, "Scoring HER2")) > COARSEST:
-        raise IsostainError(
-            f"{slide.name} has {size:.3g} µm per pixel, too coarse to show membranes. "
-            "Use a scan at 20× or more, or correct mpp."
-        )
+    check_fine_enough(known_mpp(slide, "Scoring HER2"), slide.name)
     if _method_for(taught) == "lines":
         slide, profile = ready_to_score(slide, profile)
         return Her2Scores(cells_by_lines(slide, as_regions(regions, slide), profile, chosen), chosen, taught)

@@ -5,6 +5,7 @@ from typing import TypeGuard
 import cv2
 import numpy as np
 
+from ...base.errors import IsostainError
 from ...slides.level import Window
 from .body_kernels import DARK, NUCLEUS, STEP_ACROSS, STEP_DOWN, STEPS, dab_and_glass, rings_in, trace_bodies
 from .detectors import Detector
@@ -13,12 +14,23 @@ from .network import NetworkDetector
 from .patches import Patch, PatchCutter
 from .whole_cells import SPOT_UM, WholeCells
 
+COARSEST_MPP = 0.7
+
 # Lengths are in pixels of about 0.5 µm.
 WHOLE_CELL_TILE = 1536  # so that the wider halo costs no more than that of a tile of nuclei
 NEIGHBOURS = 48  # how far a neighbour's centre can be and still bound a cell
 WIDEST_STRIP = 7
 PALEST_GRADED = 0.05  # DAB
 CORE = 0.75  # the share of a neighbour's nucleus, by radius, that stops a ray
+
+
+def check_fine_enough(mpp: float, name: str) -> None:
+    """Refuse a scan on which many membranes would be missed."""
+    if mpp > COARSEST_MPP:
+        raise IsostainError(
+            f"{name} has {mpp:.3g} µm per pixel, too coarse to show membranes. "
+            "Use a scan at 20× or more, or correct mpp."
+        )
 
 
 def shows_membranes(detector: Detector) -> TypeGuard[NetworkDetector]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...slides.level import Window
 from ...slides.runner import run_tiles
-from .bodies import WHOLE_CELL_TILE, bodies_in, patch_with_neighbours
+from .bodies import WHOLE_CELL_TILE, bodies_in, check_fine_enough, patch_with_neighbours
 from .found import Nuclei
 from .grading import Compartment
 from .network import NetworkDetector
@@ -19,6 +19,8 @@ def in_compartment(nuclei: Nuclei, compartment: Compartment) -> Nuclei:
     """The nuclei, ready to be regraded in a compartment. Their cell bodies are measured if they have none."""
     if compartment == nuclei.compartment:
         return nuclei
+    if compartment == "membrane":
+        check_fine_enough(nuclei.mpp, nuclei.name)
     if compartment == "nucleus" or nuclei.cells is not None:
         return nuclei.replace(compartment=compartment)
     network = NetworkDetector()
