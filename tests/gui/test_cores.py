@@ -163,3 +163,14 @@ def test_sections_show_one_core_side_by_side(viewer, dock, click, replay, array,
 
     panel.source.value = viewer.add_image(tissue(), name="biopsy")
     assert "No tissue microarray was found in biopsy" in click(panel, "Find cores")
+
+
+def test_cases_are_written_on_cores_only_where_they_fit(viewer, demo_folder):
+    image = iso.show(demo_folder / "control A.ome.tif", viewer)
+    grid = iso.find_cores(image)
+    case = "S-2031-0048213-B7"
+    layer = iso.show_cores(grid.replace(cores=[core.replace(case=case) for core in grid.cores]), image, viewer)
+    for across, shows_case in ((60, False), (120, False), (200, True), (400, True)):  # a core's width on the screen
+        viewer.scene.camera.zoom = across / (2 * grid.cores[0].radius * layer.scale[-1])
+        assert layer.text.values[0] == (f"A1 · {case}" if shows_case else "A1")
+        assert not shows_case or len(layer.text.values[0]) * layer.text.size <= across

@@ -127,7 +127,7 @@ def show_hot_spots(slide: Slide, scores: NucleusScores | None, viewer: Any) -> N
         }
         layer.text = {"string": "overall {overall}\nhot spot {hot spot}", "color": "black"}
         narrowest = min(bounds_of(scores.rows[index].geometry).shape[1] for index in spotted.index)
-        keep_labels_apart(layer, viewer, narrowest if len(spots) > 1 else slide.shape[1])
+        keep_labels_apart(layer, viewer, 0.8 * narrowest if len(spots) > 1 else slide.shape[1])
     layer.editable = False
 
 

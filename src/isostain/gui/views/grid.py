@@ -19,12 +19,14 @@ from ...tma.sections import match_grids
 from ..controls.forms import CORES_KEY, is_slide_layer
 from ..layers import placed
 from ..session import Session, identity_of, session_of
+from .label_sizes import SMALLEST, fitting_size
 from .overlays import OVER_KEY, layer_under, look_at
 from .side_by_side import side_by_side
 
 COLOURS = {"": "#009e73", "missing": "#909090", "excluded": "#d55e00", "no ID": "#cc29a0"}
 VEIL = "#ffffffa0"  # over the cores while a map is previewed, so that its IDs can be read
 ROOMY = 50  # screen pixels; a core of this radius has room for its case beside its name
+LARGEST_TEXT = 11  # points
 CORNERS = np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
 CLICK = 0.15  # of the usual radius; a smaller new shape is a click, which adds a core of the usual size
 MOST_UNDONE = 100
@@ -43,7 +45,7 @@ class CoreLayer:
         self.session, self.grid, self.drawing = session, Grid(), False
         self.preview: MapFit | None = None
         self.history: list[Grid] = []
-        self.look: tuple[int, bool, float] | None = None
+        self.look: tuple[int, bool, tuple[float, float]] | None = None
         self.file = "" if slide_layer is None else identity_of(session.entry(slide_layer))
         slide = None if slide_layer is None else as_slide(slide_layer)
         self.layer = layer = session.viewer.add_shapes(
@@ -193,15 +195,24 @@ class CoreLayer:
             self.session.viewer.status = "To move all the cores, select them all and drag them."
 
     def _size_text(self, _: Any = None) -> None:
-        """Names sit in the gap to their cores' upper left, off the tissue and its masks, and fit at every zoom."""
-        if not self.grid.cores:
+        """Names sit in the gap to their cores' upper left. Cases show above them, if none meets the next."""
+        if not self.grid.cores or "shown" not in self.layer.features:
             return
-        radius, text = self.grid.cores[0].radius, self.layer.text
+        radius = self.grid.cores[0].radius
         on_screen = radius * self.layer.scale[-1] * self.session.viewer.scene.camera.zoom
-        look = int(np.clip(on_screen / 4, 5, 11)), bool(self.preview) or on_screen > ROOMY, radius * (not self.preview)
-        if look != self.look:
-            self.look = text.size, roomy, lift = look
-            text.string, text.translation = "{shown}" if roomy else "{name}", (-0.8 * lift, -0.8 * lift)
+        size = int(np.clip(on_screen / 4, SMALLEST, LARGEST_TEXT))
+        fitting = fitting_size(self.layer.features["shown"], 2 * on_screen)  # cores lie at least a diameter apart
+        shows_cases = bool(self.preview) or (on_screen > ROOMY and fitting >= SMALLEST)
+        if shows_cases:
+            size = max(1, min(size, fitting))
+        shift = (-1.12 * radius, 0.0) if shows_cases else (-0.8 * radius, -0.8 * radius)
+        if self.preview:
+            shift = 0.0, 0.0
+        if (size, shows_cases, shift) != self.look:
+            self.look = size, shows_cases, shift
+            self.layer.text.size = size
+            self.layer.text.string = "{shown}" if shows_cases else "{name}"
+            self.layer.text.translation = shift
 
 
 def state_of(core: Core) -> str:
