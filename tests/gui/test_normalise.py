@@ -11,6 +11,7 @@ from synthetic import HAEMATOXYLIN, amounts, other_batch, paint, tissue, write_p
 
 import isostain as iso
 from isostain.slides.readers import SUFFIXES
+from isostain.slides.sources import as_slide
 
 PLUGIN = "napari-isostain"
 SOURCE = other_batch(amounts(1100)[::-1], (0.7, 1.4))
@@ -188,3 +189,19 @@ def test_a_picked_pair_reaches_the_other_docks(viewer, dock, click, replay, tmp_
     assert profile.stains in dock("Normalise").pair.profiling["stains"].choices
     click(panel, "Measure stains")
     assert replay(panel)["profile"] == iso.fit_profile(layer, stains=profile)
+
+
+def test_a_blank_field_reaches_the_layer_and_the_scores(viewer, dock, click, answer, tmp_path):
+    light = np.linspace(0.7, 1, 400)[:, None, None]
+    paths = [
+        write_pyramid(tmp_path / f"{name}.tif", np.rint(paint(each) * light).astype(np.uint8), compression="zlib")
+        for name, each in (("field", amounts(400, margin=0)), ("empty", np.zeros((400, 400, 2))))
+    ]
+    (layer,) = viewer.open(str(paths[0]), plugin=PLUGIN)
+    panel = dock("Stain vectors")
+    answer(paths[1])
+    assert "now corrects the light of field" in click(panel, "Blank field…")
+    wanted = np.asarray(iso.even_light(*paths).levels[0])
+    assert np.array_equal(as_slide(viewer.layers[-1]).levels[0], wanted)
+    for each in (layer, viewer.layers[-1]):
+        assert np.array_equal(iso.prepared(each, viewer).slide.levels[0], wanted)

@@ -84,7 +84,8 @@ def even_light(source: Source, blank: Source | None = None) -> Any:
     >>> iso.score_area(iso.even_light("field 3.jpg", blank="empty field.jpg")).table
     """
     slide = as_slide(source)
-    return in_kind(source, evenly_lit(slide) if blank is None else lit_as_blank(slide, blank))
+    even = evenly_lit(slide) if blank is None else lit_as_blank(slide, blank)
+    return in_kind(source, even if even is slide else even.replace(name=f"{slide.name} evenly lit"))
 
 
 def evenly_lit(slide: Slide) -> Slide:
@@ -95,6 +96,9 @@ def evenly_lit(slide: Slide) -> Slide:
 
 def lit_as_blank(slide: Slide, blank: Source) -> Slide:
     """The slide divided by an image of an empty field."""
+    if sources := tuple(level.source for level in slide.pyramid if isinstance(level, _EvenLevel)):
+        notes = {key: note for key, note in slide.notes.items() if key != "light"}
+        slide = slide.replace(pyramid=sources, notes=notes)  # the blank field takes the place of that correction
     empty = as_slide(blank)
     if "light" in slide.notes or "transform" in slide.notes:
         raise IsostainError(f"{slide.name} is corrected already, so no blank field suits it. Use the original image.")

@@ -8,9 +8,10 @@ from ..slides.regions import Regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from .crops import crops_of_area
-from .dyes import darkness, degrees, norm, unit
+from .dyes import darkness, norm, unit
 from .fitting import fit_profile
 from .lighting import evenly_lit
+from .looks import STRONG
 from .profile import Profile
 from .sampling import sample_glass
 from .stain_sets import StainSet
@@ -29,8 +30,7 @@ def pick_stains(
 ) -> Profile:
     """The profile of a slide whose two stains are none of ours, from a region of each.
 
-    The regions may be drawn loosely. The counterstain is the colour of the darker part of its region, and the
-    chromogen the colour in its region that is furthest from that.
+    The regions may be drawn loosely. Each stain is the colour in its region that is least like the other region.
 
     Parameters
     ----------
@@ -56,16 +56,17 @@ def pick_stains(
     if counterstain is None or chromogen is None:
         raise IsostainError("Picking stains needs two regions: one of the counterstain, and one of the chromogen.")
     white = sample_glass(slide).white
-    first = _colour(_darker_blocks(slide, as_regions(counterstain, slide), white, names[0]))
-    blocks = _darker_blocks(slide, as_regions(chromogen, slide), white, names[1])
-    angles = degrees(blocks, first)
-    second = _colour(blocks[angles >= np.quantile(angles, 0.75)])
+    negative = _stained_blocks(slide, as_regions(counterstain, slide), white, names[0])
+    positive = _stained_blocks(slide, as_regions(chromogen, slide), white, names[1])
+    onwards = unit(positive.sum(axis=0)) - unit(negative.sum(axis=0))
+    first = _purest(negative, -onwards)
+    second = _purest(positive, onwards)
     stains = StainSet.of_pair(names, np.array([first, second]))
     return fit_profile(slide, stains=stains, method="textbook").replace(method="picked")
 
 
-def _darker_blocks(slide: Slide, regions: Regions, white: np.ndarray, name: str) -> np.ndarray:
-    """SDA of the darker half of a region's stained blocks, (n, 3)."""
+def _stained_blocks(slide: Slide, regions: Regions, white: np.ndarray, name: str) -> np.ndarray:
+    """SDA of a region's clearly stained blocks, (n, 3)."""
     crops = crops_of_area(evenly_lit(slide), regions.area(slide), CROPS)
     dark = darkness(np.concatenate([np.empty((0, 3)), *(crop.blocks[crop.inside] for crop in crops)]), white)
     dark = dark[(norm(dark) > STAINED) & (dark.max(axis=1) < SATURATED)]
@@ -73,8 +74,11 @@ def _darker_blocks(slide: Slide, regions: Regions, white: np.ndarray, name: str)
         raise IsostainError(
             f"The region of {name} shows no colour: it is too small, too pale or near black. Draw it around more cells."
         )
-    return dark[norm(dark) >= np.median(norm(dark))].astype(float)
+    return dark[norm(dark) >= min(STRONG, np.median(norm(dark)))].astype(float)
 
 
-def _colour(dark: np.ndarray) -> np.ndarray:
-    return unit(np.median(unit(dark), axis=0))
+def _purest(dark: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The colour of the tenth of some blocks that lies furthest in a direction."""
+    colours = unit(dark)
+    reach = colours @ direction
+    return unit(np.median(colours[reach >= np.quantile(reach, 0.9)], axis=0))

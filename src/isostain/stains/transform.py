@@ -78,6 +78,8 @@ class Transform(Saved):
         if "light" in even.notes:
             notes["light"] = even.notes["light"]
         white = self.source.white if is_array(source) else own_glass(slide, self.source.white)
+        if white is not self.source.white:
+            notes["glass"] = white.tolist()
         own = self.replace(source=self.source.replace(white=white))
         pyramid = tuple(_NormalisedLevel(level, own) for level in even.pyramid)
         return in_kind(

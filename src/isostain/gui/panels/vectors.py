@@ -10,10 +10,12 @@ from qtpy.QtWidgets import QApplication, QLabel
 from ...base.errors import IsostainError
 from ...plots.cloud import draw_vectors
 from ...plots.style import capitalised
+from ...slides.slide import Slide
 from ...slides.sources import as_slide
 from ...stains.darkness import stain_alone
 from ...stains.dyes import colour_of
 from ...stains.fitting import ProfileSettings, fit_profile
+from ...stains.lighting import even_light
 from ...stains.picking import pick_stains
 from ...stains.profile import Profile
 from ..controls.forms import Form
@@ -45,7 +47,8 @@ class VectorsPanel(Panel):
         self.cloud = PlotView(self, "Pixel cloud", tooltip="Sampled pixels. Good vectors run along the cloud's edges.")
         self.go = self.button("Measure stains", "Sample the tissue and estimate the vectors.", self.fit)
         self.body.add(self.source, self.regions, self.settings["stains"])
-        self.body.fold().add(self.settings["method"])
+        tooltip = "For camera images: a photo of bare glass, by which this slide and its batch are divided."
+        self.body.fold().add(self.settings["method"], self.button("Blank field…", tooltip, self.use_blank))
         self.source.widget.changed.connect(self._clear)
         self.body.add(self.go)
         own = self.body.fold("Pick your own pair", "For stains that are not in the list: draw a region of each.")
@@ -99,6 +102,25 @@ class VectorsPanel(Panel):
         self.session.study = self.session.study.with_marker(marker, stains=stains)
         self.did(call("iso.edit_marker", marker, Code("viewer"), stains=self.settings.value.model_dump()["stains"]))
         self.say(f"The slides {f'of {marker}' if marker else 'with no marker'} are now scored as {stains}.")
+
+    def use_blank(self) -> None:
+        slide = self.slide_of(self.source)
+        layer = self.source.value
+        if not (path := self.ask_open("Choose an image of an empty field", "Images (*)")):
+            return
+
+        def done(even: Slide) -> None:
+            entry = self.session.entry(layer)
+            study = self.session.study
+            names = [each.name for each in study.groups.get((entry.marker, entry.batch), [entry])]
+            for name in names:
+                study = study.edit(name, blank=path)
+            self.session.study = study
+            self.work_on(show(even, self.viewer))
+            self.say(f"{path.name} now corrects the light of {entry.name if len(names) == 1 else entry.batch}.")
+
+        script = [shown(call("iso.even_light", layer, blank=path))]
+        self.run(lambda: even_light(slide, path), done, script)
 
     def _show(self, layer: Any, line: str, profile: Profile) -> None:
         if layer is not self.source.value:

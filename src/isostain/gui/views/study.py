@@ -110,12 +110,19 @@ def refresh_normalised(session: Session, name: str) -> Any:
     """Add or update the normalised layer of an open slide. Returns the layer that shows the slide as it is scored."""
     (scan, *others), layers = session.layers_of(name), session.viewer.layers
     with Refusal():
-        transform, slide = session.study.transform(name), as_slide(scan)
-        if transform and (others or transform.source != transform.target or any(transform.curves)):
+        transform = session.study.transform(name)
+        if transform is None:
+            return others[-1] if others else scan
+        slide = as_slide(scan)
+        scanned = slide.origin[0].replace(placement=slide.placement) if slide.origin else slide
+        made = session.study.normalised(name, scanned)
+        has_own_light = "light" in made.notes or "glass" in made.notes
+        if others or has_own_light or transform.source != transform.target or any(transform.curves):
             layer: Any = others[-1] if others else scan if slide.origin else None
-            if layer is None or as_slide(layer).origin[1] != transform:  # type: ignore[index]
-                made = transform.apply(slide.origin[0].replace(placement=slide.placement) if slide.origin else slide)
-                old, visible = layer, (layer or scan).visible
+            shown = as_slide(layer) if layer is not None else None
+            if not (shown and shown.origin and shown.origin[1] == transform) or shown.notes != made.notes:
+                old = layer
+                visible = (layer or scan).visible
                 layer = show_slide(made.replace(name=(old or made).name), session.viewer, True, visible)
                 if layer is not old:  # it must cover neither the slide's drawings nor another slide
                     layers.move(layers.index(layer), layers.index(scan) + 1)
