@@ -40,7 +40,7 @@ def folder(tmp_path_factory):
         "soft": other_batch(cv2.GaussianBlur(sound, (0, 0), 2.2), LOT),
         "membranes": sheet(0.8, stained=60),
         "eosin": paint(sound, (HAEMATOXYLIN, EOSIN)),
-        "bare": other_batch(sound * (0, 1), LOT),
+        "bare": other_batch(amounts(440, 0.8) * (0, 1), LOT),
         "blank": other_batch(sound * 0),
     }
     for name, image in images.items():

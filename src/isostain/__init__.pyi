@@ -42,6 +42,7 @@ from .scoring.her2.model import Her2Model as Her2Model
 from .scoring.her2.model import train_her2 as train_her2
 from .scoring.her2.rules import Her2Settings as Her2Settings
 from .scoring.her2.scores import score_her2 as score_her2
+from .scoring.nuclei.corrections import CellCorrection as CellCorrection
 from .scoring.nuclei.detectors import Detection as Detection
 from .scoring.nuclei.detectors import Detector as Detector
 from .scoring.nuclei.detectors import PatchNuclei as PatchNuclei
@@ -92,9 +93,12 @@ from .study.folders import read_folders as read_folders
 from .study.job import SlideJob as SlideJob
 from .study.model import Study as Study
 from .study.prepared import PreparedSlide as PreparedSlide
+from .study.records import CaseReview as CaseReview
 from .study.records import Entry as Entry
 from .study.records import Marker as Marker
 from .study.report import write_report as write_report
+from .study.review import ReviewItem as ReviewItem
+from .study.review import review_items as review_items
 from .study.run import Run as Run
 from .study.run import run_study as run_study
 from .study.sheet import read_sheet as read_sheet

@@ -57,11 +57,8 @@ class Outputs:
         print(f"Wrote {write_geojson(result, self.path(name, '.geojson'), self.overwrite, self.inputs)}")
 
     def finish(self, sheets: Mapping[str, pd.DataFrame], problems: Mapping[str, str] | None = None) -> None:
-        """Write the tables: a workbook gets them all, a CSV file the first. Refused slides get a row, and status 3."""
+        """Write the tables: a workbook gets them all, a CSV file the first. Refused slides give status 3."""
         (title, first), *others = sheets.items()
-        if problems:
-            refused = pd.DataFrame({"slide": list(problems), "note": list(problems.values())})
-            first = pd.concat([first.astype(object), refused], ignore_index=True)
         chosen = {title: first}
         if self.table.suffix.lower() == ".xlsx":
             chosen.update(others)

@@ -22,7 +22,7 @@ from ..study.files import File
 from ..study.job import SlideJob
 from ..study.model import Study
 from ..study.records import Entry, Marker, Scores
-from ..study.tables import analysis_tables
+from ..study.tables import analysis_tables, flags_alone
 from ..tma.dearray import find_cores
 from ..tma.grid import Grid
 from .common import by_name, progress_bar
@@ -175,16 +175,24 @@ class CommandStudy:
         return answers
 
     def score(self, kind: str, write: Callable[[SlideJob, Any], None]) -> dict[str, pd.DataFrame]:
-        """Run an analysis on each slide, hand its result to `write`, and return the tables by their titles."""
+        """Run an analysis on each slide, hand its result to `write`, and return the tables by their titles.
 
-        def work(job: SlideJob) -> list[Scores]:
+        A slide that is refused keeps its rows, with its blur and the reason.
+        """
+        records: list[Scores] = []
+
+        def work(job: SlideJob) -> None:
+            if kind != FOCUS.name:
+                records.extend(_focus_records(job))
             write(job, job.result(kind))
-            flags = [] if kind == FOCUS.name else list(_focus_records(job))
-            return [job.scores(kind), *flags]
+            records.append(job.scores(kind))
 
-        records = self.each(work)
-        self.study = self.study.with_scores(record for each in records.values() for record in each)
-        return {f"by {per}": table for per, table in analysis_tables(self.study, kind, list(records)).items()}
+        scored = list(self.each(work))
+        self.study = self.study.with_scores(records)
+        tables = analysis_tables(self.study, kind, scored)
+        if refused := [flags_alone(self.study, name).assign(note=why) for name, why in self.problems.items()]:
+            tables["region"] = pd.concat([tables["region"].astype(object), *refused], ignore_index=True)
+        return {f"by {per}": table for per, table in tables.items()}
 
 
 def _agreed_stains(given: Preparation, typed: str) -> StainChoice:

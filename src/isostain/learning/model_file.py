@@ -58,7 +58,8 @@ class Archive(Saved):
             staged(path, overwrite, inputs) as part,
             zipfile.ZipFile(part, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         ):
-            archive.writestr(HEADER, json.dumps(header, ensure_ascii=False))
+            with archive.open(HEADER, "w") as file:  # unlike writestr, it leaves out the time of writing
+                file.write(json.dumps(header, ensure_ascii=False).encode())
             for name, array in arrays.items():
                 with archive.open(name, "w", force_zip64=True) as file:
                     np.lib.format.write_array(file, array, allow_pickle=False)

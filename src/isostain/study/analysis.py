@@ -1,13 +1,15 @@
 """What every analysis declares. The study, the commands, the docks and the report ask only this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import pandas as pd
 
 from ..base.values import Value
+from ..scoring.nuclei.corrections import CellCorrection
+from ..scoring.nuclei.found import Nuclei
 from ..slides.regions import Regions
 from ..tma.cases import by_case
 from .contents import StudyContents
@@ -56,6 +58,10 @@ class Analysis(ABC, Generic[Result]):
         Its result in a region does not depend on the rest of the slide, so a preview may run it on the view alone.
     optional : bool
         A run is complete though this analysis was refused.
+    is_fallback : bool
+        It gives a marker's own score only if no other analysis does.
+    score_columns : tuple of str
+        The columns whose automatic figures stay in the tables, as ``automatic_NAME``, once cells are corrected.
     flag_columns : tuple of str
         Columns that also stand beside the tables of the other analyses.
     tabled : tuple of str
@@ -73,6 +79,8 @@ class Analysis(ABC, Generic[Result]):
     prepares: ClassVar[bool] = False
     is_local: ClassVar[bool] = True
     optional: ClassVar[bool] = False
+    is_fallback: ClassVar[bool] = False
+    score_columns: ClassVar[tuple[str, ...]] = ()
     flag_columns: ClassVar[tuple[str, ...]] = ()
     tabled: ClassVar[tuple[str, ...]] = ("region", "slide", "case")
 
@@ -133,6 +141,32 @@ class Analysis(ABC, Generic[Result]):
     @abstractmethod
     def describe(self, marker: Marker) -> str:
         """What was done, for the report's methods."""
+
+    # Review
+
+    def headline(self, row: pd.Series, marker: Marker) -> str:
+        """The score in a row of a region, case or slide, in a few words; empty if the row has none."""
+        return ""
+
+    def doubts(self, row: pd.Series, marker: Marker) -> list[str]:
+        """Why a row's score deserves a close look, such as that it lies near a cut-off."""
+        return []
+
+    def grade_names(self, marker: Marker) -> tuple[str, ...]:
+        """The usual grades that a pathologist may give a case in place of its score."""
+        return ()
+
+    def cells(self, result: Result) -> Nuclei | None:
+        """The cells that can be corrected, with the grades that are shown; None if the analysis has none."""
+        return None
+
+    def corrected(self, result: Result, corrections: Sequence[CellCorrection]) -> Result:
+        """The automatic result with corrections applied. Any that were applied before are dropped first."""
+        return result
+
+    def quick_row(self, result: Result, place: int | None) -> pd.Series:
+        """As much of a region's row, or of the slide's, as `headline` needs while a pathologist waits."""
+        return self.summary(result).iloc[0] if place is None else result.table.iloc[place]
 
     # Stored form. The tables are always kept in the study; objects such as nuclei may be kept in a file beside it.
 

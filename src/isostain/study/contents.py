@@ -21,7 +21,7 @@ from ..stains.transform import Transform
 from .fields import DRAWINGS, chosen_scans, entry_fields, marker_fields
 from .files import File, digest_of, fingerprint
 from .names import marker_among, marker_as_spelt
-from .records import STAIN_METHOD, Batch, Correction, Entry, Marker, Scores
+from .records import STAIN_METHOD, Batch, CaseReview, Correction, Entry, Marker, Scores
 from .upright import with_upright_drawings
 
 
@@ -36,6 +36,7 @@ class StudyContents(Saved):
     markers: tuple[Marker, ...] = ()
     batches: tuple[Batch, ...] = ()
     scores: tuple[Scores, ...] = ()
+    reviews: tuple[CaseReview, ...] = ()
     shown: tuple[str, ...] = ()  # the slides that were open in napari
     of_run: bool = False  # in a file: a run wrote it, and nobody has saved over it
 
@@ -87,6 +88,11 @@ class StudyContents(Saved):
     @property
     def names(self) -> list[str]:
         return list(self._entries)
+
+    def review_of(self, marker: str, case: str, slide: str) -> CaseReview | None:
+        """The decision on a case, or on a slide if that has no case."""
+        wanted = marker, case, "" if case else slide
+        return next((each for each in self.reviews if (each.marker, each.case, each.slide) == wanted), None)
 
     def has_slide(self, name: str) -> bool:
         return name in self._entries

@@ -1,13 +1,16 @@
 """The analyses of one slide. The docks, the commands, `Study.scored` and `run_study` all come here."""
 
+import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import shapely
 
 from ..base.errors import Refusal
+from ..scoring.nuclei.corrections import CorrectedNuclei
 from ..slides.raster import overlap_each_other
 from ..slides.region_sources import RegionsLike
 from ..slides.regions import Regions
@@ -15,11 +18,11 @@ from ..stains.artefacts.artefact_map import pooled_share
 from .analyses import ANALYSES, analysis_named
 from .analysis import Analysis
 from .contents import NotFitted
-from .files import File
+from .files import File, fingerprint
 from .prepared import PreparedSlide
 from .records import Scores, plain_columns
 from .staleness import found_from, inputs_of, is_current, is_done, is_older, method_of
-from .tables import analysis_tables
+from .tables import AUTOMATIC, analysis_tables
 
 
 @dataclass(eq=False)
@@ -78,8 +81,11 @@ class SlideJob(PreparedSlide):
         if kind not in self.results and is_done(self.study, self.name, kind):
             self.restored(kind)
         if kind not in self.results:
-            self.results[kind] = self._worked_out(analysis_named(kind))
+            self.results[kind] = self._corrected(kind, self._worked_out(analysis_named(kind)))
         return self.results[kind]
+
+    def _corrected(self, kind: str, result: Any) -> Any:
+        return analysis_named(kind).corrected(result, self.entry.corrections.get(kind, ()))
 
     def _worked_out(self, analysis: Analysis) -> Any:
         if analysis.name in self.objects:
@@ -93,7 +99,7 @@ class SlideJob(PreparedSlide):
         """An analysis of any regions, such as the view that a dock previews."""
         analysis = analysis_named(kind)
         self._check_fitted(analysis)
-        return analysis.run(self, regions)
+        return self._corrected(kind, analysis.run(self, regions))
 
     def _check_fitted(self, analysis: Analysis) -> None:
         if analysis.needs_normalising and self.entry.batch:
@@ -113,9 +119,17 @@ class SlideJob(PreparedSlide):
         if older and not record.saved:
             return None
         result = analysis_named(kind).restored(self, record, lambda: self.regions)
-        if result is not None and not older:
+        if result is None:
+            return None
+        result = self._corrected(kind, result)
+        if not older:
             self.results[kind] = result
         return result
+
+    def lacks_objects(self, kind: str) -> bool:
+        """Whether an analysis stores objects, and the study has no file of this slide's."""
+        analysis = analysis_named(kind)
+        return analysis.object_inputs(self.study, self.entry) is not None and self._kept_objects(analysis) is None
 
     def _kept_objects(self, analysis: Analysis) -> File | None:
         """The file of objects that are still the slide's, though their grades may be stale."""
@@ -135,15 +149,21 @@ class SlideJob(PreparedSlide):
         _ = self.slide if analysis.needs_normalising else self.scanned
         with Refusal() as refusal:
             result = self.result(kind)
-            summary = plain_columns(analysis.summary(result))
-            return self._empty_record(kind).replace(
-                columns=plain_columns(result.table),
-                summary={name: cells[0] for name, cells in summary.items()} | pooled_share(result.table),
-                overlapping=self._regions_overlap,
-                saved=self._saved_objects(analysis, result, folder),
-                found_from=found_from(self.study, self.entry, kind),
-            )
+            automatic = analysis.corrected(result, ())
+            record = self._record(analysis, result)
+            if automatic is not result:
+                record = _beside_automatic(record, self._record(analysis, automatic), analysis, result)
+            saved = self._saved_objects(analysis, automatic, folder)
+            return record.replace(saved=saved, found_from=found_from(self.study, self.entry, kind))
         return self.refusal(kind, refusal.message)
+
+    def _record(self, analysis: Analysis, result: Any) -> Scores:
+        summary = plain_columns(analysis.summary(result))
+        return self._empty_record(analysis.name).replace(
+            columns=plain_columns(result.table),
+            summary={name: cells[0] for name, cells in summary.items()} | pooled_share(result.table),
+            overlapping=self._regions_overlap,
+        )
 
     def refusal(self, kind: str, problem: str) -> Scores:
         """The record of an analysis that gave no result."""
@@ -166,7 +186,9 @@ class SlideJob(PreparedSlide):
             return kept
         if folder is None:
             return None
-        return File.of(analysis.save_objects(result, folder / inputs_of(self.study, self.entry, analysis.name)))
+        written = analysis.save_objects(result, folder / secrets.token_hex(8))
+        # Under the name that a saved study gives it, a run's folder needs no second copy.
+        return File.of(written.replace(written.with_stem(fingerprint(written))))
 
     def tables(self, kind: str) -> dict[str, pd.DataFrame]:
         """An analysis's rows for each "region", "case" and the "slide", as a dock shows and exports them."""
@@ -177,3 +199,19 @@ class SlideJob(PreparedSlide):
             study = study.with_scores([self.scores(kind)])
         tables = analysis_tables(study, kind, [self.name])
         return {per: table.drop(columns="slide", errors="ignore") for per, table in tables.items()}
+
+
+def _beside_automatic(record: Scores, automatic: Scores, analysis: Analysis, result: Any) -> Scores:
+    """A record of corrected cells, with the automatic figures and the count of corrections as further columns."""
+    cells = analysis.cells(result)
+    assert isinstance(cells, CorrectedNuclei)
+    y, x = cells.changed.T
+    counts = [int(shapely.contains_xy(row.geometry, x, y).sum()) for row in cells.rows]
+    kept = [name for name in analysis.score_columns if name in automatic.columns]
+    columns = {AUTOMATIC + name: automatic.columns[name] for name in kept}
+    summary = {AUTOMATIC + name: automatic.summary[name] for name in kept}
+    return record.replace(
+        columns={**record.columns, "corrected_cells": counts, **columns},
+        summary={**record.summary, "corrected_cells": len(cells.changed), **summary},
+        automatic=automatic,
+    )

@@ -6,12 +6,16 @@ from typing import Any, Self
 
 import pandas as pd
 
+from ..base.errors import IsostainError
 from ..base.files import PathLike
+from ..scoring.nuclei.corrections import CellCorrection
 from ..stains.qc import BatchQC
 from . import storage
+from .analyses import lead_analysis
 from .batches import batch_qc, fit_batches
 from .contents import StudyContents
 from .migrations import STUDY_MIGRATIONS
+from .review import with_review
 from .scoring import score_study
 from .tables import Per, score_table
 
@@ -41,9 +45,36 @@ class Study(StudyContents):
         """A fitted batch against its target, with all that the QC dock shows."""
         return batch_qc(self, self.batch(batch, marker))
 
-    def scored(self, names: Iterable[str] | None = None) -> Self:
-        """Fit the batches, then run the analyses whose scores are missing, stale or of an older method."""
-        return score_study(self.fitted(), names)
+    def scored(self, names: Iterable[str] | None = None, *, folder: PathLike | None = None) -> Self:
+        """Fit the batches, then run the analyses whose scores are missing, stale or of an older method.
+
+        Parameters
+        ----------
+        names : list of str, optional
+            The slides to score; all by default.
+        folder : path, optional
+            Where to keep each slide's cells, so that they show at once and new thresholds need no new look at it.
+        """
+        return score_study(self.fitted(), names, folder=None if folder is None else Path(folder).expanduser())
+
+    def with_corrections(self, name: str, corrections: Iterable[CellCorrection]) -> Self:
+        """Add corrections of single cells to those of a slide. Its scores are stale until it is scored again."""
+        entry = self.entry(name)
+        analysis = lead_analysis(self.marker(entry.marker))
+        if analysis is None or not analysis.score_columns:
+            raise IsostainError(f"The marker of {name} is not scored by cell, so it has no cells to correct.")
+        both = (*entry.corrections.get(analysis.name, ()), *corrections)
+        return self.edit(name, corrections=entry.corrections | {analysis.name: both})
+
+    def accept(self, case: str, marker: str | None = None) -> Self:
+        """Record that a pathologist agrees with the score of a case, or of a slide that has no case."""
+        return with_review(self, case, "", "", marker)
+
+    def overrule(self, case: str, grade: str, reason: str, marker: str | None = None) -> Self:
+        """Record a pathologist's own grade of a case, or of a slide that has no case. The score stays beside it."""
+        if not grade.strip():
+            raise IsostainError("Overruling a score needs a grade. Choose or type one.")
+        return with_review(self, case, grade, reason, marker)
 
     def score_table(self, per: Per = "region") -> pd.DataFrame:
         """The current scores of all slides in one table, with a row for each "region", "slide" or "case"."""

@@ -14,6 +14,7 @@ from ..focus.blur import FocusSettings
 from ..scoring.area.scores import Thresholds
 from ..scoring.clinical.scores import Scoring
 from ..scoring.her2.rules import Her2Settings
+from ..scoring.nuclei.corrections import CellCorrection
 from ..scoring.nuclei.detectors import Detection
 from ..scoring.nuclei.grading import Grading
 from ..scoring.presets import preset_for
@@ -84,6 +85,8 @@ class Entry(Value):
         An image of bare glass from the same camera, by which uneven light is divided out.
     segmentation : File or None
         Nuclei from another tool, in place of our detector.
+    corrections : dict
+        A pathologist's corrections of single cells, by the name of their analysis.
     examples : Examples
         What is marked on the slide to teach from.
     drawn_on : str
@@ -111,6 +114,7 @@ class Entry(Value):
     profile: Profile | None = None
     blank: File | None = None
     segmentation: File | None = None
+    corrections: dict[str, tuple[CellCorrection, ...]] = Field(default_factory=dict)
     examples: Examples = Examples()
     drawn_on: str = ""
     upright: bool = True
@@ -145,7 +149,9 @@ class Entry(Value):
         edited = any(core.edited or core.excluded or core.case or core.tissue or core.label for core in cores)
         grid = self.grid if edited or not self.control else None
         drawn_on = self.drawn_on or self.file.fingerprint
-        if drawn_on == file.fingerprint or not (grid or self.regions or self.within or self.reference):
+        if drawn_on == file.fingerprint or not (
+            grid or self.regions or self.within or self.reference or self.corrections
+        ):
             drawn_on = ""
         return self.replace(file=file, grid=grid, drawn_on=drawn_on)
 
@@ -284,6 +290,7 @@ class Scores(Value):
     overlapping: bool = False  # some regions overlap, so their rows do not add up to the summary
     saved: File | None = None  # the result's objects, such as nuclei
     found_from: str = ""  # a digest of what decided those objects, whatever their grades
+    automatic: "Scores | None" = None  # the same without the pathologist's corrections, if there are any
     problem: str = ""
 
     @property
@@ -291,6 +298,31 @@ class Scores(Value):
         """A column with no value at all holds NaN, like the gaps of any other."""
         empty = [name for name, cells in self.columns.items() if all(cell is None for cell in cells)]
         return pd.DataFrame(self.columns).astype(dict.fromkeys(empty, float))
+
+
+class CaseReview(Value):
+    """A pathologist's decision on one marker of a case, or of a slide that has no case.
+
+    Attributes
+    ----------
+    grade : str
+        The grade that overrules the score; empty if the score was accepted.
+    reason : str
+    scores_seen : tuple of str
+        The case's score in words when the decision was made.
+    """
+
+    marker: str
+    case: str = ""
+    slide: str = ""
+    grade: str = ""
+    reason: str = ""
+    scores_seen: tuple[str, ...] = ()
+
+    def state(self, score: str) -> str:
+        """What was decided, given the case's score now. A decision never passes for one on another score."""
+        decision = "overruled" if self.grade else "accepted"
+        return decision if score in self.scores_seen else f"{decision} before the score changed"
 
 
 def plain_columns(table: pd.DataFrame) -> dict[str, list[Cell]]:

@@ -1,6 +1,7 @@
 """Bringing a study's scores up to date."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import pandas as pd
 
@@ -24,8 +25,11 @@ def with_grid(study: AnyStudy, name: str) -> AnyStudy:
     return study.edit(name, grid=array_on(study.open(name)))
 
 
-def score_slide(study: AnyStudy, name: str, kinds: Sequence[str] | None = None) -> AnyStudy:
-    """Run those of a slide's analyses, or of `kinds`, that are not done. One that is refused records why."""
+def score_slide(study: AnyStudy, name: str, kinds: Sequence[str] | None = None, folder: Path | None = None) -> AnyStudy:
+    """Run those of a slide's analyses, or of `kinds`, that are not done. One that is refused records why.
+
+    With a `folder`, objects such as nuclei are kept there, and an analysis whose objects are gone is run again.
+    """
     with Refusal():  # the records below say why a slide cannot be opened
         study = with_grid(study, name)
     job = SlideJob(study, name)
@@ -33,10 +37,10 @@ def score_slide(study: AnyStudy, name: str, kinds: Sequence[str] | None = None) 
         kinds = [each.name for each in wanted_analyses(job.entry, job.marker)]
     records = []
     for kind in kinds:
-        if is_done(study, name, kind):
+        if is_done(study, name, kind) and not (folder and job.lacks_objects(kind)):
             continue
         with Refusal() as refusal:
-            records.append(job.scores(kind))
+            records.append(job.scores(kind, folder))
         earlier = study.record(name, kind)
         is_last_copy = job.entry.file.missing and earlier and not earlier.problem and is_current(study, earlier)
         if refusal.message and not is_last_copy:
@@ -44,13 +48,15 @@ def score_slide(study: AnyStudy, name: str, kinds: Sequence[str] | None = None) 
     return study.with_scores(records)
 
 
-def score_study(study: AnyStudy, names: Iterable[str] | None, kinds: Sequence[str] | None = None) -> AnyStudy:
+def score_study(
+    study: AnyStudy, names: Iterable[str] | None, kinds: Sequence[str] | None = None, folder: Path | None = None
+) -> AnyStudy:
     for marker in study.markers:
         check_analyses(marker)
     names = study.names if names is None else list(names)
     for done, name in enumerate(names):
         report("Scoring slides", done, len(names))
-        study = score_slide(study, name, kinds)
+        study = score_slide(study, name, kinds, folder)
     report("Scoring slides", len(names), len(names))
     return study
 

@@ -72,15 +72,19 @@ class SlideTask:
         study = study.with_scores(job.refusal(kind, problem) for kind in kinds if not is_done(study, job.name, kind))
         return SlideState(slide.entry, study.scores, problem)
 
+    @property
+    def _objects_folder(self) -> Path:
+        return self.out / "study.files"
+
     def _done(self, slide: SlideState) -> SlideState:
         name = slide.entry.name
         path = results_path(self.out, name)
         earlier = None
         with Refusal():
             earlier = SlideResults.load(path)
-        study = score_slide(self._resumed(slide, earlier), name)
+        study = score_slide(self._resumed(slide, earlier), name, folder=self._objects_folder)
         entry = study.entry(name)
-        scores = [each.replace(saved=None) for each in study.scores]
+        scores = [_with_objects_in(Path(), each) for each in study.scores]  # no path of this machine is written
         results = SlideResults(fingerprint=entry.pixels_id, grid=entry.grid, scores=scores)
         with Refusal() as refusal:
             if results != earlier:
@@ -98,8 +102,15 @@ class SlideTask:
             return study
         if study.marker(entry.marker).tma and not (entry.grid or entry.regions):
             study = study.edit(entry.name, grid=earlier.grid)
-        known = [each for each in earlier.scores if is_registered(each.kind)]
+        known = [_with_objects_in(self._objects_folder, each) for each in earlier.scores if is_registered(each.kind)]
         return study.with_scores(each for each in known if not is_done(study, entry.name, each.kind))
+
+
+def _with_objects_in(folder: Path, scores: Scores) -> Scores:
+    if scores.saved is None:
+        return scores
+    name = scores.saved.fingerprint + Path(scores.saved.path).suffix
+    return scores.replace(saved=scores.saved.replace(path=str(folder / name)))
 
 
 def _without_folders(error: Exception) -> str:

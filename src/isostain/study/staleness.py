@@ -8,7 +8,8 @@ from .records import STAIN_METHOD, Entry, Scores
 
 def inputs_of(study: StudyContents, entry: Entry, kind: str) -> str:
     """A digest of all that an analysis of a slide depends on. Scores with another are stale."""
-    return digest_of([*_slide_inputs(study, entry, kind), *analysis_named(kind).inputs(study, entry)])
+    own = analysis_named(kind).inputs(study, entry)
+    return digest_of([*_slide_inputs(study, entry, kind), *own, *entry.corrections.get(kind, ())])
 
 
 def found_from(study: StudyContents, entry: Entry, kind: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import pandas as pd
 
 from ..base.errors import IsostainError
-from .analyses import ANALYSES, analysis_named, wanted_analyses
+from .analyses import ANALYSES, analysis_named, lead_analysis, wanted_analyses
 from .analysis import Analysis
 from .contents import StudyContents
 from .records import Entry, Marker, Scores
@@ -19,6 +19,7 @@ Per = Literal["region", "slide", "case"]
 OF_THE_REGION = ("region", "row", "column", "case", "tissue", "marker", "within", "artefact_percent")
 OF_THE_CASE = ("marker", "case", "tissue")
 CORE_COUNTS = ("cores", "cores_scored")
+AUTOMATIC = "automatic_"  # starts the name of a figure that is without the pathologist's corrections
 
 
 def older_method_note(scores: Scores) -> str:
@@ -42,8 +43,30 @@ def score_table(study: StudyContents, per: Per = "region") -> pd.DataFrame:
     if per == "case":
         patients = [each for each in slides if not each.entry.control]
         markers = (study.marker(name) for name in study.marker_names)
-        return _stacked([_case_rows(patients, marker) for marker in markers], ["case"])
-    return _stacked([_slide_rows(study, each, per) for each in slides], ["slide", "case", "note"])
+        table = _stacked([_case_rows(patients, marker) for marker in markers], ["case"])
+    else:
+        table = _stacked([_slide_rows(study, each, per) for each in slides], ["slide", "case", "note"])
+    return table if per == "region" else _with_reviews(study, table)
+
+
+def own_columns(row: pd.Series, analysis: Analysis) -> pd.Series:
+    """A row of `score_table` under an analysis's own column names."""
+    own = {name.removeprefix(analysis.prefix): row[name] for name in row.index if name.startswith(analysis.prefix)}
+    return pd.Series(own, dtype=object)
+
+
+def _with_reviews(study: StudyContents, table: pd.DataFrame) -> pd.DataFrame:
+    """The pathologist's decisions stand in the rows of their cases, or of their slides where those have no case."""
+    decisions = {}
+    for index, row in table.iterrows() if study.reviews else ():
+        review = None if "slide" in row and row.case else study.review_of(row.marker, row.case, row.get("slide", ""))
+        marker = study.marker(row.marker)
+        if review and (analysis := lead_analysis(marker)):
+            state = review.state(analysis.headline(own_columns(row, analysis), marker))
+            decisions[index] = {"review": state, "reviewed_grade": review.grade, "review_reason": review.reason}
+    if not decisions:
+        return table
+    return _stacked([table.join(pd.DataFrame.from_dict(decisions, orient="index").reindex(table.index).fillna(""))], [])
 
 
 def analysis_tables(study: StudyContents, kind: str, names: Sequence[str]) -> dict[str, pd.DataFrame]:
@@ -175,12 +198,30 @@ def _pooled(slides: Sequence[ShownSlide], analysis: Analysis, marker: Marker) ->
         return pd.DataFrame()
     if "tissue" in rows:
         rows["tissue"] = rows.tissue.fillna("")
-    return analysis.pooled(rows, marker)
+    added = [name for name in rows if name == "corrected_cells" or name.startswith(AUTOMATIC)]
+    pooled = analysis.pooled(rows.drop(columns=added), marker)
+    if not added:
+        return pooled
+    records = [(each.entry, each.records[analysis.name]) for each in scored]
+    uncorrected = [ShownSlide(entry, {analysis.name: record.automatic or record}, []) for entry, record in records]
+    automatic = _pooled(uncorrected, analysis, marker).filter(analysis.score_columns).add_prefix(AUTOMATIC)
+    keys = [name for name in OF_THE_CASE if name in rows]
+    counts = rows.groupby(keys, sort=False).corrected_cells.sum().astype(int).to_numpy()
+    return pooled.assign(corrected_cells=counts).join(automatic)
 
 
 def _cases_of(table: pd.DataFrame, entry: Entry) -> pd.Series:
     own = table["case"].fillna("").astype(str) if "case" in table else pd.Series("", table.index)
     return own.mask(own == "", entry.case)
+
+
+def flags_alone(study: StudyContents, name: str) -> pd.DataFrame:
+    """The regions of a slide that got no score, with their flags; a single bare row if it has none."""
+    for analysis in ANALYSES.values():
+        flags = study.record(name, analysis.name) if analysis.flag_columns else None
+        if flags and not flags.problem:
+            return _with_slide(flags.table.filter([*OF_THE_REGION, *analysis.flag_columns]), name)
+    return pd.DataFrame({"slide": [name]})
 
 
 def _flagged(study: StudyContents, record: Scores) -> pd.DataFrame:
@@ -217,6 +258,10 @@ def _stacked(tables: Sequence[pd.DataFrame], columns_if_none: list[str]) -> pd.D
     if not tables:
         return pd.DataFrame(columns=columns_if_none)
     table = pd.concat(tables, ignore_index=True)
+    for name in table.columns:  # where no cell was corrected, the figure is the automatic one
+        prefix, is_automatic, score = name.partition(AUTOMATIC)
+        if is_automatic and {f"{prefix}corrected_cells", prefix + score} <= set(table):
+            table[name] = table[name].mask(table[f"{prefix}corrected_cells"].isna(), table[prefix + score])
     return table[sorted(table.columns, key=lambda name: name == "note")]
 
 

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from ...base.errors import IsostainError
+from ...scoring.her2.corrected import corrected_her2
 from ...scoring.her2.model import Her2Model, train_her2
 from ...scoring.her2.rules import CLASSES, PERCENTS, Her2Settings
 from ...scoring.her2.scores import Her2Scores
@@ -111,7 +112,7 @@ class Her2Panel(ScoringPanel):
     def prepare(self) -> SlideJob:
         job = super().prepare()
         if "her2" not in job.results and (regraded := self._regraded(job)):
-            job.results["her2"] = regraded
+            job.results["her2"] = corrected_her2(regraded, job.entry.corrections.get("her2", ()))
         return job
 
     def _regraded(self, job: SlideJob) -> Her2Scores | None:

@@ -2,6 +2,7 @@
 
 from ...base.errors import IsostainError
 from ..analysis import Analysis
+from ..files import File
 from ..records import Entry, Marker
 from .area import AREA, AREA_BEFORE
 from .cells import CELLS
@@ -55,6 +56,13 @@ def check_analyses(marker: Marker) -> None:
 def wanted_analyses(entry: Entry, marker: Marker) -> list[Analysis]:
     """What scoring a study runs on a slide."""
     return [each for each in ANALYSES.values() if each.is_wanted(entry, marker)]
+
+
+def lead_analysis(marker: Marker) -> Analysis | None:
+    """The analysis that gives a marker's own score. The area score leads only where there is no other."""
+    entry = Entry(name="any slide", file=File(path=""), marker=marker.name)
+    scoring = [each for each in wanted_analyses(entry, marker) if each.tabled and not each.prepares]
+    return min(scoring, key=lambda each: each.is_fallback, default=None)
 
 
 def narrowing_analyses(analysis: Analysis, marker: Marker) -> list[Analysis]:

@@ -23,6 +23,7 @@ class AreaAnalysis(Analysis[AreaScores]):
     settings_type = Thresholds
     settings_field = "thresholds"
     method = 2
+    is_fallback = True
     main_columns = ("li", "qs", "share_of", "tissue_mm2")
 
     def is_wanted(self, entry: Entry, marker: Marker) -> bool:
@@ -43,6 +44,11 @@ class AreaAnalysis(Analysis[AreaScores]):
         row = {name: np.average(scored[name], weights=weights) if len(scored) else np.nan for name in ("li", "qs")}
         row |= {name: scored[name].sum(min_count=1) for name in (*PIXEL_COUNTS, "tissue_mm2")}
         return pd.DataFrame([row])
+
+    def headline(self, row: pd.Series, marker: Marker) -> str:
+        if pd.isna(row.get("li")):
+            return ""
+        return f"area score: {row.li:.1f} % of the {marker.thresholds.share_of} is positive"
 
     def labels(self, marker: Marker) -> dict[str, str]:
         return {"share_of": marker.thresholds.share_of}

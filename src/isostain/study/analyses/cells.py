@@ -15,17 +15,18 @@ from ...scoring.clinical.scores import (
     score_nuclei,
 )
 from ...scoring.finding import find_nuclei
+from ...scoring.nuclei.corrections import uncorrected
 from ...scoring.nuclei.found import Nuclei
 from ...scoring.nuclei.grading import GRADES, Compartment
 from ...scoring.taught.graders import Grader
 from ...slides.regions import Regions
 from ...stains.stain_sets import stain_set
 from ...tma.cases import GROUPS, by_case
-from ..analysis import Analysis
 from ..contents import StudyContents
 from ..files import model_path
 from ..prepared import PreparedSlide
 from ..records import Entry, Marker, Scores
+from .cell_review import ReviewedCells
 
 FOUND_BY = {
     "network": "a built-in neural network that was trained on restained public images",
@@ -35,7 +36,7 @@ FOUND_BY = {
 HOT_SPOT = ["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]
 
 
-class CellAnalysis(Analysis[NucleusScores]):
+class CellAnalysis(ReviewedCells):
     name = "cells"
     settings_type = Scoring
     settings_field = "cells"
@@ -71,7 +72,7 @@ class CellAnalysis(Analysis[NucleusScores]):
         return self.from_objects(slide, self.find(slide, regions))
 
     def from_objects(self, slide: PreparedSlide, objects: Nuclei) -> NucleusScores:
-        nuclei = objects.regrade(slide.marker.grading)
+        nuclei = uncorrected(objects).regrade(slide.marker.grading)
         if grader := model_path(slide.marker.grader):
             nuclei = nuclei.regrade(Grader.load(grader))
         return score_nuclei(nuclei, **dict(slide.marker.cells or {}))

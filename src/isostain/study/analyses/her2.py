@@ -1,21 +1,25 @@
 """The HER2 grade."""
 
+from pathlib import Path
+
 import pandas as pd
 
+from ...scoring.her2.model import Her2Model
 from ...scoring.her2.pooling import pool_her2
 from ...scoring.her2.rules import Her2Settings
 from ...scoring.her2.scores import Her2Scores, score_her2
+from ...scoring.nuclei.found import Nuclei
 from ...slides.regions import Regions
 from ...stains.stain_sets import stain_set
 from ...tma.cases import GROUPS, by_case
-from ..analysis import Analysis
 from ..contents import StudyContents
 from ..files import model_path
 from ..prepared import PreparedSlide
 from ..records import Entry, Marker
+from .cell_review import ReviewedHer2
 
 
-class Her2Analysis(Analysis[Her2Scores]):
+class Her2Analysis(ReviewedHer2):
     name = "her2"
     settings_type = Her2Settings
     settings_field = "her2"
@@ -57,6 +61,26 @@ class Her2Analysis(Analysis[Her2Scores]):
             f"{counted}. Membranes were faint from a DAB of {settings.faint:g}, weak to moderate from "
             f"{settings.moderate:g} and intense from {settings.intense:g}. The regions of a case were pooled."
         )
+
+    def object_inputs(self, study: StudyContents, entry: Entry) -> list[object]:
+        """A model may have been taught on cells that were found another way, where the faint threshold counts."""
+        marker = study.marker(entry.marker)
+        settings = marker.her2 or Her2Settings()
+        return [settings.sensitivity, marker.her2_model, settings.faint if marker.her2_model else None]
+
+    def save_objects(self, result: Her2Scores, stem: Path) -> Path:
+        return result.nuclei.save(stem.with_suffix(".nuclei"), overwrite=True)
+
+    def load_objects(self, slide: PreparedSlide, path: Path) -> Nuclei:
+        return Nuclei.load(path).on(slide.slide)
+
+    def from_objects(self, slide: PreparedSlide, objects: Nuclei) -> Her2Scores:
+        settings = slide.marker.her2 or Her2Settings()
+        if path := model_path(slide.marker.her2_model):
+            model = Her2Model.load(path)
+            model.check_settings(settings)
+            return Her2Scores(objects, settings, model)
+        return Her2Scores(objects, settings)
 
 
 HER2 = Her2Analysis()

@@ -23,6 +23,9 @@ class TextureAnalysis(Analysis[Textures]):
         labels = result.table.label
         return pd.DataFrame({"label": [" or ".join(labels[labels != ""].mode())]})
 
+    def headline(self, row: pd.Series, marker: Marker) -> str:
+        return row.label if isinstance(row.get("label"), str) else ""
+
     def describe(self, marker: Marker) -> str:
         return "Texture was classified by discrete wavelet frames and the nearest of the user's examples."
 

@@ -1,0 +1,100 @@
+"""How the scores of the two analyses of cells are put into words, doubted and corrected."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ...scoring.clinical.immune import CPS_CUTOFFS, TPS_CUTOFFS
+from ...scoring.clinical.scores import NucleusScores, Scoring, score_counts
+from ...scoring.her2.corrected import corrected_her2
+from ...scoring.her2.rules import PERCENT, PERCENTS, Her2Settings
+from ...scoring.her2.scores import Her2Scores
+from ...scoring.nuclei.corrections import CellCorrection, corrected
+from ...scoring.nuclei.found import Nuclei
+from ...scoring.nuclei.grading import GRADES
+from ..analysis import Analysis
+from ..records import Marker
+
+NEAR = 0.25  # a score within this share of a cut-off is near it
+FEW = 2  # a row has few cells below this many times the least that gives a score
+CUT_OFFS = {"Ki67": (5, 30), "ER": (1, 10), "PR": (1,)}  # percent positive
+CATEGORIES = {
+    "Ki67": ("low", "intermediate", "high"),
+    "ER": ("negative", "low positive", "positive"),
+    "PR": ("negative", "positive"),
+}
+
+
+def _is_near(score: float, cut_off: float) -> bool:
+    return abs(score - cut_off) <= NEAR * cut_off
+
+
+def _few_cells(row: pd.Series, least: int) -> list[str]:
+    return [f"only {row.cells:.0f} cells"] if row.cells < FEW * least else []
+
+
+class ReviewedCells(Analysis[NucleusScores]):
+    score_columns = ("cells", "percent_positive", "h_score", "allred", "category", "density", "tps", "cps")
+
+    def headline(self, row: pd.Series, marker: Marker) -> str:
+        if pd.notna(row.get("tps")):
+            return f"TPS {row.tps:.1f} %, CPS {row.cps:.1f}"
+        if pd.notna(row.get("density")):
+            return f"{row.density:,.0f} positive cells per mm²"
+        if pd.isna(row.get("percent_positive")):
+            return ""
+        score = f"{row.percent_positive:.1f} % positive ({row.ci_low:.0f}–{row.ci_high:.0f})"
+        return f"{score}, {row.category}" if isinstance(row.category, str) and row.category else score
+
+    def doubts(self, row: pd.Series, marker: Marker) -> list[str]:
+        scoring = marker.cells or Scoring()
+        cut_offs: Sequence[float] = CUT_OFFS.get(scoring.preset.scale, ())
+        if scoring.preset.scale == "Ki67" and scoring.ki67_cutoff:
+            cut_offs = [scoring.ki67_cutoff]
+        near = [f"near {each:g} %" for each in cut_offs if row.ci_low <= each <= row.ci_high]
+        if pd.notna(row.get("tps")):
+            near += [f"TPS near {each} %" for each in TPS_CUTOFFS if _is_near(row.tps, each)]
+            near += [f"CPS near {each}" for each in CPS_CUTOFFS if _is_near(row.cps, each)]
+        return near + _few_cells(row, scoring.least_cells)
+
+    def grade_names(self, marker: Marker) -> tuple[str, ...]:
+        return CATEGORIES.get((marker.cells or Scoring()).preset.scale, ("negative", "positive"))
+
+    def cells(self, result: NucleusScores) -> Nuclei:
+        return result.nuclei
+
+    def corrected(self, result: NucleusScores, corrections: Sequence[CellCorrection]) -> NucleusScores:
+        nuclei = corrected(result.nuclei, corrections)
+        return result if nuclei is result.nuclei else NucleusScores(nuclei, result.settings)
+
+    def quick_row(self, result: NucleusScores, place: int | None) -> pd.Series:
+        """Hot spots and tumour areas take long to find again, so they are left out."""
+        scale = result.settings.preset.scale
+        if scale not in ("Ki67", "density"):
+            return super().quick_row(result, place)
+        row = super().quick_row(NucleusScores(result.nuclei, result.settings.replace(scale="percent")), place)
+        if scale == "Ki67" and pd.notna(row.percent_positive):
+            row["category"] = score_counts(row[list(GRADES)].to_numpy(), result.settings).category.item()
+        return row
+
+
+class ReviewedHer2(Analysis[Her2Scores]):
+    score_columns = ("cells", "grade", "score", "category")
+
+    def headline(self, row: pd.Series, marker: Marker) -> str:
+        return f"{row.score}, {row.category}" if isinstance(row.get("score"), str) and row.score else ""
+
+    def doubts(self, row: pd.Series, marker: Marker) -> list[str]:
+        """Each grade needs over 10 % of the cells to be of its class or a higher one."""
+        at_least = row[list(PERCENTS[:0:-1])].astype(float).cumsum()
+        near = [f"near {PERCENT} % of the cells"] if any(_is_near(each, PERCENT) for each in at_least) else []
+        return near + _few_cells(row, (marker.her2 or Her2Settings()).least_cells)
+
+    def grade_names(self, marker: Marker) -> tuple[str, ...]:
+        return "0", "0 (ultralow)", "1+", "2+", "3+"
+
+    def cells(self, result: Her2Scores) -> Nuclei:
+        return result.nuclei.replace(grade=result.classes, tumour=result.tumour)
+
+    def corrected(self, result: Her2Scores, corrections: Sequence[CellCorrection]) -> Her2Scores:
+        return corrected_her2(result, corrections)
