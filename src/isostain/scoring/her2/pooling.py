@@ -88,8 +88,8 @@ def graded_row(tally: Her2Tally, settings: Her2Settings, taught: int | None = No
     # Intense stain can hide all of the counterstain, so a 3+ stands without one.
     if not tally.counterstained and given.grade < 3:
         return row | {"note": "no counterstain was found, so unstained cells cannot be counted"}
-    if doubt := _doubt_about_tumour(tally, ruled.grade, settings):
-        return row | {"note": doubt}
+    if _is_diluted(tally, ruled.grade, settings):
+        return row | {"note": f"too few tumour cells: {sum(tally.tumour)}, which are stained more than the other cells"}
     if taught is not None:
         row["rule_grade"] = ruled.grade
     return row | {
@@ -107,17 +107,11 @@ def ungraded_row(note: str) -> dict[str, Any]:
     return {"grade": None, "score": "", "category": "", "reason": "", "all_cells_score": "", "note": note}
 
 
-def _doubt_about_tumour(tally: Her2Tally, grade: int, settings: Her2Settings) -> str:
-    """Why a grade may be too low because of which cells were counted; empty if there is no sign of that."""
-    if tally.counts_tumour(settings):
-        of_all = by_the_guideline(tally.everything, tally.clustered_class, settings)
-        if grade <= 1 < of_all.grade and 100 * sum(tally.everything[2:]) > PERCENT * sum(tally.everything):
-            return f"all cells together are {of_all.score}, but the stained ones do not look like tumour cells"
-    elif settings.count == "tumour cells" and sum(tally.tumour) >= FEWEST_TO_OBJECT:
-        of_few = by_the_guideline(tally.tumour, tally.clustered_class, settings)
-        if of_few.grade > grade:
-            return f"too few tumour cells: {sum(tally.tumour)}, which are stained more than the other cells"
-    return ""
+def _is_diluted(tally: Her2Tally, grade: int, settings: Her2Settings) -> bool:
+    """Whether all cells were counted for want of tumour cells, and the few that there are have a higher grade."""
+    if settings.count == "all cells" or not FEWEST_TO_OBJECT <= sum(tally.tumour) < settings.least_cells:
+        return False
+    return by_the_guideline(tally.tumour, tally.clustered_class, settings).grade > grade
 
 
 def pool_her2(table: pd.DataFrame, settings: Her2Settings | Mapping[str, Any] | None = None) -> dict[str, Any]:
