@@ -172,5 +172,6 @@ def test_cases_are_written_on_cores_only_where_they_fit(viewer, demo_folder):
     layer = iso.show_cores(grid.replace(cores=[core.replace(case=case) for core in grid.cores]), image, viewer)
     for across, shows_case in ((60, False), (120, False), (200, True), (400, True)):  # a core's width on the screen
         viewer.scene.camera.zoom = across / (2 * grid.cores[0].radius * layer.scale[-1])
-        assert layer.text.values[0] == (f"A1 · {case}" if shows_case else "A1")
-        assert not shows_case or len(layer.text.values[0]) * layer.text.size <= across
+        label = layer.text.string(layer.features)[0]
+        assert label == (f"A1 · {case}" if shows_case else "A1")
+        assert not shows_case or len(label) * layer.text.size <= across
