@@ -92,6 +92,7 @@ from .study.focus import slides_to_rescan as slides_to_rescan
 from .study.folders import read_folders as read_folders
 from .study.job import SlideJob as SlideJob
 from .study.model import Study as Study
+from .study.pages.writing import write_case_pages as write_case_pages
 from .study.prepared import PreparedSlide as PreparedSlide
 from .study.records import CaseReview as CaseReview
 from .study.records import Entry as Entry

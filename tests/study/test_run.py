@@ -49,7 +49,13 @@ def test_a_run_gives_the_numbers_of_the_api_and_does_nothing_twice(folder):
     assert written(out) == before
     write_pyramid(folder / "Smith-1.tif", tissue(600, 0.5))
     run(folder)
-    assert {name for name, time in written(out).items() if time != before[name]} == {"Smith-1.json", "Smith-1.ome.tif"}
+    assert {name for name, time in written(out).items() if time != before[name]} == {
+        "Smith-1.json",
+        "Smith-1.ome.tif",
+        "Smith-1.pictures.zip",
+        "case-1-1.html",
+        "index.html",
+    }
 
 
 @pytest.mark.parametrize(

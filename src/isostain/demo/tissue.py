@@ -160,4 +160,4 @@ class DrawnCarcinoma:
         haematoxylin = 0.07 * matter + self._in_nucleus * (chromatin * np.exp(-1.5 * dab) - 0.05 * matter)
         amounts = cv2.merge([haematoxylin, dab + 0.006 * matter, 0.03 * matter])
         light = blurred(np.exp(-np.float32(np.log(10)) * cv2.transform(amounts, DYES.T)), 0.55)
-        return cv2.convertScaleAbs(light * np.float32(GLASS) + 1.2 * self.texture(0.5)[..., None])
+        return cv2.convertScaleAbs(light * np.array(GLASS, np.float32) + 1.2 * self.texture(0.5)[..., None])

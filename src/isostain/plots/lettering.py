@@ -46,7 +46,7 @@ def write_text_at(pixels: np.ndarray, text: str, top: int, left: int, size: int,
     ink = _ink_of(text, size)
     part = pixels[top : top + ink.shape[0], left : left + ink.shape[1]]
     cover = ink[: part.shape[0], : part.shape[1], None] / np.float32(255)
-    part[:] = np.rint(part * (1 - cover) + np.float32(colour) * cover)
+    part[:] = np.rint(part * (1 - cover) + np.array(colour, np.float32) * cover)
 
 
 def write_tag(pixels: np.ndarray, text: str, top: float, left: float, size: int, ground: Colour = BLACK) -> None:

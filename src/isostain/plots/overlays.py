@@ -54,6 +54,8 @@ class Overlay:
         The hot spot of each row that has one.
     """
 
+    knows_places: ClassVar[bool] = False  # its `samples` need no pixels
+
     slide: Slide
     rows: Sequence[Region]
     legend: Sequence[LegendEntry] = ()
@@ -156,6 +158,8 @@ class CellOverlay(Overlay):
     stained : (n, 24) bool array, optional
         Only these parts of each outline are drawn. A cell of grade 0 then gets a dot.
     """
+
+    knows_places: ClassVar[bool] = True
 
     outlines: Outlines
     grades: np.ndarray

@@ -134,8 +134,8 @@ class SlidePicture:
 
 
 def side_by_side(pictures: Sequence[np.ndarray], gap: int = 6) -> np.ndarray:
-    """Pictures in a grid on white, with about as many rows as columns."""
-    columns = math.ceil(math.sqrt(len(pictures)))
+    """Pictures in a grid on white, at most four to a row."""
+    columns = math.ceil(len(pictures) / math.ceil(len(pictures) / 4))
     height = max(each.shape[0] for each in pictures) + gap
     width = max(each.shape[1] for each in pictures) + gap
     sheet = np.full((math.ceil(len(pictures) / columns) * height - gap, columns * width - gap, 3), 255, np.uint8)

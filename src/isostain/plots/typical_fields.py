@@ -12,7 +12,7 @@ from .overlays import TissueSamples
 
 FIELD_UM = 200  # across
 FIELD_PIXELS = (320, 800)  # the least and the most across, whatever the pixel size
-FULLER_THAN = 60  # percent of the fields that hold anything
+FULLER_THAN = 65  # percent of the fields that hold anything
 MOST_SHARED = 0.25  # of a field's area, with another
 
 
@@ -42,11 +42,14 @@ def typical_fields(slide: Slide, samples: TissueSamples, count: int, taken: Sequ
     squares -= first
     shape = tuple(np.maximum(squares.max(axis=0) + 1, 2))
     places = np.ravel_multi_index(tuple(squares.T), shape)
-    filled, stain = (
-        _sums_of_four(np.bincount(places, weights, math.prod(shape)).reshape(shape))
+    counts, sums = (
+        _quarters(np.bincount(places, weights, math.prod(shape)).reshape(shape))
         for weights in (None, samples.stain.astype(float))
     )
-    candidates = np.argwhere(filled >= np.percentile(filled[filled > 0], FULLER_THAN))
+    filled = counts.sum(axis=0)
+    stain = sums.sum(axis=0)
+    evenness = counts.min(axis=0) + filled / 100  # a field over the tissue's edge has an empty quarter
+    candidates = np.argwhere(evenness >= np.percentile(evenness[filled > 0], FULLER_THAN))
     at = tuple(candidates.T)
     distance = np.abs(stain[at] / filled[at] - samples.stain.mean())
     chosen: list[Window] = []
@@ -60,5 +63,6 @@ def typical_fields(slide: Slide, samples: TissueSamples, count: int, taken: Sequ
     return chosen
 
 
-def _sums_of_four(squares: np.ndarray) -> np.ndarray:
-    return np.asarray(squares[:-1, :-1] + squares[1:, :-1] + squares[:-1, 1:] + squares[1:, 1:])
+def _quarters(squares: np.ndarray) -> np.ndarray:
+    """The four squares of each field, along a new first axis."""
+    return np.stack([squares[:-1, :-1], squares[1:, :-1], squares[:-1, 1:], squares[1:, 1:]])

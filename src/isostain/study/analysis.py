@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import pandas as pd
 
 from ..base.values import Value
+from ..plots.overlays import Overlay
 from ..scoring.nuclei.corrections import CellCorrection
 from ..scoring.nuclei.found import Nuclei
 from ..slides.regions import Regions
@@ -62,6 +63,8 @@ class Analysis(ABC, Generic[Result]):
         It gives a marker's own score only if no other analysis does.
     score_columns : tuple of str
         The columns whose automatic figures stay in the tables, as ``automatic_NAME``, once cells are corrected.
+    footnote : str
+        A case's page ends with it, if this analysis gave a marker's own score.
     flag_columns : tuple of str
         Columns that also stand beside the tables of the other analyses.
     tabled : tuple of str
@@ -81,6 +84,7 @@ class Analysis(ABC, Generic[Result]):
     optional: ClassVar[bool] = False
     is_fallback: ClassVar[bool] = False
     score_columns: ClassVar[tuple[str, ...]] = ()
+    footnote: ClassVar[str] = ""
     flag_columns: ClassVar[tuple[str, ...]] = ()
     tabled: ClassVar[tuple[str, ...]] = ("region", "slide", "case")
 
@@ -167,6 +171,25 @@ class Analysis(ABC, Generic[Result]):
     def quick_row(self, result: Result, place: int | None) -> pd.Series:
         """As much of a region's row, or of the slide's, as `headline` needs while a pathologist waits."""
         return self.summary(result).iloc[0] if place is None else result.table.iloc[place]
+
+    # The pages for a pathologist. Rows have the analysis's own column names.
+
+    def title(self, marker: Marker) -> str:
+        """What the `headline` is of."""
+        return marker.name or self.name
+
+    def details(self, row: pd.Series, marker: Marker) -> list[str]:
+        """Sentences on what lies behind the `headline` of a row that has one."""
+        return []
+
+    def left_out(self, rows: pd.DataFrame, marker: Marker) -> str:
+        """What this analysis kept out of the scores of some rows of a study's table."""
+        narrowing = self.narrowing(marker).rstrip(".")
+        return narrowing[:1].lower() + narrowing[1:]
+
+    def overlay(self, slide: PreparedSlide, result: Result) -> Overlay | None:
+        """The result as it is drawn over pictures of the slide; None if it has nothing to draw."""
+        return None
 
     # Stored form. The tables are always kept in the study; objects such as nuclei may be kept in a file beside it.
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -17,12 +18,16 @@ from ..slides.readers.formats import is_dicom
 from ..slides.writers import ExportSettings, write_slide
 from .files import fingerprint
 from .model import Study
+from .pages.folder import check_folder
+from .pages.writing import write_pages
 from .records import Entry
 from .report import write_report
 from .tables import Per
 
 TABLES: dict[Per, str] = {"region": "scores.csv", "slide": "scores-by-slide.csv", "case": "scores-by-case.csv"}
 OWN_FILES = ("study.json", *TABLES.values(), "report.html", "report.key.csv")
+PAGES = "review"
+PICTURE_BYTES = 3e6  # of one case on one slide, kept with the slide and again in the page
 
 
 def export_path(out: Path, name: str, folder: str = "slides") -> Path:
@@ -31,6 +36,10 @@ def export_path(out: Path, name: str, folder: str = "slides") -> Path:
 
 def results_path(out: Path, name: str) -> Path:
     return out / "results" / file_name(name, ".json")
+
+
+def pictures_path(out: Path, name: str) -> Path:
+    return out / "results" / file_name(name, ".pictures.zip")
 
 
 def check_outputs(
@@ -48,6 +57,10 @@ def check_outputs(
             problems.append(f"Writing {path.name} would overwrite an input. Choose another output folder.")
         elif not had_a_run and is_there(path):
             problems.append(f"The output folder has a {path.name} already. Choose an empty folder.")
+    with Refusal() as refusal:
+        check_folder(out / PAGES)
+    if refusal.message:
+        problems.append(refusal.message)
     needed = _bytes_needed(study, out, sizes, export)
     free = shutil.disk_usage(next(each for each in (out, *out.parents) if is_there(each))).free
     if needed > free:
@@ -59,6 +72,9 @@ def check_outputs(
 
 def _bytes_needed(study: Study, out: Path, sizes: dict[str, int], export: ExportSettings) -> float:
     needed = 20e6 + 2e6 * len(study.groups) + 1e5 * len(study.slides)
+    for entry in study.slides:
+        if not pictures_path(out, entry.name).exists():
+            needed += PICTURE_BYTES * len({core.case for core in entry.grid.cores} if entry.grid else [entry.case])
     for name, pixels in sizes.items():
         entry = study.entry(name)
         if (entry.batch or entry.transform) and not export_path(out, name).exists():
@@ -87,7 +103,7 @@ def locked(out: Path) -> Iterator[None]:
 
 
 def _remove_unfinished(out: Path) -> None:
-    for folder in (out, out / "slides", out / "results", out / "study.files"):
+    for folder in (out, out / "slides", out / "results", out / "study.files", out / PAGES):
         remove_unfinished(folder)
 
 
@@ -131,9 +147,11 @@ def write_results(study: Study, out: Path, problems: dict[str, str], coded: bool
     versions: dict[str, str] = {}
     for scores in study.scores:
         versions[scores.slide] = " ".join(sorted({*versions.get(scores.slide, "").split(), scores.version}))
+    tables = {per: study.score_table(per) for per in TABLES}
     for per, name in TABLES.items():
-        table = study.score_table(per)
+        table = tables[per]
         if len(table) or (out / name).exists():
             made_by = table.slide.map(versions) if "slide" in table else __version__
             write_table(table.assign(version=made_by), out / name, overwrite=True)
     write_report(study, out / "report.html", coded=coded, overwrite=True, problems=problems)
+    write_pages(study, tables, out / PAGES, partial(pictures_path, out), problems)

@@ -215,9 +215,9 @@ def _batch_section(
 
 
 def _main_columns(study: Study, table: pd.DataFrame) -> pd.DataFrame:
-    """What each analysis wants shown. The exported tables have every column."""
+    """What each analysis wants shown, with the area score last. The exported tables have every column."""
     columns = ["marker", *LEADING_COLUMNS]
-    for analysis in ANALYSES.values():
+    for analysis in sorted(ANALYSES.values(), key=lambda each: (each.prepares, each.is_fallback)):
         own = list(analysis.main_columns)
         if not own:
             own = [name for each in study.scores if each.kind == analysis.name for name in each.summary]

@@ -25,14 +25,21 @@ def with_grid(study: AnyStudy, name: str) -> AnyStudy:
     return study.edit(name, grid=array_on(study.open(name)))
 
 
-def score_slide(study: AnyStudy, name: str, kinds: Sequence[str] | None = None, folder: Path | None = None) -> AnyStudy:
+def score_slide(
+    study: AnyStudy,
+    name: str,
+    kinds: Sequence[str] | None = None,
+    folder: Path | None = None,
+    results: dict[str, object] | None = None,
+) -> AnyStudy:
     """Run those of a slide's analyses, or of `kinds`, that are not done. One that is refused records why.
 
     With a `folder`, objects such as nuclei are kept there, and an analysis whose objects are gone is run again.
+    `results` is filled with what was worked out, by the name of its analysis.
     """
     with Refusal():  # the records below say why a slide cannot be opened
         study = with_grid(study, name)
-    job = SlideJob(study, name)
+    job = SlideJob(study, name, results={} if results is None else results)
     if kinds is None:
         kinds = [each.name for each in wanted_analyses(job.entry, job.marker)]
     records = []

@@ -15,7 +15,8 @@ from .analysis import Analysis
 from .job import SlideJob
 from .migrations import RESULTS_MIGRATIONS
 from .model import Study
-from .outputs import export_slide, results_path
+from .outputs import export_slide, pictures_path, results_path
+from .pages.writing import keep_pictures
 from .records import Entry, Scores
 from .scoring import score_slide
 from .staleness import is_done
@@ -82,7 +83,8 @@ class SlideTask:
         earlier = None
         with Refusal():
             earlier = SlideResults.load(path)
-        study = score_slide(self._resumed(slide, earlier), name, folder=self._objects_folder)
+        found: dict[str, object] = {}
+        study = score_slide(self._resumed(slide, earlier), name, folder=self._objects_folder, results=found)
         entry = study.entry(name)
         scores = [_with_objects_in(Path(), each) for each in study.scores]  # no path of this machine is written
         results = SlideResults(fingerprint=entry.pixels_id, grid=entry.grid, scores=scores)
@@ -92,7 +94,18 @@ class SlideTask:
             export_slide(study, entry, self.out, self.export)
         wanted = [each.name for each in wanted_analyses(entry, study.marker(entry.marker)) if not each.optional]
         problems = [each.problem for each in study.scores if each.kind in wanted and each.problem]
-        return SlideState(entry, study.scores, refusal.message or next(iter(problems), ""))
+        undrawn = self._drawn(SlideJob(study, name, results=found))
+        return SlideState(entry, study.scores, refusal.message or next(iter(problems), undrawn))
+
+    def _drawn(self, job: SlideJob) -> str:
+        """Keep the pictures for the slide's case pages, or say why not. Its scores stand either way."""
+        try:
+            keep_pictures(job, pictures_path(self.out, job.name))
+        except Cancelled:
+            raise
+        except Exception as error:
+            return f"The pictures of {job.name} could not be made ({_without_folders(error)})."
+        return ""
 
     def _resumed(self, slide: SlideState, earlier: SlideResults | None) -> Study:
         """The study with this slide's scores, and with what an earlier run found on the same file."""

@@ -136,6 +136,11 @@ class NucleusScores:
         counted = self.nuclei.of_classes(self.settings.classes)
         return [members[counted[members]] for members in self.nuclei.members]
 
+    @property
+    def counted(self) -> list[np.ndarray]:
+        """For each region, the positions of the nuclei that its scores count."""
+        return self._members
+
     def _for_ki67(self, measure: Callable[[np.ndarray, np.ndarray], Measured], nothing: Measured) -> list[Measured]:
         """A measure of each region's centres and positives, where it has enough cells."""
         if self.settings.preset.scale != "Ki67":

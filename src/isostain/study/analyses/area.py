@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from ...plots.overlays import AreaOverlay
 from ...scoring.area.scores import AreaScores, Thresholds, pixel_rule, score_area
 from ...slides.raster import overlap_each_other, union_of
 from ...slides.regions import Region, Regions
@@ -48,7 +49,19 @@ class AreaAnalysis(Analysis[AreaScores]):
     def headline(self, row: pd.Series, marker: Marker) -> str:
         if pd.isna(row.get("li")):
             return ""
-        return f"area score: {row.li:.1f} % of the {marker.thresholds.share_of} is positive"
+        return f"area score: {row.li:.1f} % of the area of the {marker.thresholds.share_of} is stained"
+
+    def title(self, marker: Marker) -> str:
+        return marker.name or "Stained area"
+
+    def details(self, row: pd.Series, marker: Marker) -> list[str]:
+        details = [f"This is a share of area, not a count of cells. The quick score is {row.qs:.3f}."]
+        if pd.notna(row.get("li_min")) and row.li_min != row.li_max:
+            details.append(f"Its regions range from {row.li_min:.1f} to {row.li_max:.1f} %.")
+        return details
+
+    def overlay(self, slide: PreparedSlide, result: AreaScores) -> AreaOverlay:
+        return AreaOverlay(result.slide, result.rows, rule=result.rule)
 
     def labels(self, marker: Marker) -> dict[str, str]:
         return {"share_of": marker.thresholds.share_of}

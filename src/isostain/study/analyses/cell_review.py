@@ -4,20 +4,27 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ...plots.lettering import LegendEntry
+from ...plots.overlays import UNCOUNTED, CellOverlay
+from ...scoring.clinical.hot_spot import HotSpot
 from ...scoring.clinical.immune import CPS_CUTOFFS, TPS_CUTOFFS
 from ...scoring.clinical.scores import NucleusScores, Scoring, score_counts
 from ...scoring.her2.corrected import corrected_her2
-from ...scoring.her2.rules import PERCENT, PERCENTS, Her2Settings
+from ...scoring.her2.overlay import COLOURS
+from ...scoring.her2.rules import CLASSES, PERCENT, PERCENTS, Her2Settings
 from ...scoring.her2.scores import Her2Scores
 from ...scoring.nuclei.corrections import CellCorrection, corrected
 from ...scoring.nuclei.found import Nuclei
-from ...scoring.nuclei.grading import GRADES
+from ...scoring.nuclei.grading import GRADE_COLOURS, GRADES
 from ..analysis import Analysis
+from ..prepared import PreparedSlide
 from ..records import Marker
+from .wording import CHANCE_ALONE, cell_details, her2_details
 
 NEAR = 0.25  # a score within this share of a cut-off is near it
 FEW = 2  # a row has few cells below this many times the least that gives a score
 CUT_OFFS = {"Ki67": (5, 30), "ER": (1, 10), "PR": (1,)}  # percent positive
+UNSTAINED_CELL = (0, 110, 0)
 CATEGORIES = {
     "Ki67": ("low", "intermediate", "high"),
     "ER": ("negative", "low positive", "positive"),
@@ -34,6 +41,7 @@ def _few_cells(row: pd.Series, least: int) -> list[str]:
 
 
 class ReviewedCells(Analysis[NucleusScores]):
+    footnote = CHANCE_ALONE
     score_columns = ("cells", "percent_positive", "h_score", "allred", "category", "density", "tps", "cps")
 
     def headline(self, row: pd.Series, marker: Marker) -> str:
@@ -43,7 +51,9 @@ class ReviewedCells(Analysis[NucleusScores]):
             return f"{row.density:,.0f} positive cells per mm²"
         if pd.isna(row.get("percent_positive")):
             return ""
-        score = f"{row.percent_positive:.1f} % positive ({row.ci_low:.0f}–{row.ci_high:.0f})"
+        score = f"{row.percent_positive:.1f} % positive"
+        if pd.notna(row.get("ci_low")):
+            score += f" ({row.ci_low:.0f}–{row.ci_high:.0f})"
         return f"{score}, {row.category}" if isinstance(row.category, str) and row.category else score
 
     def doubts(self, row: pd.Series, marker: Marker) -> list[str]:
@@ -59,6 +69,27 @@ class ReviewedCells(Analysis[NucleusScores]):
 
     def grade_names(self, marker: Marker) -> tuple[str, ...]:
         return CATEGORIES.get((marker.cells or Scoring()).preset.scale, ("negative", "positive"))
+
+    def title(self, marker: Marker) -> str:
+        return marker.name or (marker.cells or Scoring()).marker
+
+    def details(self, row: pd.Series, marker: Marker) -> list[str]:
+        return cell_details(row, marker.cells or Scoring())
+
+    def overlay(self, slide: PreparedSlide, result: NucleusScores) -> CellOverlay:
+        spots = result.table.filter(["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]).dropna()
+        legend = [*map(LegendEntry, GRADES, GRADE_COLOURS), UNCOUNTED]
+        if not result.nuclei.profile.stain_set.has_chromogen:
+            legend[0] = legend[0]._replace(name="nucleus")
+        return CellOverlay(
+            slide.slide,
+            result.rows,
+            legend,
+            {index: HotSpot(*spot) for index, *spot in spots.itertuples() if spot},
+            outlines=result.nuclei.bodies,
+            grades=result.nuclei.grade,
+            members=result.counted,
+        )
 
     def cells(self, result: NucleusScores) -> Nuclei:
         return result.nuclei
@@ -79,6 +110,7 @@ class ReviewedCells(Analysis[NucleusScores]):
 
 
 class ReviewedHer2(Analysis[Her2Scores]):
+    footnote = CHANCE_ALONE
     score_columns = ("cells", "grade", "score", "category")
 
     def headline(self, row: pd.Series, marker: Marker) -> str:
@@ -92,6 +124,29 @@ class ReviewedHer2(Analysis[Her2Scores]):
 
     def grade_names(self, marker: Marker) -> tuple[str, ...]:
         return "0", "0 (ultralow)", "1+", "2+", "3+"
+
+    def title(self, marker: Marker) -> str:
+        return f"{marker.name or 'HER2'}, {(marker.her2 or Her2Settings()).variant}"
+
+    def details(self, row: pd.Series, marker: Marker) -> list[str]:
+        return her2_details(row)
+
+    def overlay(self, slide: PreparedSlide, result: Her2Scores) -> CellOverlay:
+        counts_tumour = result.table.counted.str.startswith("tumour")
+        counted = [
+            members[result.tumour[members]] if only_tumour else members
+            for members, only_tumour in zip(result.nuclei.members, counts_tumour, strict=True)
+        ]
+        legend = [LegendEntry(name, COLOURS.get(name, UNSTAINED_CELL)) for name in CLASSES]
+        return CellOverlay(
+            slide.slide,
+            result.rows,
+            [*legend, UNCOUNTED],
+            outlines=result.outlines,
+            grades=result.classes,
+            members=counted,
+            stained=result.nuclei.whole_cells().stained,
+        )
 
     def cells(self, result: Her2Scores) -> Nuclei:
         return result.nuclei.replace(grade=result.classes, tumour=result.tumour)

@@ -9,6 +9,9 @@ from ..analysis import Analysis
 from ..contents import StudyContents
 from ..prepared import PreparedSlide, sharpness_reference
 from ..records import Entry, Marker
+from .wording import share_in_words
+
+NOTABLE_BLUR = 5  # percent of the tissue
 
 
 class FocusAnalysis(Analysis[Focus]):
@@ -38,6 +41,16 @@ class FocusAnalysis(Analysis[Focus]):
 
     def narrowed(self, slide: PreparedSlide, regions: Regions, result: Focus) -> Regions:
         return combine_regions(slide.scanned, regions, exclude=result.exclusions)
+
+    def left_out(self, rows: pd.DataFrame, marker: Marker) -> str:
+        blurred = share_in_words(rows.blurred_percent) if self.narrowing(marker) and "blurred_percent" in rows else ""
+        return f"blur over {blurred}" if blurred else ""
+
+    def doubts(self, row: pd.Series, marker: Marker) -> list[str]:
+        share = row.get("blurred_percent")
+        if self.narrowing(marker) or pd.isna(share) or share < NOTABLE_BLUR:
+            return []
+        return [f"{share:.0f} % of the tissue is blurred, and was scored"]
 
     def summary(self, result: Focus) -> pd.DataFrame:
         row = {"blur": result.blur, "blurred_percent": result.blurred_percent, "blurred": result.rescan}

@@ -1,0 +1,1 @@
+"""The pages for a pathologist: one for each case, with real names."""
