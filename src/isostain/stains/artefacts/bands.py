@@ -101,7 +101,8 @@ class BandPiece:
         """The share of the worse edge along which the density steps up within `gap` squares."""
         first, end = self.edges
         steps = []
-        for strip, edge in ((self._strip, first), (self._strip[::-1], len(self._strip) - end)):
+        calm = cv2.blur(self._strip, (3, 1))  # single nuclei do not break an edge
+        for strip, edge in ((calm, first), (calm[::-1], len(calm) - end)):
             outside = strip[edge - gap : edge + 1]
             inside = strip[edge : edge + gap + 1]
             steps.append(np.mean(inside > 1.2 * outside, axis=1).max())
@@ -156,8 +157,8 @@ def _is_band(piece: BandPiece, usual: float, dense: float) -> bool:
     if inside < 1.35 * dense or thinner < 0.7 * usual or denser > 1.4 * thinner:
         return False
     if piece.layers > 2.7:  # three layers; their edges may be out of focus
-        return piece.steadiness(3) > 0.9
-    return piece.layers > 1.75 and piece.steadiness(2) > 0.9
+        return piece.steadiness(3) > 0.93
+    return piece.layers > 1.75 and piece.steadiness(2) > 0.93
 
 
 def _kind_of(piece: BandPiece, squares: Squares) -> BandKind | None:
@@ -226,7 +227,7 @@ def _steps_down(smooth: np.ndarray, y: int, x: int, direction: int, inner: int, 
         inside = _at(smooth, y + step * down + inner * across, x + step * across - inner * down)
         outside = _at(smooth, y + step * down + outer * across, x + step * across - outer * down)
         misses += int(inside < 1.25 * outside)
-    return misses <= 2
+    return misses <= 3
 
 
 @numba.njit(nogil=True, cache=True)
