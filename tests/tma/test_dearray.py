@@ -51,6 +51,37 @@ def test_a_sector_that_is_off_the_pitch_stays_in_one_piece(draw):
     assert found.groupby("row").size().tolist() == [8] * 5
 
 
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("height", [0.87, 1])
+def test_a_staggered_array_has_straight_rows_and_columns(draw, height, turned):
+    places = {(row, column): (row * height, column + row % 2 / 2) for row, column in np.ndindex(6, 8)}
+    del places[2, 3]
+    image, centres = draw((0, 0), extra=places.values(), pitch=56, jitter=2, angle=4)
+    truth = {place: centres[at] for place, at in places.items()}
+    if turned:
+        image = image.swapaxes(0, 1)
+        truth = {place[::-1]: centre[::-1] for place, centre in truth.items()}
+    grid = iso.find_cores(image)
+    assert_found(grid, truth)
+    assert len(grid.cores) == 48
+
+
+@pytest.mark.parametrize("radii", [(29, 18), (14, 28)], ids=str)
+def test_cores_of_two_sizes_are_all_found_whole(draw, radii):
+    left, right = (draw(radius=radius, pitch=76) for radius in radii)
+    grid = iso.find_cores(np.hstack([left[0][:, :268], right[0][:, 268:]]))
+    assert_found(grid, right[1])
+    assert (grid.table.radius / np.where(grid.table.column < 2, *radii)).between(1, 1.25).all()
+
+
+def test_thick_dust_is_neither_cores_nor_fragments(draw):
+    image, truth = draw(gaps=[(row, column) for row, column in np.ndindex(6, 8) if (row * 3 + column) % 4 == 1])
+    dust = np.zeros(image.shape[:2], np.float32)
+    for y, x in np.random.default_rng(0).integers(0, 550, (1200, 2)).tolist():
+        cv2.circle(dust, (x, y), 1, 0.12, -1)
+    assert_found(iso.find_cores(np.rint(image * (1 - dust[..., None])).astype(np.uint8)), truth)
+
+
 def test_marker_cores_are_found_and_bring_no_missing_cores(draw):
     table = iso.find_cores(draw(extra=[(0.2, 10.3), (1.2, 10.3)])[0]).table
     assert (len(table), table.missing.sum()) == (50, 0)

@@ -1,5 +1,7 @@
 """Finding the cores of a tissue microarray."""
 
+import dataclasses
+
 import numpy as np
 from pydantic import Field
 
@@ -13,7 +15,8 @@ from .grid import MOST_CORES, Core, Grid
 from .lattice import Lattice, grow, main_block
 
 FEWEST_CORES = 3
-FIRST_SIDE, LARGEST_SIDE = 1200, 3000  # of the overview
+FIRST_SIDE = 1200  # of the overview
+LARGEST_SIDE = 3000
 RADII = (10, 20)  # the overview is chosen or shrunk so that a core's radius is this many pixels
 NARROWEST = 200  # µm; smaller discs are glands or nuclei
 WORST_MISFIT = 0.16  # steps; real arrays give up to 0.11
@@ -41,6 +44,11 @@ def find_cores(
         Of a core, in µm. It is measured by default.
     previous : Grid, optional
         An earlier grid of this slide. Its names, cases and edits are kept.
+
+    Returns
+    -------
+    Grid
+        The cores in rows and columns, with a missing one at each empty place.
 
     Examples
     --------
@@ -113,12 +121,16 @@ def _whole_cores(discs: Discs, slide: Slide) -> Lattice:
     # A doubtful patch away from the array would add rows and columns, and so change every name.
     places = lattice.places
     near = ((places >= places[sure].min(axis=0) - 1) & (places <= places[sure].max(axis=0) + 1)).all(axis=1)
-    return Lattice(centres[near], places[near], lattice.steps)
+    near &= lattice.has_place(places)
+    if lattice.staggered is not None and (sure & ~near).any():
+        raise _no_array(slide, "some of its rows are staggered and others are not")
+    return dataclasses.replace(lattice, points=centres[near], places=places[near])
 
 
 def _with_fragments(lattice: Lattice, discs: Discs) -> Lattice:
     """Add the scraps of tissue that lie at empty places. Outside the array, and off a place, it takes more tissue."""
-    points, places = list(lattice.points), [tuple(each) for each in lattice.places.tolist()]
+    points = list(lattice.points)
+    places = [tuple(each) for each in lattice.places.tolist()]
     first, last = main_block(lattice.places)
     rows, columns = (set(each) for each in lattice.places.T.tolist())
     for centre, cover in zip(*discs.fragments(lattice.points), strict=True):
@@ -127,12 +139,15 @@ def _with_fragments(lattice: Lattice, discs: Discs) -> Lattice:
         beyond = np.maximum(first - place, place - last).max()
         off = np.hypot(*((guess - place) @ lattice.steps)) / discs.radius
         new_line = place[0] not in rows or place[1] not in columns
-        least = 0.3 if new_line else 0.15 if off > 0.8 else 0
+        least = 0.15 if off > 0.8 else 0
+        if new_line:
+            least = 0.3
         alone = np.hypot(*(np.array(points) - centre).T).min() > 1.4 * discs.radius
-        if tuple(place) not in places and beyond <= 1 and off < 1.3 and cover >= least and alone:
+        is_free = tuple(place) not in places and lattice.has_place(place)
+        if is_free and beyond <= 1 and off < 1.3 and cover >= least and alone:
             points.append(centre)
             places.append(tuple(place))
-    return Lattice(np.array(points), np.array(places), lattice.steps)
+    return dataclasses.replace(lattice, points=np.array(points), places=np.array(places))
 
 
 def _cores(lattice: Lattice, discs: Discs, scale: np.ndarray) -> list[Core]:
@@ -140,11 +155,15 @@ def _cores(lattice: Lattice, discs: Discs, scale: np.ndarray) -> list[Core]:
     found = {tuple(place): point for place, point in zip(lattice.places.tolist(), lattice.points, strict=True)}
     first, last = main_block(lattice.places)
     block = np.argwhere(np.ones(last - first + 1)) + first
-    corner, cores = lattice.places.min(axis=0), []
+    block = block[lattice.has_place(block)]
+    corner = lattice.places.min(axis=0)
+    steps_in_a_pitch = np.where(np.arange(2) == lattice.staggered, 2, 1)
+    cores = []
     for number, place in enumerate(sorted({*found, *map(tuple, block.tolist())})):
         missing = place not in found
         point = lattice.point_at(np.array(place)) if missing else found[place]
         radius = (1.05 * discs.radius if missing else discs.reach(point, lattice.points)) * scale.mean()
-        (row, column), (y, x) = (place - corner).tolist(), ((point + 0.5) * scale).round(1).tolist()
+        row, column = ((place - corner) // steps_in_a_pitch).tolist()
+        y, x = ((point + 0.5) * scale).round(1).tolist()
         cores.append(Core(id=number, row=row, column=column, y=y, x=x, radius=round(radius, 1), missing=missing))
-    return cores
+    return sorted(cores, key=lambda core: (core.row, core.column))

@@ -12,9 +12,12 @@ RING = 1.3  # outer radius of the glass expected around a core, in radii
 REACH = 1.3  # radii; tissue further from the centre is not the core's
 # By the share of a core that a patch fills: the detail ÷ darkness under which it is a smudge out of focus.
 SMOOTHEST = (0.45, 0.75), (0.2, 0.1)
-SURE, WHOLE = 0.7, 0.45  # of the usual contrast: a core beyond doubt, and a core if it is no smudge
+SURE = 0.7  # of the usual contrast: a core beyond doubt
+WHOLE = 0.45  # the same: a core, if it is no smudge
 CLEAN_GLASS = 0.015  # the share of it that may pass for tissue
 DUST_WIDTH = 5
+ROUND = 0.8  # of the circle around it, that a whole core fills
+FEWEST_OF_A_SIZE = 4
 LEAST_FRAGMENT = 0.08  # of a core's area
 
 
@@ -96,8 +99,8 @@ class Discs:
     def tissue(self) -> np.ndarray:
         """What is stained, less specks and whatever is long and holds no disc, such as a coverslip's edge."""
         mask = self.stained.astype(np.uint8)
-        long, wide = round(8 * self.radius) | 1, round(self.radius) | 1
-        thin = mask - cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((wide, wide), np.uint8))
+        long = round(8 * self.radius) | 1
+        thin = mask - cv2.morphologyEx(mask, cv2.MORPH_OPEN, _square(self.radius))
         for shape in ((1, long), (long, 1)):
             mask &= ~cv2.morphologyEx(thin, cv2.MORPH_OPEN, np.ones(shape, np.uint8))
         _, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
@@ -116,7 +119,29 @@ class Discs:
         centres = _peaks(contrast, 1.5 * self.radius, WHOLE)
         sure = contrast[tuple(centres.astype(int).T)] > SURE
         kept = np.array([ok or self._sharp(at, self.tissue) for at, ok in zip(centres, sure, strict=True)], bool)
-        return centres[kept], sure[kept]
+        for centre, radius in zip(self.other_sizes[:, :2], self.other_sizes[:, 2], strict=True):
+            kept &= np.hypot(*(centres - centre).T) > max(radius, self.radius)
+        others = self.other_sizes[:, :2]
+        return np.vstack([centres[kept], others]), np.append(sure[kept], np.ones(len(others), bool))
+
+    @cached_property
+    def other_sizes(self) -> np.ndarray:
+        """The y, x and radius of cores that are clearly larger or smaller than most: round, and one of several."""
+        outlines, _ = cv2.findContours(self.stained.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        found = []
+        for outline in outlines:
+            (x, y), radius = cv2.minEnclosingCircle(outline)
+            size = radius / self.radius
+            if (0.4 < size < 0.75 or 1.35 < size < 3) and cv2.contourArea(outline) > ROUND * np.pi * radius**2:
+                found.append((y, x, radius))
+        circles = np.reshape(found, (-1, 3))
+        alike = np.abs(np.log(circles[:, 2:] / circles[:, 2])) < 0.1
+        return np.asarray(circles[alike.sum(axis=1) >= FEWEST_OF_A_SIZE])
+
+    def _own_radius(self, centre: np.ndarray) -> float | None:
+        """The radius of a core of another size."""
+        own = self.other_sizes[(self.other_sizes[:, :2] == centre).all(axis=1), 2]
+        return float(own[0]) if own.size else None
 
     def fragments(self, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centres of what tissue lies outside the whole cores, and the share of a core that each would fill."""
@@ -130,12 +155,15 @@ class Discs:
     def outside(self, centres: np.ndarray) -> np.ndarray:
         """The tissue that belongs to none of these cores."""
         rest = self.tissue.copy()
-        for y, x in centres.astype(int).tolist():
-            cv2.circle(rest, (x, y), round(1.2 * self.radius), 0, -1)
+        for centre in centres:
+            y, x = centre.astype(int).tolist()
+            cv2.circle(rest, (x, y), round(1.2 * (self._own_radius(centre) or self.radius)), 0, -1)
         return rest
 
     def reach(self, centre: np.ndarray, others: np.ndarray) -> float:
         """The radius of a circle that holds a core's tissue, with a small margin."""
+        if radius := self._own_radius(centre):
+            return 1.05 * radius
         points = np.argwhere(self.tissue[box := self._box(centre, REACH)]) + [each.start for each in box]
         distance = np.hypot(*(points - centre).T)
         own = distance < REACH * self.radius
@@ -184,7 +212,8 @@ def _maxima(image: np.ndarray, within: float, least: float) -> tuple[np.ndarray,
 def _peaks(image: np.ndarray, apart: float, least: float) -> np.ndarray:
     """The maxima (n, 2), highest first, each further than `apart` from any higher one."""
     points = np.column_stack(_maxima(image, apart / 4, least))
-    taken, kept = np.zeros(image.shape, np.uint8), []
+    taken = np.zeros(image.shape, np.uint8)
+    kept = []
     for y, x in points[np.argsort(-image[tuple(points.T)], kind="stable")].tolist():
         if not taken[y, x]:
             kept.append((y, x))

@@ -7,6 +7,7 @@ import numpy as np
 
 AROUND = np.argwhere(np.ones((7, 7))) - 3
 MOST_MARKERS = 6
+FEWEST_STAGGERED = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,12 +20,12 @@ class Lattice:
     points: np.ndarray
     places: np.ndarray
     steps: np.ndarray
+    staggered: int | None = None  # the axis along which every other line is shifted, and steps are half a pitch
 
     @classmethod
     def fitted(cls, points: np.ndarray, places: np.ndarray, pitch: float) -> "Lattice":
         """The lattice of placed points. `pitch` serves where they show no step."""
-        moved, across = points - points.mean(axis=0), places - places.mean(axis=0)
-        steps = np.linalg.lstsq(across, moved, rcond=None)[0]
+        steps = np.linalg.lstsq(places - places.mean(axis=0), points - points.mean(axis=0), rcond=None)[0]
         spans = np.ptp(places, axis=0) > 0
         if spans.sum() == 1:
             known = steps[spans][0]
@@ -34,6 +35,13 @@ class Lattice:
     @cached_property
     def _flat(self) -> np.ndarray:
         return np.asarray(self.points @ np.linalg.inv(self.steps))
+
+    def has_place(self, places: np.ndarray) -> np.ndarray:
+        """Whether a core can lie at each place. In a staggered array, only every other one can hold a core."""
+        if self.staggered is None:
+            return np.ones(places.shape[:-1], bool)
+        usual = np.mean(self.places.sum(axis=1) % 2) > 0.5
+        return np.asarray(places.sum(axis=-1) % 2 == usual)
 
     def place_of(self, point: np.ndarray) -> np.ndarray:
         """The fractional row and column of a point."""
@@ -48,26 +56,35 @@ class Lattice:
 
 def grow(points: np.ndarray) -> tuple[Lattice, float]:
     """Place every point, surest first, from its placed neighbours. Also gives the median misfit, in steps."""
-    steps = _steps(points)
+    offsets = _nearest_offsets(points)
+    steps, staggered = _staggered_steps(offsets) or (_steps(offsets), None)
     flat = points @ np.linalg.inv(steps)
     count = len(points)
-    places, misfits, waiting = np.zeros((count, 2), int), np.zeros(count), np.ones(count, bool)
-    votes, weight, nearest = np.zeros((count, 2)), np.zeros(count), np.full(count, np.inf)
+    places = np.zeros((count, 2), int)
+    misfits = np.zeros(count)
+    waiting = np.ones(count, bool)
+    votes = np.zeros((count, 2))
+    weight = np.zeros(count)
+    nearest = np.full(count, np.inf)
     taken: set[tuple[int, int]] = set()
-    index, guess = int(np.argmin(np.hypot(*(flat - np.median(flat, axis=0)).T))), np.zeros(2)
+    index = int(np.argmin(np.hypot(*(flat - np.median(flat, axis=0)).T)))
+    guess = np.zeros(2)
     for _ in range(count):
-        places[index] = place = free_place(guess, taken)
-        misfits[index], waiting[index] = np.hypot(*(guess - place)), False
+        place = free_place(guess, taken)
         taken.add(place)
-        offsets = flat - flat[index]
-        share = _weights(offsets) / (1 + (misfits[index] / 0.3) ** 2)
-        votes, weight = votes + share[:, None] * (offsets + place), weight + share
-        nearest = np.minimum(nearest, np.hypot(*offsets.T))
+        places[index] = place
+        misfits[index] = np.hypot(*(guess - place))
+        waiting[index] = False
+        apart = flat - flat[index]
+        share = _weights(apart) / (1 + (misfits[index] / 0.3) ** 2)
+        votes += share[:, None] * (apart + place)
+        weight += share
+        nearest = np.minimum(nearest, np.hypot(*apart.T))
         guesses = votes / weight[:, None]
         doubt = np.hypot(*(guesses - guesses.round()).T) + 0.3 * nearest
         index = int(np.argmin(np.where(waiting, doubt, np.inf)))
         guess = guesses[index]
-    return Lattice(points, places, steps), float(np.median(misfits[misfits > 0])) if misfits.any() else 0
+    return Lattice(points, places, steps, staggered), float(np.median(misfits[misfits > 0])) if misfits.any() else 0
 
 
 def free_place(guess: np.ndarray, taken: set[tuple[int, int]]) -> tuple[int, int]:
@@ -96,16 +113,42 @@ def _weights(offsets: np.ndarray) -> np.ndarray:
     return np.asarray(1 / ((offsets**2).sum(axis=1) + 0.1) ** 2)
 
 
-def _steps(points: np.ndarray) -> np.ndarray:
-    """The usual offset to the next core down and the next across. Rows are within 45° of level."""
+def _nearest_offsets(points: np.ndarray) -> np.ndarray:
+    """From each point to its twelve nearest, nearest first, as x + iy."""
     spots = (points[:, 1] + 1j * points[:, 0]).astype(np.complex64)
     offsets = spots - spots[:, None]
-    offsets = np.take_along_axis(offsets, np.argsort(np.abs(offsets), axis=1)[:, 1:13], axis=1)
+    return np.take_along_axis(offsets, np.argsort(np.abs(offsets), axis=1)[:, 1:13], axis=1)
+
+
+def _as_steps(down: complex, across: complex) -> np.ndarray:
+    return np.array([[down.imag, down.real], [across.imag, across.real]], float)
+
+
+def _steps(offsets: np.ndarray) -> np.ndarray:
+    """The usual offset to the next core down and the next across. Rows are within 45° of level."""
     close = offsets[np.abs(offsets) < 1.25 * np.median(np.abs(offsets[:, 0]))]
     level = np.exp(1j * np.angle(((close / np.abs(close)) ** 4).sum()) / 4)
-    down, across = (_step(offsets, direction) for direction in (level * 1j, level))
-    down, across = down or across * 1j or level * 1j, across or down / 1j or level
-    return np.array([[down.imag, down.real], [across.imag, across.real]], float)
+    down = _step(offsets, level * 1j)
+    across = _step(offsets, level)
+    return _as_steps(down or across * 1j or level * 1j, across or down / 1j or level)
+
+
+def _staggered_steps(offsets: np.ndarray) -> tuple[np.ndarray, int] | None:
+    """The steps and the shifted axis, if the cores of each line lie between those of the next, as bricks do."""
+    if len(offsets) < FEWEST_STAGGERED:
+        return None
+    close = offsets[np.abs(offsets) < 1.25 * np.median(np.abs(offsets[:, 0]))]
+    for axis, direction in ((1, 1 + 0j), (0, 1j)):
+        ahead = close[np.abs(np.angle(close / direction)) < np.radians(15)]
+        if len(ahead) < len(offsets) / 2:
+            continue
+        along = complex(np.median(ahead.real), np.median(ahead.imag))
+        turned = offsets / along
+        beside = turned[(np.abs(turned.imag) > 0.5) & (np.abs(turned.imag) < 1.4) & (np.abs(turned.real) < 0.8)]
+        if len(beside) > len(offsets) and np.mean(np.abs(np.abs(beside.real) - 0.5) < 0.17) > 0.85:
+            aside = along * float(np.median(np.abs(beside.imag)))
+            return (_as_steps(aside * 1j, along / 2) if axis else _as_steps(along / 2, aside / 1j)), axis
+    return None
 
 
 def _step(offsets: np.ndarray, direction: complex) -> complex:
