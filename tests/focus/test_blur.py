@@ -31,6 +31,21 @@ def test_the_index_rises_with_defocus(method):
     assert np.all(np.diff([blur(scan(sigma), method=method) for sigma in (0, 0.7, 1.2, 2, 4)]) > 0)
 
 
+def test_very_pale_stroma_with_no_glass_is_tissue():
+    noise = np.random.default_rng(0).normal(size=(256, 256))
+    fibres = cv2.GaussianBlur(cv2.GaussianBlur(noise, (0, 0), 1.5), (0, 0), sigmaX=6, sigmaY=0.1)
+    pale = np.dstack([0.02 + 0.02 * (fibres > fibres.std()), 0 * fibres])
+    assert blur(paint(pale, noise=0.5)) < blur(paint(cv2.GaussianBlur(pale, (0, 0), 1), noise=0.5))
+
+
+def test_ink_is_not_blurred_tissue():
+    cover = cv2.GaussianBlur(cv2.line(np.zeros((512, 512), np.float32), (200, 0), (300, 512), 1, 110), (0, 0), 6)
+    inked = cv2.GaussianBlur(scan(), (0, 0), 4) * cover[..., None] * (0.2, 0.6, 0.3) + scan() * (1 - cover[..., None])
+    focus = iso.measure_focus(inked.round().astype(np.uint8), mpp=0.5)
+    assert (focus.blurred_percent, focus.exclusions.items) == (0, ())
+    assert np.isnan(focus.map[4, 3:5]).all() and focus.table.artefact_percent.item() > 20
+
+
 def test_heavy_blur_is_not_lost_in_the_noise():
     assert iso.measure_focus(scan(10, strength=0.5), mpp=0.5).blurred_percent > 90
 

@@ -20,11 +20,13 @@ def align(one: Slide, other: Slide, views: tuple[Overview, Overview]) -> np.ndar
         nearest = cv2.BFMatcher().knnMatch(moving_looks, fixed_looks, 2)
         pairs = [best for best, second in nearest if best.distance < 0.8 * second.distance]
     pairs = list({pair.trainIdx: pair for pair in pairs}.values())  # many points on one would shrink the slide to it
-    found, agree = None, np.zeros(0)
+    found = None
+    agree = np.zeros(0)
     if len(pairs) >= FEWEST_MATCHES:
         start = np.array([moving[pair.queryIdx].pt[::-1] for pair in pairs]) + 0.5
         end = np.array([fixed[pair.trainIdx].pt[::-1] for pair in pairs]) + 0.5
-        start, end = start * views[1].downsample + views[1].origin, end * views[0].downsample + views[0].origin
+        start = start * views[1].downsample + views[1].origin
+        end = end * views[0].downsample + views[0].origin
         found, agree = cv2.estimateAffinePartial2D(start, end, ransacReprojThreshold=3 * max(views[0].downsample))
     if found is None or agree.sum() < FEWEST_MATCHES:
         raise IsostainError(

@@ -2,11 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeAlias
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ from ..base.errors import IsostainError
 from ..base.values import Value
 from ..slides.geojson import feature, scored_features
 from ..slides.raster import union_of
-from ..slides.region_sources import EXCLUDE, as_regions
+from ..slides.region_sources import EXCLUDE, RegionsLike, as_regions
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
@@ -27,7 +27,8 @@ from ..stains.tissue import UsableTissue, region_table
 from .edges import CELL
 from .maps import MPP, CellMap, full_maps, sampled_maps
 
-SAMPLES, BASELINE_SAMPLES = 400, 100
+SAMPLES = 400
+BASELINE_SAMPLES = 100
 SOFTEST_SHARP = 1.5  # µm; no slide is taken to be sharp at a wider edge than this
 COLUMNS = ["blur", "blurred_percent", "blurred"]
 
@@ -56,6 +57,26 @@ class FocusSettings(Value):
 
 
 DEFAULT = FocusSettings()
+
+
+class TabledScores(Protocol):
+    """A result with a row for each region."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+
+class FocusVerdict(TabledScores, Protocol):
+    """A `Focus`, or what a study keeps of one."""
+
+    @property
+    def blur(self) -> float: ...
+
+    @property
+    def blurred_percent(self) -> float: ...
+
+    @property
+    def rescan(self) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,18 +179,18 @@ class Focus:
         outline = self._judged.outline(blurred | rim)
         return Regions(items=(Region(name="blurred", geometry=outline, excluded=True),) if outline.area else ())
 
-    def against(self, reference: Any = None, **settings: float) -> "Focus":
+    def against(self, reference: "SharpReference" = None, **settings: float) -> "Focus":
         """The same measurements judged against a `reference` too, or with another `tolerance` or `most_blurred`."""
         if unknown := settings.keys() - {"tolerance", "most_blurred"}:
             raise IsostainError(f"Changing {', '.join(sorted(unknown))} needs a new measurement. Call measure_focus.")
         baseline = min(self.baseline, _reference_width(reference))
         return dataclasses.replace(self, baseline=baseline, settings=self.settings.replace(**settings))
 
-    def by(self, regions: Any) -> "Focus":
+    def by(self, regions: RegionsLike | None) -> "Focus":
         """The same measurements with a row for each of other regions, which must lie in what was measured."""
         return dataclasses.replace(self, rows=as_regions(regions, self.slide).rows(self.slide))
 
-    def flag(self, scores: Any) -> pd.DataFrame:
+    def flag(self, scores: pd.DataFrame | TabledScores) -> pd.DataFrame:
         """A score table, or a result's, with blur, blurred_percent and blurred added by region name.
 
         Regions that share a name are matched in order where the table has one row for each, and else pooled.
@@ -197,14 +218,18 @@ class Focus:
             yield feature(each.geometry, each.name, classification=(EXCLUDE, (120, 120, 120)))
 
 
+SharpReference: TypeAlias = float | Focus | Sequence[float | Focus] | None
+"""The edge width of sharp tissue in µm, or results that give it."""
+
+
 def measure_focus(
     source: Source,
-    regions: Any = None,
+    regions: RegionsLike | None = None,
     mpp: float | None = None,
     *,
     method: str = DEFAULT.method,
     quick: bool = DEFAULT.quick,
-    reference: Any = None,
+    reference: SharpReference = None,
     tolerance: float = DEFAULT.tolerance,
     most_blurred: float = DEFAULT.most_blurred,
 ) -> Focus:
@@ -227,6 +252,10 @@ def measure_focus(
     most_blurred : float
         The percent of a region's tissue that may be blurred.
 
+    Returns
+    -------
+    Focus
+
     Examples
     --------
     >>> focus = iso.measure_focus(slide, grid)
@@ -234,24 +263,23 @@ def measure_focus(
     >>> iso.score_area(slide, iso.combine_regions(slide, grid, exclude=focus.exclusions))
     """
     settings = FocusSettings(method=method, quick=quick, tolerance=tolerance, most_blurred=most_blurred)
-    slide, baseline = as_slide(source, mpp), min(SOFTEST_SHARP, _reference_width(reference))
-    survey, wavelet = UsableTissue(slide, as_regions(regions, slide)), method == "wavelet"
-    maps = sampled_maps(survey, wavelet, SAMPLES) if quick else full_maps(survey, wavelet)
-    focus = Focus(slide, survey.rows, settings, maps[0], maps[-1], baseline)
+    slide = as_slide(source, mpp)
+    baseline = min(SOFTEST_SHARP, _reference_width(reference))
+    usable = UsableTissue(slide, as_regions(regions, slide))
+    wavelet = method == "wavelet"
+    maps = sampled_maps(usable, wavelet, SAMPLES) if quick else full_maps(usable, wavelet)
+    focus = Focus(slide, usable.rows, settings, maps[0], maps[-1], baseline)
     if math.isnan(focus.blur):
         raise IsostainError(f"No tissue with edges was found in {slide.name}. Choose a slide or regions with tissue.")
     seen = [maps[0]]
-    if any(not each.excluded for each in survey.regions.items):  # the rest of the slide has not been seen
+    if any(not each.excluded for each in usable.regions.items):  # the rest of the slide has not been seen
         seen += sampled_maps(UsableTissue(slide, Regions()), False, BASELINE_SAMPLES)
     sharp = [float(np.nanquantile(each.values, 0.25)) for each in seen if not np.isnan(each.values).all()]
     return focus.against(min(sharp))
 
 
-def rescan_list(slides: Mapping[str, Any]) -> pd.DataFrame:
-    """The slides to scan again, worst first: slide, blur, blurred_percent and the names of the flagged regions.
-
-    Each slide has a `Focus`, or else what a study keeps of one: blur, blurred_percent, rescan and table.
-    """
+def rescan_list(slides: Mapping[str, FocusVerdict]) -> pd.DataFrame:
+    """The slides to scan again, worst first: slide, blur, blurred_percent and the names of the flagged regions."""
     rows = [
         (name, focus.blur, focus.blurred_percent, ", ".join(focus.table.region[focus.table.blurred]))
         for name, focus in slides.items()
@@ -265,8 +293,10 @@ def _median(values: np.ndarray) -> float:
     return float(np.median(values)) if values.size else math.nan
 
 
-def _reference_width(reference: Any) -> float:
-    given = [] if reference is None else reference if isinstance(reference, list | tuple) else [reference]
+def _reference_width(reference: SharpReference) -> float:
+    if reference is None:
+        return math.inf
+    given = reference if isinstance(reference, list | tuple) else [reference]
     widths: list[Any] = [each.edge_width if isinstance(each, Focus) else each for each in given]
     if not all(isinstance(each, Real) and 0 < float(each) <= 20 for each in widths):
         raise IsostainError("The reference must be an edge width of up to 20 µm, or results of measure_focus.")

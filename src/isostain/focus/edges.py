@@ -14,12 +14,14 @@ from ..learning.wavelets import frame_bands
 from ..slides.level import block_means
 
 CELL = 64  # pixels
-PATCH, CENTRE = 12, 5  # the filters' side, and the row and column on which they are centred
+PATCH = 12  # the filters' side, and the row and column on which they are centred
+CENTRE = 5
 MOST_EDGES = 48  # pixels that are looked at in a cell
 RISE = 2.563  # the distance from 10 % to 90 % of a Gaussian edge, in σ
 FINE = 0.85, 1.25  # σ of the two Laplacians, in pixels
 COARSE = 0.7, 1.5  # σ of the two gradients, in pixels of the halved tile
-FINE_REACH, WIDEST = 3.0, 12.0  # σ in pixels that the fine reading, and any reading, can tell
+FINE_REACH = 3.0  # σ in pixels that the fine reading, and any reading, can tell
+WIDEST = 12.0
 SOFTEST = 1.5  # σ in pixels that sharp tissue reaches at the coarse scale; only what exceeds it is blur
 THIN_LINES = 1.5  # at that scale most edges belong to thin lines, which read this much too narrow
 FAINTEST_EDGE = 4  # grey levels between neighbours in the halved tile
@@ -73,28 +75,34 @@ def _responses(grey: np.ndarray, filters: np.ndarray, cell: int, most: int, fain
     """Each filter's squared response, summed over each cell's steepest pixels with the steepest counting most."""
     height, width = grey.shape
     sums = np.zeros((-(-height // cell), -(-width // cell), len(filters)))
-    steepness, steepest = np.zeros((cell, width), np.int32), np.zeros((cell, sums.shape[1]), np.int32)
-    places, patch = np.empty(cell * cell + 1, np.int32), np.empty(PATCH * PATCH, np.float32)
+    steepness = np.zeros((cell, width), np.int32)
+    steepest = np.zeros((cell, sums.shape[1]), np.int32)
+    places = np.empty(cell * cell + 1, np.int32)
+    patch = np.empty(PATCH * PATCH, np.float32)
     for row in range(sums.shape[0]):
-        top, bottom = max(row * cell, CENTRE), min((row + 1) * cell, height - PATCH + CENTRE + 1)
+        top = max(row * cell, CENTRE)
+        bottom = min((row + 1) * cell, height - PATCH + CENTRE + 1)
         for y in range(top, bottom):
             _steepness(grey[y], grey[y + 1], steepness[y - top])
         for column in range(sums.shape[1]):
-            left, right = max(column * cell, CENTRE), min((column + 1) * cell, width - PATCH + CENTRE + 1)
+            left = max(column * cell, CENTRE)
+            right = min((column + 1) * cell, width - PATCH + CENTRE + 1)
             peak = 0
             for y in range(bottom - top):
                 steepest[y, column] = _highest(steepness[y, left:right])
                 peak = max(peak, steepest[y, column])
             if peak < faintest**2:
                 continue
-            count, least = 0, peak // 3
+            count = 0
+            least = peak // 3
             for y in range(bottom - top):
                 if steepest[y, column] > least:
                     for x, value in enumerate(steepness[y, left:right]):
                         places[count] = y * cell + x
                         count += value > least
             for place in places[: count : 1 + count // most]:
-                y, x = top + place // cell, left + place % cell
+                y = top + place // cell
+                x = left + place % cell
                 for down in range(PATCH):
                     line = grey[y - CENTRE + down, x - CENTRE :]
                     for across in range(PATCH):
@@ -111,7 +119,8 @@ def _responses(grey: np.ndarray, filters: np.ndarray, cell: int, most: int, fain
 @numba.njit(nogil=True, cache=True, inline="always")
 def _steepness(upper: np.ndarray, lower: np.ndarray, out: np.ndarray) -> None:
     for x in range(len(upper) - 1):
-        one, other = np.int32(lower[x + 1]) - np.int32(upper[x]), np.int32(lower[x]) - np.int32(upper[x + 1])
+        one = np.int32(lower[x + 1]) - np.int32(upper[x])
+        other = np.int32(lower[x]) - np.int32(upper[x + 1])
         out[x] = one * one + other * other
 
 

@@ -19,7 +19,8 @@ def line_up(slides: Sequence[Slide]) -> list[np.ndarray]:
     """
     scans = [slide.origin[0] if slide.origin else slide for slide in slides]
     views = {token: overview_of(scan, side=700) for token, scan in {each.token: each for each in scans}.items()}
-    first, onto = views[scans[0].token], dict[str, np.ndarray | None]()
+    first = views[scans[0].token]
+    onto = dict[str, np.ndarray | None]()
     for scan in scans:
         if scan.token not in onto:
             onto[scan.token] = np.eye(3) if scan.token == scans[0].token else None

@@ -19,7 +19,8 @@ from ..stains.overview import FAINTEST
 from ..stains.tissue import Tile, UsableTissue
 from .edges import CELL, edge_widths, wavelet_indices
 
-MPP, COARSEST = 0.5, 0.55
+MPP = 0.5
+COARSEST = 0.55
 SAMPLE = 2 * CELL
 GREY = np.array([0.299, 0.587, 0.114])
 FAINTEST_TEXTURE = 2.5  # grey levels
@@ -79,55 +80,70 @@ def focus_level(slide: Slide) -> Level:
     return at_resolution(slide, MPP, 0.12)
 
 
-def full_maps(survey: UsableTissue, wavelet: bool) -> list[CellMap]:
+def full_maps(usable: UsableTissue, wavelet: bool) -> list[CellMap]:
     """The edge width in µm of every cell of tissue, and the wavelet index if that is wanted."""
-    level = focus_level(survey.slide)
+    level = focus_level(usable.slide)
     side = math.lcm(level.aligned(512), CELL)
-    tiles = survey.tiles(level, side if side <= 1024 else 1024)
+    tiles = usable.tiles(level, side if side <= 1024 else 1024)
     windows = [tile.window for tile in tiles]
-    return _measure(survey, level, tiles, windows, CELL, wavelet)
+    return _measure(usable, level, tiles, windows, CELL, wavelet)
 
 
-def sampled_maps(survey: UsableTissue, wavelet: bool, count: int) -> list[CellMap]:
+def sampled_maps(usable: UsableTissue, wavelet: bool, count: int) -> list[CellMap]:
     """The same from about `count` small squares, each of which stands for a larger cell."""
-    level, overview = focus_level(survey.slide), survey.overview
-    area = survey.regions.area(survey.slide).area
-    if overview and survey.glass:
+    level = focus_level(usable.slide)
+    overview = usable.overview
+    area = usable.regions.area(usable.slide).area
+    if overview and usable.glass:
         area = min(area, overview.tissue.sum() * math.prod(overview.downsample))
-    side = SAMPLE * math.ceil(math.sqrt(max(area, 1) / math.prod(survey.slide.downsample(level)) / count) / SAMPLE)
-    while len(tiles := survey.tiles(level, side)) > 2 * count:  # scattered tissue touches many cells
+    side = SAMPLE * math.ceil(math.sqrt(max(area, 1) / math.prod(usable.slide.downsample(level)) / count) / SAMPLE)
+    while len(tiles := usable.tiles(level, side)) > 2 * count:  # scattered tissue touches many cells
         side += SAMPLE * math.ceil(side / SAMPLE / 3)
-    edges = grid_edges(level.shape, SAMPLE, survey.slide.downsample(level))
+    edges = grid_edges(level.shape, SAMPLE, usable.slide.downsample(level))
     tissue = overview.share_in(overview.tissue, *edges) if overview else None
-    return _measure(survey, level, tiles, [_sample_of(survey, tile, tissue) for tile in tiles], side, wavelet)
+    return _measure(usable, level, tiles, [_sample_of(usable, tile, tissue) for tile in tiles], side, wavelet)
 
 
-def _sample_of(survey: UsableTissue, tile: Tile, tissue: np.ndarray | None) -> Window:
+def _sample_of(usable: UsableTissue, tile: Tile, tissue: np.ndarray | None) -> Window:
     """The square of a tile that lies in a region, has the most tissue, and is nearest the middle."""
     squares = cells_of(tile.window, SAMPLE)
     y, x = (np.linspace(-1, 1, size) for size in squares.shape)
     merit = (0 if tissue is None else tissue[squares.slices]) - 0.01 * np.hypot(y[:, None], x)
     if all(part.geometry is not None for part in tile.parts):
         scale = SAMPLE * tile.downsample[0], SAMPLE * tile.downsample[1]
-        merit += 2 * np.any([rasterise(survey.rows[part.row].geometry, squares, scale) for part in tile.parts], axis=0)
+        merit += 2 * np.any([rasterise(usable.rows[part.row].geometry, squares, scale) for part in tile.parts], axis=0)
     row, column = divmod(int(merit.argmax()), merit.shape[1])
-    top, left = (squares.top + row) * SAMPLE, (squares.left + column) * SAMPLE
+    top = (squares.top + row) * SAMPLE
+    left = (squares.left + column) * SAMPLE
     return Window(top, left, top + SAMPLE, left + SAMPLE).overlap(tile.window)
 
 
 def _measure(
-    survey: UsableTissue, level: Level, tiles: list[Tile], windows: list[Window], cell: int, wavelet: bool
+    usable: UsableTissue, level: Level, tiles: list[Tile], windows: list[Window], cell: int, wavelet: bool
 ) -> list[CellMap]:
-    slide, (down, across) = survey.slide, survey.slide.downsample(level)
+    slide = usable.slide
+    (down, across) = usable.slide.downsample(level)
     places = [cells_of(tile.window, cell) for tile in tiles]
     grid = around(places)
-    maps = np.full((1 + wavelet, *grid.shape), np.nan, np.float32)
-    glass = float(survey.glass.white @ GREY) if survey.glass else ASSUMED
+    maps = np.full((2 if wavelet else 1, *grid.shape), np.nan, np.float32)
+    glass = float(usable.glass.white @ GREY) if usable.glass else ASSUMED
     work = partial(_cells, level, glass * 10 ** (-FAINTEST / 3**0.5), wavelet, cell > CELL)
     for place, found in zip(places, run_tiles(work, windows, len(windows), f"Focus of {slide.name}"), strict=True):
         maps[:, *place.within(grid)] = found
+    if cell == CELL:  # a sample stands for far more than it shows
+        maps[:, _under_wide_artefacts(usable, grid, (down * cell, across * cell))] = np.nan
     maps[0] *= across * known_mpp(slide, "Measuring focus")
     return [CellMap(values, grid, (down * cell, across * cell)) for values in maps]
+
+
+def _under_wide_artefacts(usable: UsableTissue, grid: Window, scale: tuple[float, float]) -> np.ndarray:
+    """The cells that ink, dirt or a fold reaches into. These lie out of the plane of focus, and are never scored."""
+    quarters = Window(*(2 * edge for edge in grid))
+    covered = np.zeros(quarters.shape, np.float32)
+    for kind, area in usable.artefacts.areas.items():
+        if kind != "speck":
+            covered += rasterise(area, quarters, (scale[0] / 2, scale[1] / 2))
+    return np.asarray(block_means(covered, 2) > 0)
 
 
 def _tissue_blocks(grey: np.ndarray, palest: float) -> np.ndarray:
@@ -148,4 +164,5 @@ def _cells(level: Level, palest: float, wavelet: bool, as_one: bool, window: Win
     judged = (share >= LEAST_TISSUE) & ~np.isnan(found[0])
     if as_one and judged.any():
         return np.asarray(np.median(found[:, judged], axis=1)[:, None, None])
-    return np.where(judged, found, np.nan)[:, :1, :1] if as_one else np.where(judged, found, np.nan)
+    found = np.where(judged, found, np.nan)
+    return found[:, :1, :1] if as_one else found

@@ -42,9 +42,12 @@ class PairStudy:
 
     @property
     def summary(self) -> str:
-        flipped, unmeasured = self.table.flipped.sum(), self.table.l1_red.isna().sum()
+        flipped = self.table.flipped.sum()
+        unmeasured = self.table.l1_red.isna().sum()
         text = f"{flipped} of {len(self.table)} results flipped ({self.flipped_percent:.0f} %)."
-        return text + f" {unmeasured} of the pairs could not be compared; their notes say why." * bool(unmeasured)
+        if unmeasured:
+            text += f" {unmeasured} of the pairs could not be compared; their notes say why."
+        return text
 
     @property
     def sheets(self) -> dict[str, pd.DataFrame]:
@@ -85,12 +88,22 @@ def compare_pairs(sheet: PathLike, *, method: str = DEFAULT.method, quick: bool 
     method, quick
         As for `measure_focus`.
 
+    Returns
+    -------
+    PairStudy
+
+    References
+    ----------
+    Ogura M, Kiyuna T, Yoshida H. Impact of blurs on machine-learning aided digital pathology image analysis.
+    Artificial Intelligence in Cancer 1, 31–38 (2020).
+
     Examples
     --------
     >>> study = compare_pairs("rescans.csv")
     >>> study.concordance, study.tests
     """
-    settings, folder = DEFAULT.replace(method=method, quick=quick), Path(sheet).expanduser().parent
+    settings = DEFAULT.replace(method=method, quick=quick)
+    folder = Path(sheet).expanduser().parent
     lines = read_table(sheet, COLUMNS, ["mpp"]).rows
     if not lines:
         raise IsostainError(f"{Path(sheet).name} lists no pairs. Add a line for each.")

@@ -25,7 +25,8 @@ from .blur import DEFAULT, Focus, measure_focus
 from .maps import COARSEST
 
 CHANNELS = ("red", "green", "blue")
-CROP, CROPS = 256, 200
+CROP = 256
+CROPS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +87,17 @@ def compare_scans(
     method, quick
         As for `measure_focus`.
 
+    Returns
+    -------
+    ScanComparison
+
     Examples
     --------
     >>> iso.compare_scans("monday.ndpi", "friday.svs").table
     """
     sizes = mpp if isinstance(mpp, tuple | list) else (mpp, mpp)
-    first, second = as_slide(one, sizes[0]), as_slide(other, sizes[1])
+    first = as_slide(one, sizes[0])
+    second = as_slide(other, sizes[1])
     views = overview_of(first), overview_of(second)
     affine = align(first, second, views)
     scale = math.sqrt(np.linalg.det(affine))
@@ -99,11 +105,13 @@ def compare_scans(
     second = second.replace(mpp=second.mpp or (first.mpp and first.mpp * scale))
     shared = _whole(first) & _moved(_whole(second), affine)
     histograms = _histograms(first, second, affine, shared, views[0].white)
-    focus, notes = [], []
+    focus = []
+    notes = []
     for slide, area in (first, shared), (second, _moved(shared, np.linalg.inv(affine))):
         fine = slide.mpp is not None and slide.mpp <= COARSEST
         focus.append(measure_focus(slide, Regions(within=area), method=method, quick=quick) if fine else None)
-        notes += [] if fine else [f"no blur for {slide.name}: it needs a known pixel size of up to {COARSEST} µm"]
+        if not fine:
+            notes.append(f"no blur for {slide.name}: it needs a known pixel size of up to {COARSEST} µm")
     distances = np.abs(histograms[0] - histograms[1]).sum(axis=1)
     row = {
         "first": first.name,

@@ -52,7 +52,8 @@ class Overview:
 
     def share_in(self, mask: np.ndarray, edges_y: np.ndarray, edges_x: np.ndarray) -> np.ndarray:
         """The mean of a mask, or any image the size of the overview, in each cell of a grid of level-0 edges."""
-        sums, spans = cv2.integral(mask.astype(np.float32), sdepth=cv2.CV_64F), []
+        sums = cv2.integral(mask.astype(np.float32), sdepth=cv2.CV_64F)
+        spans = []
         for axis, edges in enumerate((edges_y, edges_x)):
             at = (edges - self.origin[axis]) / self.downsample[axis]
             first = np.floor(at[:-1]).clip(0, mask.shape[axis] - 1).astype(int)

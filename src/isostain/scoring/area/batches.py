@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
 from ...base.errors import IsostainError
+from ...slides.region_sources import RegionsLike
 from ...slides.slide import Slide
 from ...stains.transform import Transform
 from .scores import Thresholds, score_area
@@ -17,9 +17,28 @@ FEWEST = 3
 
 
 def score_sections(
-    target: Slide, source: Slide, grids: Sequence[Any], transform: Transform, thresholds: Thresholds | None = None
+    target: Slide,
+    source: Slide,
+    grids: Sequence[RegionsLike | None],
+    transform: Transform,
+    thresholds: Thresholds | None = None,
 ) -> dict[str, pd.DataFrame]:
-    """The tables that `compare_scores` takes, from two sections with their grids, the target's first."""
+    """Score the cores of two sections of one array, the second both before and after normalisation.
+
+    Parameters
+    ----------
+    target, source : Slide
+    grids : pair of Grid
+        The target's first.
+    transform : Transform
+        From the source's batch to the target's.
+    thresholds : Thresholds, optional
+
+    Returns
+    -------
+    dict of DataFrame
+        The tables of "target", "before" and "after", as `compare_scores` takes them.
+    """
     slides = {"target": (target, grids[0]), "before": (source, grids[1]), "after": (transform.apply(source), grids[1])}
     return {stage: score_area(*each, transform.target, thresholds).table for stage, each in slides.items()}
 
@@ -32,6 +51,11 @@ def compare_scores(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     tables : dict
         The tables of `score_area` for the "target", and for the batch "before" and "after" normalisation, all scored
         with the target's profile and thresholds.
+
+    Returns
+    -------
+    DataFrame
+        A row for each score and stage: cores, median, target_median, ks and p.
     """
     from scipy.stats import ks_2samp
 

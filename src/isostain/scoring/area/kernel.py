@@ -5,7 +5,10 @@ import numpy as np
 
 from ...base.words import load_word
 
-GLASS, POSITIVE, NEGATIVE, OTHER = 0, 1, 2, 3
+GLASS = 0
+POSITIVE = 1
+NEGATIVE = 2
+OTHER = 3
 BLOCK = 8
 UNIT = 1024  # amounts are whole numbers of 1 / UNIT, which add up the same in any order
 
@@ -28,45 +31,69 @@ def classify(rows: np.ndarray, table: np.ndarray, limits: np.ndarray, classes: n
     `classes` comes in as a mask of 0 and 1 and leaves with each pixel's class. Single pixels of glass pass the tissue
     threshold by noise, so a pale pixel is tissue only if the mean of its 8 × 8 block is too.
     """
-    least_block, least, least_dab, least_blue, factor = limits[0], limits[1], limits[2], limits[3], limits[4]
+    least_block = limits[0]
+    least = limits[1]
+    least_dab = limits[2]
+    least_blue = limits[3]
+    factor = limits[4]
     height, width = classes.shape
     blocks = -(-width // BLOCK)
-    strip, sums = np.empty((BLOCK, 2, width), np.float32), np.empty((2, blocks * BLOCK), np.float32)
-    both, stained, counts = np.empty(width, np.int32), np.empty(blocks * BLOCK, np.float32), np.zeros(4, np.int64)
-    red, green, blue, no, yes = table[0], table[1], table[2], np.float32(0), np.float32(1)
+    strip = np.empty((BLOCK, 2, width), np.float32)
+    sums = np.empty((2, blocks * BLOCK), np.float32)
+    both = np.empty(width, np.int32)
+    stained = np.empty(blocks * BLOCK, np.float32)
+    counts = np.zeros(4, np.int64)
+    red = table[0]
+    green = table[1]
+    blue = table[2]
+    no = np.float32(0)
+    yes = np.float32(1)
     for top in range(0, height, BLOCK):
-        depth, h_sums, d_sums = min(BLOCK, height - top), sums[0], sums[1]
+        depth = min(BLOCK, height - top)
+        h_sums = sums[0]
+        d_sums = sums[1]
         sums[:] = 0
         for y in range(depth):
-            row, hs, ds = rows[top + y], strip[y, 0], strip[y, 1]
+            row = rows[top + y]
+            hs = strip[y, 0]
+            ds = strip[y, 1]
             for x in range(width - 1):
                 word = load_word(row, 3 * x)
                 both[x] = red[word & 255] + green[word >> 8 & 255] + blue[word >> 16 & 255]
             both[width - 1] = red[row[-3]] + green[row[-2]] + blue[row[-1]]
             for x in range(width):
-                hs[x], ds[x] = np.int16(both[x]), np.int16(np.int32(both[x] + 0x8000) >> 16)
+                hs[x] = np.int16(both[x])
+                ds[x] = np.int16(np.int32(both[x] + 0x8000) >> 16)
             for x in range(width):
                 h_sums[x] += hs[x]
                 d_sums[x] += ds[x]
         for block in range(blocks):
-            h, d, left = no, no, np.uint64(block * BLOCK)
+            h = no
+            d = no
+            left = np.uint64(block * BLOCK)
             for x in range(BLOCK):
-                h, d = h + h_sums[left + np.uint64(x)], d + d_sums[left + np.uint64(x)]
+                h = h + h_sums[left + np.uint64(x)]
+                d = d + d_sums[left + np.uint64(x)]
             limit = least_block * depth * min(BLOCK, width - block * BLOCK)
             for x in range(BLOCK):
                 stained[left + np.uint64(x)] = h * h + d * d > limit * limit
         for y in range(depth):  # all in float32 and without branches, so that it runs eight pixels at a time
-            hs, ds, out = strip[y, 0], strip[y, 1], classes[top + y]
+            hs = strip[y, 0]
+            ds = strip[y, 1]
+            out = classes[top + y]
             tissue = positive = negative = dab = no
             for x in range(width):
-                h, d = hs[x], ds[x]
+                h = hs[x]
+                d = ds[x]
                 seen = np.float32(out[x]) * (yes if h * h + d * d > least * least else no)
                 brown = seen * (yes if d > max(least_dab, factor * h) else no)
                 nucleus = (seen - brown) * (yes if h > least_blue else no)
                 other = (seen - brown - nucleus) * stained[x]
                 out[x] = np.int32(brown + np.float32(NEGATIVE) * nucleus + np.float32(OTHER) * other)
-                tissue, dab = tissue + brown + nucleus + other, dab + brown * d
-                positive, negative = positive + brown, negative + nucleus
+                tissue = tissue + brown + nucleus + other
+                dab = dab + brown * d
+                positive = positive + brown
+                negative = negative + nucleus
             for index, count in enumerate((tissue, positive, negative, dab)):
                 counts[index] += np.int64(count)
     return counts

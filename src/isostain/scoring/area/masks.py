@@ -16,10 +16,13 @@ from .scores import PixelRule, classes_of
 class RegionLabels(Level):
     """Each region's position in a list, from 1, at the size of one of a slide's levels."""
 
-    dtype, bands = np.dtype(np.uint32), ()
+    dtype = np.dtype(np.uint32)
+    bands = ()
 
     def __init__(self, slide: Slide, level: Level, rows: Sequence[Region], token: str) -> None:
-        self.shape, self.tile, self.downsample = level.shape, level.tile, slide.downsample(level)
+        self.shape = level.shape
+        self.tile = level.tile
+        self.downsample = slide.downsample(level)
         self.tree = shapely.STRtree([None if row.problem else row.geometry for row in rows])
         self.token = digest("region labels", self.shape, token)
 
@@ -39,7 +42,11 @@ class ClassLabels(Level):
     bands = ()
 
     def __init__(self, level: Level, rule: PixelRule, regions: RegionLabels) -> None:
-        self.level, self.rule, self.regions, self.shape, self.tile = level, rule, regions, level.shape, level.tile
+        self.level = level
+        self.rule = rule
+        self.regions = regions
+        self.shape = level.shape
+        self.tile = level.tile
         self.token = digest(level.token, rule.token, regions.token)
 
     def read(self, window: Window) -> np.ndarray:

@@ -12,7 +12,7 @@ from pydantic import Field
 from ...base.values import Value, digest
 from ...slides.geojson import scored_features
 from ...slides.level import Level, Window, around, in_blocks
-from ...slides.region_sources import as_regions
+from ...slides.region_sources import RegionsLike, as_regions
 from ...slides.regions import Region
 from ...slides.runner import run_tiles
 from ...slides.slide import Slide
@@ -94,8 +94,8 @@ class AreaScores:
     Attributes
     ----------
     table : DataFrame
-        region, its details, li (percent), qs, share_of (tissue or nuclei), mean_dab, tissue_px, positive_px,
-        negative_px, tissue_mm2, and a note that says why a region has no score.
+        region, its details, artefact_percent, li (percent), qs, share_of (tissue or nuclei), mean_dab, tissue_px,
+        positive_px, negative_px, tissue_mm2, and a note that says why a region has no score.
     """
 
     table: pd.DataFrame
@@ -109,7 +109,7 @@ class AreaScores:
 
 def score_area(
     source: Source,
-    regions: Any = None,
+    regions: RegionsLike | None = None,
     profile: Profile | None = None,
     thresholds: Thresholds | Mapping[str, Any] | None = None,
     mpp: float | None = None,
@@ -127,30 +127,40 @@ def score_area(
         By default the profile that the slide was normalised to, or else its own.
     thresholds : Thresholds or dict, optional
     mpp : float, optional
-        µm per pixel, used only for the area in mm².
+        µm per pixel, for the area in mm² and the sizes of artefacts.
+
+    Returns
+    -------
+    AreaScores
+
+    References
+    ----------
+    Van Eycke YR et al. Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining. Scientific Reports 7, 42964 (2017).
 
     Examples
     --------
     >>> iso.score_area(normalised, grid, thresholds={"mode": "nuclear", "dab": 0.25}).table
     """
     slide, profile = ready_to_score(as_slide(source, mpp), profile)
-    survey = UsableTissue(slide, as_regions(regions, slide))
-    rule = pixel_rule(survey, profile, thresholds)
+    usable = UsableTissue(slide, as_regions(regions, slide))
+    rule = pixel_rule(usable, profile, thresholds)
     if rule.thresholds.mode == "nuclear":
         require_counterstain(profile, slide.name)
     level = slide.pyramid[0]
-    tiles, counts = survey.tiles(level, level.aligned(512)), np.zeros((len(survey.rows), 4), np.int64)
+    tiles = usable.tiles(level, level.aligned(512))
+    counts = np.zeros((len(usable.rows), 4), np.int64)
     for found in run_tiles(partial(_count, level, rule), tiles, len(tiles), f"Scoring {slide.name}"):
         for row, count in found:
             counts[row] += count
-    return AreaScores(_table(survey.rows, counts, rule.thresholds, slide.mpp), slide, survey.rows, rule)
+    return AreaScores(_table(usable.rows, counts, rule.thresholds, slide.mpp), slide, usable.rows, rule)
 
 
-def pixel_rule(survey: UsableTissue, profile: Profile, thresholds: Thresholds | Mapping[str, Any] | None) -> PixelRule:
+def pixel_rule(usable: UsableTissue, profile: Profile, thresholds: Thresholds | Mapping[str, Any] | None) -> PixelRule:
     """The rule for a slide, given its profile from `ready_to_score`."""
     thresholds = thresholds if isinstance(thresholds, Thresholds) else Thresholds(**thresholds or {})
     # A slide whose glass is greyer than its batch's must not count that glass as tissue.
-    grey = float(norm(darkness(survey.glass.white, profile.white))) if survey.glass else 0
+    grey = float(norm(darkness(usable.glass.white, profile.white))) if usable.glass else 0
     return PixelRule(profile, thresholds, min(grey, GREYEST_GLASS))
 
 

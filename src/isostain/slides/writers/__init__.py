@@ -63,8 +63,11 @@ def write_slide(
     """
     from .pyramid import Layout, stream_pyramid
 
-    settings, path, slide = ExportSettings(quality=quality, lossless=lossless), Path(path), as_slide(slide, mpp)
-    name, layout = path.name.lower(), Layout.of(slide.pyramid[0])
+    settings = ExportSettings(quality=quality, lossless=lossless)
+    path = Path(path)
+    slide = as_slide(slide, mpp)
+    name = path.name.lower()
+    layout = Layout.of(slide.pyramid[0])
     if not name.endswith(SUFFIXES):
         raise IsostainError(f"Cannot tell the format of {path.name}. End the name in .ome.tif, .tif or .ome.zarr.")
     if name.endswith(".zarr"):
@@ -75,7 +78,8 @@ def write_slide(
     else:
         from .tiff import tiff_sink
 
-        jpeg, ome = None if settings.lossless else settings.quality, ".ome.tif" in name[-9:]
+        jpeg = None if settings.lossless else settings.quality
+        ome = ".ome.tif" in name[-9:]
         open_sink = lambda part: tiff_sink(part, slide, layout, jpeg, ome)  # noqa: E731
     with staged(path, overwrite, slide.inputs) as part, open_sink(part) as sink:
         stream_pyramid(slide.pyramid[0], layout, sink, f"Writing {path.name}")

@@ -30,7 +30,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, level: Level) -> "Layout":
-        side, shapes = level.aligned(TILE), [level.shape]
+        side = level.aligned(TILE)
+        shapes = [level.shape]
         while max(shapes[-1]) > side:
             shapes.append(halved_shape(shapes[-1]))
         return cls(side, shapes)
@@ -123,7 +124,8 @@ def _build(
     if pixels is None:
         level, row, column = place
         height, width = layout.shapes[level]
-        side, half = layout.side, layout.side // 2
+        side = layout.side
+        half = layout.side // 2
         pixels = np.empty((min(side, height - row * side), min(side, width - column * side), 3), np.uint8)
         for y, children in enumerate(layout.children(place)):
             for x, child in enumerate(children):

@@ -39,7 +39,8 @@ def tiff_sink(path: Path, slide: Slide, layout: Layout, quality: int | None, ome
         def put(place: Place, data: bytes) -> None:
             nonlocal end
             places[place[0]][:, place[1], place[2]] = end, len(data)
-            start, end = end, end + file.write(data)
+            start = end
+            end = end + file.write(data)
             if start // FLUSH < end // FLUSH and hasattr(os, "posix_fadvise"):
                 os.posix_fadvise(file.fileno(), start // FLUSH * FLUSH, FLUSH, os.POSIX_FADV_DONTNEED)
 

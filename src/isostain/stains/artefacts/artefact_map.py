@@ -120,7 +120,8 @@ class ArtefactMap:
         reach = reach_of(area, block)
         squares = 0
         for section in self.sections:
-            top, left = section.window.top // POOL, section.window.left // POOL
+            top = section.window.top // POOL
+            left = section.window.left // POOL
             whole = Window(top, left, top + section.tissue.shape[0], left + section.tissue.shape[1])
             if all((part := reach.overlap(whole)).shape):
                 near = shapely.clip_by_rect(area, *box_of(part.grown(1), block).bounds)

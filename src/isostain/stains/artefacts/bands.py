@@ -8,16 +8,13 @@ From there it is followed for as long as it stays a band.
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import cv2
 import numba
 import numpy as np
 
 from ..dyes import degrees, hue
-from .squares import Squares
-
-BandKind = Literal["fold", "ink"]
+from .squares import ArtefactKind, Squares
 
 # Squares of about 8 µm.
 LENGTH = 48  # of the straight piece that is judged
@@ -116,7 +113,8 @@ class BandPiece:
     def outline(self, length: int) -> np.ndarray:
         """The (x, y) corners of the middle `length` squares of the band, with a margin."""
         first, end = self.edges
-        start, stop = (self.length - 1 - length) / 2, (self.length - 1 + length) / 2
+        start = (self.length - 1 - length) / 2
+        stop = (self.length - 1 + length) / 2
         return (
             np.array([(start, first - 1, 1), (stop, first - 1, 1), (stop, end, 1), (start, end, 1)]) @ self._placing.T
         )
@@ -132,9 +130,9 @@ class BandPiece:
         return max(turned, key=lambda each: float(np.square(each._profile[2:] - each._profile[:-2]).sum()))
 
 
-def find_bands(squares: Squares, hidden: np.ndarray) -> dict[BandKind, np.ndarray]:
+def find_bands(squares: Squares, hidden: np.ndarray) -> dict[ArtefactKind, np.ndarray]:
     """Masks of the squares under folds and under straight strokes. `hidden` marks those under known artefacts."""
-    found: dict[BandKind, np.ndarray] = {kind: np.zeros(hidden.shape, bool) for kind in ("fold", "ink")}
+    found: dict[ArtefactKind, np.ndarray] = {kind: np.zeros(hidden.shape, bool) for kind in ("fold", "ink")}
     tissue = (squares.cellular & ~hidden)[::2, ::2]
     if np.count_nonzero(tissue) < LENGTH * FLANK:
         return found
@@ -161,7 +159,7 @@ def _is_band(piece: BandPiece, usual: float, dense: float) -> bool:
     return piece.layers > 1.75 and piece.steadiness(2) > 0.93
 
 
-def _kind_of(piece: BandPiece, squares: Squares) -> BandKind | None:
+def _kind_of(piece: BandPiece, squares: Squares) -> ArtefactKind | None:
     """A fold is more of the same tissue. Ink adds as much to the lightest points as to all. Any other band is stain."""
     inside, flanks = piece.colours(squares.darkness)
     added = inside - flanks
@@ -205,7 +203,8 @@ def _at(image: np.ndarray, y: float, x: float) -> float:
 @numba.njit(nogil=True, cache=True)
 def _mean_along(smooth: np.ndarray, y: float, x: float, direction: int, least: float) -> float:
     """The mean density along a piece; 0 if it often falls under `least`."""
-    down, across = STEPS[direction, 0], STEPS[direction, 1]
+    down = STEPS[direction, 0]
+    across = STEPS[direction, 1]
     total = 0.0
     gaps = 0
     for step in range(LENGTH // 2, 0, -3):
@@ -221,7 +220,8 @@ def _mean_along(smooth: np.ndarray, y: float, x: float, direction: int, least: f
 @numba.njit(nogil=True, cache=True)
 def _steps_down(smooth: np.ndarray, y: int, x: int, direction: int, inner: int, outer: int) -> bool:
     """Whether the density falls from one offset to another nearly all along a piece."""
-    down, across = STEPS[direction, 0], STEPS[direction, 1]
+    down = STEPS[direction, 0]
+    across = STEPS[direction, 1]
     misses = 0
     for step in range(-LENGTH // 2, LENGTH // 2, 2):
         inside = _at(smooth, y + step * down + inner * across, x + step * across - inner * down)
@@ -233,7 +233,8 @@ def _steps_down(smooth: np.ndarray, y: int, x: int, direction: int, inner: int, 
 @numba.njit(nogil=True, cache=True)
 def _has_flanks(smooth: np.ndarray, y: int, x: int, direction: int, thinnest: float, densest: float) -> bool:
     """Whether tissue of a density between two limits runs along both sides of a line, beyond abrupt edges."""
-    down, across = STEPS[direction, 0], STEPS[direction, 1]
+    down = STEPS[direction, 0]
+    across = STEPS[direction, 1]
     for side in (-1, 1):
         for offset in range(2 * side, (WIDEST + 3) * side, 2 * side):
             mean = _mean_along(smooth, y + offset * across, x - offset * down, direction, 0.0)

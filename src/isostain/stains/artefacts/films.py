@@ -6,16 +6,13 @@ its colour could be a stain's, the more of these signs a patch must have.
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Literal
 
 import cv2
 import numpy as np
 
 from ..dyes import TEXTBOOK, degrees, hue, norm, unit
 from .patches import SHORTEST_STROKE, DarkPatch, patches_of
-from .squares import SMOOTH, Squares, grown, joined, shrunk
-
-Film = Literal["ink", "unscanned", "dirt"]
+from .squares import SMOOTH, ArtefactKind, Squares, grown, joined, shrunk
 
 # Angles of `hue`, in degrees.
 GREENEST_STAIN = 24
@@ -47,9 +44,9 @@ LEAST_TISSUE = 100
 FRINGE = 6
 
 
-def find_films(squares: Squares) -> dict[Film, np.ndarray]:
+def find_films(squares: Squares) -> dict[ArtefactKind, np.ndarray]:
     """A mask of the squares under each kind of film."""
-    found: dict[Film, np.ndarray] = {
+    found: dict[ArtefactKind, np.ndarray] = {
         kind: np.zeros(squares.texture.shape, bool) for kind in ("unscanned", "ink", "dirt")
     }
     inks = []
@@ -87,7 +84,7 @@ def _fades_to_brown(patch: DarkPatch) -> bool:
 
 def _is_black_film(patch: DarkPatch) -> bool:
     if patch.is_stroke and patch.roughness > GRAINLESS:
-        return norm(patch.added_colour) > DEEP_INK and (patch.evenness > EVEN or patch.roughness < 2 * GRAINLESS)
+        return patch.added_strength > DEEP_INK and (patch.evenness > EVEN or patch.roughness < 2 * GRAINLESS)
     if patch.is_stroke:
         return True
     if patch.width < WIDER_THAN_CELLS:
@@ -99,7 +96,7 @@ def _is_black_film(patch: DarkPatch) -> bool:
 
 def _smooth_films(squares: Squares) -> Iterator[DarkPatch]:
     """Patches that show no cells."""
-    has_tissue = np.count_nonzero(shrunk(squares.cellular)) >= LEAST_TISSUE
+    has_tissue = int(shrunk(squares.cellular).sum()) >= LEAST_TISSUE
     black = squares.smooth & (squares.strength > DARK_GREY)
     black[black] = _is_grey(squares.darkness[black])
     for mask in (black, squares.smooth & ~black):
@@ -147,21 +144,21 @@ def _deep_films(squares: Squares) -> Iterator[DarkPatch]:
 def _lies_over_tissue(patch: DarkPatch) -> bool:
     """Whether a dark patch is a film, judged by what it adds to its surroundings."""
     added = patch.added_colour
-    if norm(added) < PALEST_INK or patch.evenness < EVEN:
+    if patch.added_strength < PALEST_INK or patch.evenness < EVEN:
         return False
     if hue(added)[1] > GREENEST_STAIN and hue(patch.colour)[1] > 0:
         return patch.width > 2 or patch.is_stroke
-    if _is_grey(added) and norm(added) > DARK_GREY and degrees(patch.colour, GREY) < 1.5 * NEARLY_GREY:
+    if _is_grey(added) and patch.added_strength > DARK_GREY and degrees(patch.colour, GREY) < 1.5 * NEARLY_GREY:
         return patch.regularity > REGULAR / 2 and patch.evenness > 0.85 and _is_black_film(patch)
     if patch.evenness < VERY_EVEN or not patch.squares.usual_floor or (_is_brown(added) and not _is_foreign(added)):
         return False
-    more_of_the_same = degrees(added, patch.surroundings) < 15 and norm(added) < 1.4 * norm(patch.surroundings)
-    if more_of_the_same or norm(added) < 1.5 * PALEST_INK:
+    more_of_the_same = degrees(added, patch.surroundings) < 15 and patch.added_strength < 1.4 * norm(patch.surroundings)
+    if more_of_the_same or patch.added_strength < 1.5 * PALEST_INK:
         return False
     if patch.is_stroke:
         return patch.regularity > REGULAR and (patch.glass_around < 0.2 or patch.roughness < SMOOTH)
     is_dot = patch.width > 2 * WIDER_THAN_CELLS and patch.regularity > ROUND
-    return is_dot and norm(added) > DEEP_INK and patch.glass_around < 0.2 and patch.roughness < 2 * SMOOTH
+    return is_dot and patch.added_strength > DEEP_INK and patch.glass_around < 0.2 and patch.roughness < 2 * SMOOTH
 
 
 def _redness(dark: np.ndarray) -> np.ndarray:
@@ -201,7 +198,7 @@ def _red_films(squares: Squares) -> Iterator[DarkPatch]:
         yield from on_glass
 
 
-def _kind_of(patch: DarkPatch) -> Film:
+def _kind_of(patch: DarkPatch) -> ArtefactKind:
     if patch.strength < DARK_GREY and _is_grey(patch.added_colour):
         return "dirt"
     if _is_grey(patch.colour) and (patch.strength > BLACK or patch.border_contact > 2.5 * patch.width):
@@ -226,7 +223,7 @@ def _same_ink(pen: DarkPatch, known: np.ndarray) -> np.ndarray:
     colour = unit(pen.added_colour).astype(np.float32)
     along = squares.floor @ colour
     aside = np.sqrt((squares.floor_strength**2 - along**2).clip(0))
-    least = max(0.6 * min(float(norm(pen.added_colour)), 1.2) + squares.usual_floor, 2 * squares.usual_floor)
+    least = max(0.6 * min(pen.added_strength, 1.2) + squares.usual_floor, 2 * squares.usual_floor)
     covered = (along > least) & (aside < 0.2 * along + squares.usual_floor)
     too_wide = round(pen.width) + 1  # dense tissue of the same colour is not the stroke
     covered &= ~grown(shrunk(covered, too_wide), too_wide)

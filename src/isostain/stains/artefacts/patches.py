@@ -90,6 +90,10 @@ class DarkPatch:
         return self._added_to(self.squares.darkness)
 
     @cached_property
+    def added_strength(self) -> float:
+        return float(norm(self.added_colour))
+
+    @cached_property
     def surroundings(self) -> np.ndarray:
         """The mean SDA around the patch."""
         return self._mean(self.squares.darkness, self._beyond)
@@ -97,7 +101,7 @@ class DarkPatch:
     @cached_property
     def evenness(self) -> float:
         """The share of the added darkness that is there even at the lightest points. It is near 1 under a film."""
-        return float(self._added_to(self.squares.floor) @ self.added_colour / max(norm(self.added_colour) ** 2, 1e-3))
+        return float(self._added_to(self.squares.floor) @ self.added_colour / max(self.added_strength**2, 1e-3))
 
     @cached_property
     def glass_around(self) -> float:
@@ -111,7 +115,7 @@ class DarkPatch:
     @property
     def is_line(self) -> bool:
         """Whether this is one narrow stroke, and no network."""
-        return self.is_stroke and self.width < 6 and np.count_nonzero(self.mask) < 1.3 * self.length * (self.width + 1)
+        return self.is_stroke and self.width < 6 and int(self.mask.sum()) < 1.3 * self.length * (self.width + 1)
 
     @cached_property
     def second_colour(self) -> float:
@@ -123,7 +127,7 @@ class DarkPatch:
     @property
     def border_contact(self) -> int:
         """How many squares lie on the border of the window."""
-        return np.count_nonzero(self.mask[[0, -1]]) + np.count_nonzero(self.mask[:, [0, -1]])
+        return int(self.mask[[0, -1]].sum() + self.mask[:, [0, -1]].sum())
 
 
 def patches_of(squares: Squares, mask: np.ndarray, shortest: float) -> Iterator[DarkPatch]:

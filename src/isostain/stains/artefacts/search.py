@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import cv2
 import numpy as np
@@ -18,9 +18,9 @@ from .binned import Binned
 from .films import find_films
 from .speck_search import SpeckSearch
 from .specks import rate_squares
-from .squares import SIDE, Squares, grown, joined, shrunk, summed_up
+from .squares import SIDE, ArtefactKind, Squares, grown, joined, shrunk, summed_up
 
-KINDS = "unscanned", "ink", "dirt", "fold", "speck"
+KINDS: tuple[ArtefactKind, ...] = get_args(ArtefactKind)
 USUAL_MPP = 0.5  # taken where a slide states none
 SEARCH_MPP = 1.9  # the nearest power of two times the slide's own is used
 # Squares.
@@ -34,7 +34,7 @@ class SearchedSection(NamedTuple):
     """What was found in a window of squares. Outlines are in level-0 pixels."""
 
     window: Window
-    areas: dict[str, shapely.Geometry]
+    areas: dict[ArtefactKind, shapely.Geometry]
     over_tissue: shapely.Geometry  # the part of them that hides tissue
     tissue: np.ndarray  # for each block of POOL × POOL squares, how many show tissue and no wide artefact
 
@@ -72,7 +72,7 @@ class ArtefactSearch:
         """Search a window of squares, seeing as much around it as is needed to know a stroke or a fold."""
         seen = window.grown(HALO if self.is_cheap or max(window.shape) > HALO else 0).overlap(self.whole)
         squares, likely = self._read(seen, on_threads)
-        masks: dict[str, np.ndarray] = {**find_films(squares)}
+        masks = find_films(squares)
         covered = np.logical_or.reduce([np.zeros(seen.shape, bool), *masks.values()])
         for kind, mask in find_bands(squares, covered).items():
             masks[kind] = mask | masks[kind] if kind in masks else mask
@@ -106,8 +106,9 @@ class ArtefactSearch:
         likely = np.empty(window.shape, np.float32)
         chunks = [chunk.overlap(window) for *_, chunk in window.tiles(CHUNK, CHUNK)]
         parts = run_tiles(self._read_chunk, chunks, len(chunks)) if on_threads else map(self._read_chunk, chunks)
+        images: list[np.ndarray] = [mean, lightest, texture, likely]
         for chunk, part in zip(chunks, parts, strict=True):
-            for image, values in zip((mean, lightest, texture, likely), part, strict=True):
+            for image, values in zip(images, part, strict=True):
                 image[chunk.within(window)] = values
         return Squares(mean, lightest, texture), likely
 

@@ -139,7 +139,10 @@ def _measured(
         measures[label, 1] = np.inf
         if not label:
             continue
-        left, top, width, height = stats[label, 0], stats[label, 1], stats[label, 2], stats[label, 3]
+        left = stats[label, 0]
+        top = stats[label, 1]
+        width = stats[label, 2]
+        height = stats[label, 3]
         sums[:] = 0
         for y in range(max(0, top - AROUND), min(len(pixels), top + height + AROUND)):
             for x in range(max(0, left - AROUND), min(pixels.shape[1], left + width + AROUND)):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import cv2
 import numba
@@ -11,6 +12,8 @@ from ...base.errors import IsostainError
 from ...slides.level import padded
 from ..dyes import darkness, norm
 from ..glass import ASSUMED, find_glass, flat_blocks
+
+ArtefactKind = Literal["unscanned", "ink", "dirt", "fold", "speck"]
 
 SIDE = 4  # pixels of about 2 µm
 GRAIN_UNIT = 1000  # grain is kept as a whole number of thousandths
@@ -167,7 +170,10 @@ def _colours(lines: np.ndarray, mean: np.ndarray, lightest: np.ndarray) -> None:
     sums = np.empty(size, np.uint16)
     peaks = np.empty(size, np.uint8)
     for row in range(len(mean)):
-        a, b, c, d = lines[4 * row], lines[4 * row + 1], lines[4 * row + 2], lines[4 * row + 3]
+        a = lines[4 * row]
+        b = lines[4 * row + 1]
+        c = lines[4 * row + 2]
+        d = lines[4 * row + 3]
         for x in range(size):
             sums[x] = np.uint16(a[x]) + np.uint16(b[x]) + np.uint16(c[x]) + np.uint16(d[x])
             peaks[x] = max(a[x], b[x], c[x], d[x])
@@ -189,7 +195,8 @@ def _texture(grey: np.ndarray, texture: np.ndarray) -> None:
     for row in range(len(texture)):
         falling[:] = rising[:] = both[:] = light[:] = 0
         for y in range(4 * row, 4 * row + 3):
-            upper, lower = grey[y], grey[y + 1]
+            upper = grey[y]
+            lower = grey[y + 1]
             for x in range(size):
                 one = np.float32(lower[x + 1]) - np.float32(upper[x])
                 other = np.float32(lower[x]) - np.float32(upper[x + 1])
