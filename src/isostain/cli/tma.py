@@ -12,7 +12,7 @@ from ..slides.slide import Slide
 from ..study.analyses.area import AREA
 from ..study.job import SlideJob
 from ..study.records import Marker
-from ..tma.dearray import Search, find_cores
+from ..tma.dearray import CoreSearch, find_cores
 from ..tma.grid import Grid
 from ..tma.map_files import Holds, read_map
 from ..tma.maps import Placement, apply_map, fit_map
@@ -29,7 +29,7 @@ GRID = ".grid.json"
 def command(
     slides: Slides,
     given: Preparation,
-    search: Search,
+    search: CoreSearch,
     naming: Naming,
     placement: Placement,
     thresholds: Thresholds,

@@ -30,6 +30,10 @@ VECTORS = {
     "vahadane": "estimated by the sparse factorisation of Vahadane et al. [Vahadane]",
     "textbook": "the reference ones of the stains",
 }
+ARTEFACTS = (
+    "Each scan was searched for ink, folds, carbon, dirt and unscanned areas, which were left out. A region in which "
+    "they hid over half of the tissue was not scored."
+)
 AGREEMENT = (
     "Agreement with the target was assessed following Van Eycke et al. [Van Eycke], on pixels that were not used for "
     "fitting, as the root-mean-square error (RMSE) of 1,000 quantile pairs and the Kolmogorov–Smirnov statistic (KS)."
@@ -156,6 +160,8 @@ def _analysis_sentences(study: StudyContents, marker: Marker, slides: Sequence[S
             older |= {each.version for each in records}
         elif records:
             sentences += filter(None, [analysis.describe(marker), analysis.narrowing(marker)])
+    if sentences:
+        sentences.insert(0, ARTEFACTS)
     if older:
         sentences.append(
             f"The scores that are marked as older were made by release {_listed(sorted(older))}, with the methods "

@@ -22,7 +22,7 @@ NARROWEST = 200  # µm; smaller discs are glands or nuclei
 WORST_MISFIT = 0.16  # steps; real arrays give up to 0.11
 
 
-class Search(Value):
+class CoreSearch(Value):
     """What may be told to `find_cores`."""
 
     diameter: float | None = Field(
@@ -57,7 +57,7 @@ def find_cores(
     """
     slide = as_slide(source, mpp)
     radius = None
-    if stated := Search(diameter=diameter).diameter:
+    if stated := CoreSearch(diameter=diameter).diameter:
         if not slide.mpp:
             raise IsostainError(f"{slide.name} states no pixel size. Give mpp with the diameter, or leave both out.")
         radius = stated / 2 / slide.mpp

@@ -9,7 +9,7 @@ from qtpy.QtCore import QTimer
 from ...base.errors import IsostainError
 from ...slides.geojson import write_geojson
 from ...slides.sources import as_slide
-from ...tma.dearray import Search, find_cores
+from ...tma.dearray import CoreSearch, find_cores
 from ...tma.grid import Grid
 from ...tma.naming import Naming
 from ..controls.forms import Form, choice_box
@@ -78,7 +78,7 @@ class CoresPanel(GridPanel):
         editing.add(self.case, self.button("Set case", "Give the selected cores this case ID.", self.set_case))
 
     def _add_files(self) -> None:
-        field = Search.model_fields["diameter"]
+        field = CoreSearch.model_fields["diameter"]
         self.diameter = widgets.SpinBox(label=field.title, max=20_000, step=100, tooltip=field.description)
         self.diameter.native.setSpecialValueText("measured")
         files = self.body.fold("Files and core size", "Save, load and export the cores, or state their diameter.")
