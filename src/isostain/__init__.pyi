@@ -26,6 +26,9 @@ from .gui.views.examples import examples_of as examples_of
 from .gui.views.grid import show_core as show_core
 from .gui.views.grid import show_cores as show_cores
 from .gui.views.side_by_side import side_by_side as side_by_side
+from .plots.lettering import LegendEntry as LegendEntry
+from .plots.overlays import Overlay as Overlay
+from .plots.slide_picture import SlidePicture as SlidePicture
 from .scoring.area.batches import compare_scores as compare_scores
 from .scoring.area.batches import score_sections as score_sections
 from .scoring.area.scores import AreaScores as AreaScores

@@ -171,3 +171,16 @@ def test_a_typical_field_is_stained_like_the_whole():
     assert len(fields) == 2 and all(each.shape == field_shape(slide) for each in fields)
     assert all(abs((each.left + each.right) / 2 - 2000) < 300 for each in fields)
     assert [round_length(most) for most in (0.3, 1, 49, 50, 260)] == [0.2, 1, 20, 50, 200]
+
+
+def test_a_large_slide_with_no_pyramid_is_not_read_whole(ki67, tmp_path, monkeypatch):
+    monkeypatch.setattr("isostain.plots.slide_picture.COSTLIEST_OVERVIEW", 500_000)
+    page = iso.write_case_pages(ki67, tmp_path).with_name("case-one.html")
+    (_, overview), (_, field), *others = pictures(page)
+    assert "regions only" in words(page) and len(others) == 5
+    assert pixels_of(overview, (236, 236, 236)) > 0.7 * overview[..., 0].size and field.std() > 20
+
+
+def test_the_report_leads_with_the_marker_s_own_score(ki67, tmp_path):
+    said = words(iso.write_report(ki67, tmp_path / "report.html"))
+    assert said.index("positive cells %") < said.index("area score (LI) %")

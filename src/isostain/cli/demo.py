@@ -11,6 +11,8 @@ from ..demo import demo_slides, marker_samples
 from ..demo.samples import CASE_PATTERN, SampleMarker
 from ..slides.writers import write_slide
 from ..study.model import Study
+from ..study.outputs import PAGES
+from ..study.pages.folder import INDEX
 from ..study.report import write_report
 from ..study.run import run_study
 from .common import progress_bar
@@ -41,7 +43,8 @@ def command(
             images = marker_samples(out, marker)[0].parent
             run_study(images, out / name, marker=marker, case_pattern=CASE_PATTERN, slides=False, coded=False)
     print(f"The target, the source, the normalised slide, the study and its report are in {out.resolve()}")
-    print(f"The scores of its Ki67 and HER2 cases are in {' and '.join(RUNS.values())} there.")
+    for marker, name in RUNS.items():
+        print(f"The pages of its {marker} cases start at {(out / name / PAGES / INDEX).resolve()}")
     if window and _can_open_window():
         from ..gui.demo import open_demo
 

@@ -9,6 +9,8 @@ from ..slides.writers import ExportSettings
 from ..stains.fitting import STAINS_HELP
 from ..stains.stain_sets import stain_set
 from ..study.model import Study
+from ..study.outputs import PAGES
+from ..study.pages.folder import INDEX
 from ..study.records import Entry, Marker
 from ..study.run import run_study
 from .common import Blank, Coded, Icc, Mpp, Plane, progress_bar, with_settings
@@ -76,6 +78,7 @@ def command(
             print(f"{name} has no preset, so it is scored by area alone.")
     total = len(run.study.slides)
     print(f"{total - len(run.problems)} of {total} slides are done. See {out / 'report.html'} and {out / 'scores.csv'}")
+    print(f"The case pages, which hold real names, start at {out / PAGES / INDEX}")
     raise typer.Exit(3 if run.problems else 0)
 
 

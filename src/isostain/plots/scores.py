@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..base.tables import shown_heading
 from ..scoring.area.batches import MEASURES, STAGES
 from .style import GREEN, GREY, ORANGE
 
@@ -54,7 +55,7 @@ def draw_array(tables: Mapping[str, pd.DataFrame], measure: str, figure: Figure)
         unscored = table[table[measure].isna()]
         axes.plot(unscored.column, unscored.row, "x", ms=3, color=GREY)
         axes.set(title=title, xticks=[], yticks=[], xlabel=f"{table.region.iloc[0]} … {table.region.iloc[-1]}")
-    figure.colorbar(image, ax=list(row), label=MEASURES.get(measure, measure), shrink=0.7)
+    figure.colorbar(image, ax=list(row), label=shown_heading(measure), shrink=0.7)
     return pd.concat(
         {k: t[["region", "row", "column", measure]] for k, t in tables.items()}, names=["array", None]
     ).reset_index(0)

@@ -63,6 +63,8 @@ class Analysis(ABC, Generic[Result]):
         It gives a marker's own score only if no other analysis does.
     score_columns : tuple of str
         The columns whose automatic figures stay in the tables, as ``automatic_NAME``, once cells are corrected.
+    mapped_column : str
+        The column that the report draws over each array, if this analysis gives the marker's own score.
     footnote : str
         A case's page ends with it, if this analysis gave a marker's own score.
     flag_columns : tuple of str
@@ -84,6 +86,7 @@ class Analysis(ABC, Generic[Result]):
     optional: ClassVar[bool] = False
     is_fallback: ClassVar[bool] = False
     score_columns: ClassVar[tuple[str, ...]] = ()
+    mapped_column: ClassVar[str] = ""
     footnote: ClassVar[str] = ""
     flag_columns: ClassVar[tuple[str, ...]] = ()
     tabled: ClassVar[tuple[str, ...]] = ("region", "slide", "case")

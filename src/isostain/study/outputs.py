@@ -27,7 +27,7 @@ from .tables import Per
 TABLES: dict[Per, str] = {"region": "scores.csv", "slide": "scores-by-slide.csv", "case": "scores-by-case.csv"}
 OWN_FILES = ("study.json", *TABLES.values(), "report.html", "report.key.csv")
 PAGES = "review"
-PICTURE_BYTES = 3e6  # of one case on one slide, kept with the slide and again in the page
+PICTURE_BYTES = 2e6  # of one case on one slide, kept with the slide and again in the page
 
 
 def export_path(out: Path, name: str, folder: str = "slides") -> Path:

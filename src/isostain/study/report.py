@@ -21,8 +21,7 @@ from ..stains.comparison import Comparison
 from ..stains.qc import BatchQC
 from ..stains.sampling import Sample, reusing
 from ..stains.stain_sets import StainSet, stain_set
-from .analyses import ANALYSES, is_registered
-from .analyses.area import AREA
+from .analyses import ANALYSES, is_registered, lead_analysis
 from .batches import batch_qc
 from .codes import Codes
 from .files import File
@@ -165,12 +164,17 @@ def _codes_of(study: Study, regions: pd.DataFrame, coded: bool) -> Codes:
 
 
 def _array_pictures(study: Study, codes: Codes) -> dict[str, str]:
-    records = [slide.records[AREA.name] for slide in shown_slides(study) if AREA.name in slide.records]
-    arrays = [each for each in records if "row" in each.columns][:MOST_ARRAYS]
-    return {
-        codes.text(each.slide): inline_image(partial(draw_array, {"": codes.table(each.table)}, "li"), 3.4, 2.4)
-        for each in arrays
-    }
+    """The marker's own score over each of the first few arrays."""
+    pictures: dict[str, str] = {}
+    for slide in shown_slides(study):
+        analysis = lead_analysis(study.marker(slide.entry.marker))
+        record = slide.records.get(analysis.name) if analysis else None
+        if analysis and record and {"row", analysis.mapped_column} <= set(record.columns):
+            drawing = partial(draw_array, {"": codes.table(record.table)}, analysis.mapped_column)
+            pictures[codes.text(record.slide)] = inline_image(drawing, 3.4, 2.4)
+        if len(pictures) == MOST_ARRAYS:
+            break
+    return pictures
 
 
 def _marker_group(study: Study, marker: Marker, codes: Codes, ranking: bool) -> Page:

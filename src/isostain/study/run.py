@@ -71,7 +71,7 @@ def run_study(
     ----------
     study : Study, or the path of a slide sheet, a saved study, a folder of slides or a folder of batches
     out : path
-        The folder for ``slides/``, ``scores.csv``, ``report.html`` and ``study.json``.
+        The folder for ``slides/``, ``scores.csv``, ``report.html``, ``study.json`` and the case pages in ``review/``.
     target : str, optional
         The target batch. A saved study has its own, and a single batch or slides with no batch need none.
     marker : str, optional

@@ -25,6 +25,7 @@ class AreaAnalysis(Analysis[AreaScores]):
     settings_field = "thresholds"
     method = 2
     is_fallback = True
+    mapped_column = "li"
     main_columns = ("li", "qs", "share_of", "tissue_mm2")
 
     def is_wanted(self, entry: Entry, marker: Marker) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from ...plots.lettering import LegendEntry
@@ -24,7 +25,7 @@ from .wording import CHANCE_ALONE, cell_details, her2_details
 NEAR = 0.25  # a score within this share of a cut-off is near it
 FEW = 2  # a row has few cells below this many times the least that gives a score
 CUT_OFFS = {"Ki67": (5, 30), "ER": (1, 10), "PR": (1,)}  # percent positive
-UNSTAINED_CELL = (0, 110, 0)
+COUNTED_CELL = (0, 110, 0)  # the colour of a cell that has no grade or no stain to show
 CATEGORIES = {
     "Ki67": ("low", "intermediate", "high"),
     "ER": ("negative", "low positive", "positive"),
@@ -41,6 +42,7 @@ def _few_cells(row: pd.Series, least: int) -> list[str]:
 
 
 class ReviewedCells(Analysis[NucleusScores]):
+    mapped_column = "percent_positive"
     footnote = CHANCE_ALONE
     score_columns = ("cells", "percent_positive", "h_score", "allred", "category", "density", "tps", "cps")
 
@@ -79,15 +81,17 @@ class ReviewedCells(Analysis[NucleusScores]):
     def overlay(self, slide: PreparedSlide, result: NucleusScores) -> CellOverlay:
         spots = result.table.filter(["hot_spot", "hot_spot_y", "hot_spot_x", "hot_spot_radius"]).dropna()
         legend = [*map(LegendEntry, GRADES, GRADE_COLOURS), UNCOUNTED]
+        grades = result.nuclei.grade
         if not result.nuclei.profile.stain_set.has_chromogen:
-            legend[0] = legend[0]._replace(name="nucleus")
+            legend = [LegendEntry("nucleus", COUNTED_CELL), UNCOUNTED]
+            grades = np.zeros_like(grades)
         return CellOverlay(
             slide.slide,
             result.rows,
             legend,
             {index: HotSpot(*spot) for index, *spot in spots.itertuples() if spot},
             outlines=result.nuclei.bodies,
-            grades=result.nuclei.grade,
+            grades=grades,
             members=result.counted,
         )
 
@@ -110,6 +114,7 @@ class ReviewedCells(Analysis[NucleusScores]):
 
 
 class ReviewedHer2(Analysis[Her2Scores]):
+    mapped_column = "grade"
     footnote = CHANCE_ALONE
     score_columns = ("cells", "grade", "score", "category")
 
@@ -137,7 +142,7 @@ class ReviewedHer2(Analysis[Her2Scores]):
             members[result.tumour[members]] if only_tumour else members
             for members, only_tumour in zip(result.nuclei.members, counts_tumour, strict=True)
         ]
-        legend = [LegendEntry(name, COLOURS.get(name, UNSTAINED_CELL)) for name in CLASSES]
+        legend = [LegendEntry(name, COLOURS.get(name, COUNTED_CELL)) for name in CLASSES]
         return CellOverlay(
             slide.slide,
             result.rows,

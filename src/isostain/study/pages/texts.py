@@ -156,7 +156,7 @@ def score_boxes(study: StudyContents, page: PageRows, blocks: Sequence[SlideBloc
             left_out=_left_out(regions, pictures, marker),
             corrected=_corrected(total, pictures, marker),
             note=_text(total, "note") if page.totals else "These cores have no case, so each stands by itself.",
-            footnote=analysis.footnote if analysis else "",
+            footnote=analysis.footnote if analysis and (score or not page.totals) else "",
         )
 
 
