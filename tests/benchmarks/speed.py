@@ -38,6 +38,7 @@ COMMANDS = {
     "her2": "her2 b.tif --transform t.json --no-focus -o out/her2.csv",
     "regions": "regions b.tif --transform t.json --region-model regions.model -o out/regions.csv",
     "texture": "texture b.tif --model texture.model --regions drawn.geojson -o out/texture.csv",
+    "pages": None,
     "run": "run sheet.csv --target A -o out",
 }
 HUGE = ("open", "view", "profile", "export", "area")  # what must not grow with the slide

@@ -64,6 +64,9 @@ def figures(name):
         analyses[name](corner)
         found = {"api": best(lambda: analyses[name](None))}
         return found | ({"decoding alone": codec(scan, False)} if name in ("area", "focus") else {})
+    if name == "pages":
+        study = iso.Study().add("b.tif", marker="Ki67").scored(folder="out/cells")
+        return {"api": best(lambda: iso.write_case_pages(study, "out/pages", overwrite=True))}
     jobs = {
         "open": lambda: iso.open_slide("b.tif").levels,
         "outlines": lambda: iso.combine_regions(scan, "drawn.geojson").table,

@@ -162,6 +162,7 @@ def test_a_run_draws_a_finished_slide_once_and_keeps_its_scores_if_drawing_fails
         run = iso.run_study(study.edit("Müller-2", case=""), folder / "out")
     assert "pictures of Smith-1 could not be made" in run.problems["Smith-1"] and run.table.li.notna().all()
     assert not pictures(review / "case-a.html") and not (review / "case-b.html").exists()
+    assert not iso.run_study(study, folder / "out", pages=False).problems and not list(review.iterdir())
 
 
 def test_a_typical_field_is_stained_like_the_whole():
@@ -174,7 +175,7 @@ def test_a_typical_field_is_stained_like_the_whole():
 
 
 def test_a_large_slide_with_no_pyramid_is_not_read_whole(ki67, tmp_path, monkeypatch):
-    monkeypatch.setattr("isostain.plots.slide_picture.COSTLIEST_OVERVIEW", 500_000)
+    monkeypatch.setattr("isostain.plots.slide_picture.overview_cost", lambda _: 2e8)
     page = iso.write_case_pages(ki67, tmp_path).with_name("case-one.html")
     (_, overview), (_, field), *others = pictures(page)
     assert "regions only" in words(page) and len(others) == 5

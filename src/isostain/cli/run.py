@@ -35,6 +35,7 @@ def command(
     plane: Plane = None,
     icc: Icc = False,
     slides: Annotated[bool, typer.Option(help="Write the normalised slides. Scores do not need them.")] = True,
+    pages: Annotated[bool, typer.Option(help="Write a page for each case, with real names, into review/.")] = True,
     tma: Annotated[
         bool, typer.Option("--tma", help="Find and score cores on every slide, not only on controls.")
     ] = False,
@@ -62,6 +63,7 @@ def command(
             plane=plane,
             icc=icc,
             slides=slides,
+            pages=pages,
             scheduler=scheduler,
             export=export,
             coded=coded,
@@ -78,7 +80,8 @@ def command(
             print(f"{name} has no preset, so it is scored by area alone.")
     total = len(run.study.slides)
     print(f"{total - len(run.problems)} of {total} slides are done. See {out / 'report.html'} and {out / 'scores.csv'}")
-    print(f"The case pages, which hold real names, start at {out / PAGES / INDEX}")
+    if pages:
+        print(f"The case pages, which hold real names, start at {out / PAGES / INDEX}")
     raise typer.Exit(3 if run.problems else 0)
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import cv2
 import numpy as np
+import shapely
 
 from ..scoring.area.kernel import GLASS, NEGATIVE, POSITIVE
 from ..scoring.area.scores import PixelRule
@@ -28,7 +29,9 @@ FINEST_DOTS = 1.5  # µm per pixel; from here on a cell is too small to show as 
 DOT_UM = 5.0
 LINE_UM = 0.4
 MOST_SAMPLES = 300_000
-DARKER_THAN_GLASS = 12  # grey levels
+SAMPLE_PITCH = 12  # level-0 pixels
+DARKEST_GLASS = 40  # grey levels under white
+DARKER_THAN_GLASS = 12
 MARGIN = 0.04  # of a region's size, around it in a picture
 
 
@@ -66,17 +69,15 @@ class Overlay:
 
     def samples(self, overview: SlidePicture, rows: Sequence[int]) -> TissueSamples:
         """What is known of some rows without reading more than an overview, to choose typical fields by."""
-        darkest = 255 - overview.pixels.min(axis=2).astype(np.int16)
-        is_tissue = darkest > min(np.percentile(darkest[::4, ::4], 2), 40) + DARKER_THAN_GLASS
-        return self._pixel_samples(overview, rows, is_tissue, darkest)
-
-    def _pixel_samples(
-        self, overview: SlidePicture, rows: Sequence[int], is_tissue: np.ndarray, stain: np.ndarray
-    ) -> TissueSamples:
-        inside = overview.covered_by(self.rows[index].geometry for index in rows)
+        sparse = overview.thinned(SAMPLE_PITCH)
+        is_tissue, stain = self._tissue_and_stain(sparse.pixels)
+        inside = sparse.covered_by(self.rows[index].geometry for index in rows)
         places = np.argwhere(inside if overview.is_blank else inside & is_tissue)
-        places = places[:: 1 + len(places) // MOST_SAMPLES]
-        return TissueSamples((places + 0.5) * overview.scale + overview.origin, stain[tuple(places.T)])
+        return TissueSamples((places + 0.5) * sparse.scale + sparse.origin, stain[tuple(places.T)])
+
+    def _tissue_and_stain(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        darkest = 255 - pixels.min(axis=2).astype(np.int16)
+        return darkest > min(np.percentile(darkest, 2), DARKEST_GLASS) + DARKER_THAN_GLASS, darkest
 
     def window_of(self, rows: Sequence[int] | None = None) -> Window:
         """The level-0 window around some rows; the whole slide if nothing is left of them."""
@@ -125,11 +126,15 @@ class AreaOverlay(Overlay):
     rule: PixelRule
     legend: Sequence[LegendEntry] = tuple(SHOWN.values())
 
+    @cached_property
+    def _scored(self) -> shapely.STRtree:
+        return shapely.STRtree([row.geometry for row in self.rows if not row.problem])
+
     def draw(self, picture: SlidePicture) -> None:
         """A shrunken picture is sorted by its own averaged pixels, so it only resembles what was counted."""
         if picture.is_blank:
             return
-        scored = picture.covered_by(row.geometry for row in self.rows if not row.problem)
+        scored = picture.covered_by(self._scored.geometries[self._scored.query(picture.box)])
         classes = self.rule(picture.pixels)[0] * scored
         for value, entry in self.SHOWN.items():
             mask = classes == value
@@ -137,11 +142,11 @@ class AreaOverlay(Overlay):
             picture.tint(inner, entry.colour, 0.3)
             picture.tint(mask & ~inner, entry.colour, 0.8)
 
-    def samples(self, overview: SlidePicture, rows: Sequence[int]) -> TissueSamples:
+    def _tissue_and_stain(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The amount of chromogen is used, since unlike a threshold it averages as the pixels do."""
         profile = self.rule.profile
-        chromogen = darkness(overview.pixels, profile.white) @ profile.unmixing[:, 1].astype(np.float32)
-        return self._pixel_samples(overview, rows, self.rule(overview.pixels)[0] != GLASS, chromogen)
+        chromogen = darkness(pixels, profile.white) @ profile.unmixing[:, 1].astype(np.float32)
+        return self.rule(pixels)[0] != GLASS, chromogen
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -19,6 +19,7 @@ from .lettering import BLACK, draw_scale_bar, write_tag
 
 BLANK = 236  # the grey of a picture whose pixels would cost too much to read
 MOST_ENLARGED = 1.4  # a level this much too coarse is taken rather than one with up to 16 times its pixels
+READ_AT_ONCE = 1 << 20  # pixels; threads would only slow a smaller window
 SUBPIXEL_BITS = 4
 LETTERS_ACROSS = 17  # a picture is this many letters high, so that they are legible however small it is printed
 
@@ -56,7 +57,7 @@ class SlidePicture:
         down, across = slide.downsample(level)
         top, left, bottom, right = np.divide(window, (down, across) * 2).tolist()
         part = Window(int(top), int(left), math.ceil(bottom), math.ceil(right)).overlap(level.whole)
-        pixels = read_window(level, part)
+        pixels = read_window(level, part) if math.prod(part.shape) > READ_AT_ONCE else level.read(part).copy()
         if side and max(part.shape) > side:
             size = [max(1, round(each * side / max(part.shape))) for each in part.shape[::-1]]
             pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
@@ -75,6 +76,17 @@ class SlidePicture:
         """Top, left, bottom and right in level-0 pixels."""
         top, left = self.origin
         return top, left, top + self.shape[0] * self.scale[0], left + self.shape[1] * self.scale[1]
+
+    @property
+    def box(self) -> shapely.Polygon:
+        top, left, bottom, right = self.bounds
+        return shapely.box(left, top, right, bottom)
+
+    def thinned(self, pitch: float) -> Self:
+        """Only so many of the pixels that they lie at most `pitch` level-0 pixels apart."""
+        step = max(1, int(pitch / max(self.scale)))
+        pixels = np.ascontiguousarray(self.pixels[::step, ::step])
+        return replace(self, pixels=pixels, scale=(self.scale[0] * step, self.scale[1] * step))
 
     @property
     def letter_size(self) -> int:

@@ -18,7 +18,7 @@ from ..slides.readers.formats import is_dicom
 from ..slides.writers import ExportSettings, write_slide
 from .files import fingerprint
 from .model import Study
-from .pages.folder import check_folder
+from .pages.folder import check_folder, remove_pages
 from .pages.writing import write_pages
 from .records import Entry
 from .report import write_report
@@ -43,7 +43,7 @@ def pictures_path(out: Path, name: str) -> Path:
 
 
 def check_outputs(
-    study: Study, out: Path, given: list[Path], sizes: dict[str, int], export: ExportSettings
+    study: Study, out: Path, given: list[Path], sizes: dict[str, int], export: ExportSettings, pages: bool
 ) -> list[str]:
     """Why a run must not write to a folder. `sizes` has the pixels of the slides that it is to export."""
     problems = []
@@ -58,10 +58,11 @@ def check_outputs(
         elif not had_a_run and is_there(path):
             problems.append(f"The output folder has a {path.name} already. Choose an empty folder.")
     with Refusal() as refusal:
-        check_folder(out / PAGES)
+        if pages:
+            check_folder(out / PAGES)
     if refusal.message:
         problems.append(refusal.message)
-    needed = _bytes_needed(study, out, sizes, export)
+    needed = _bytes_needed(study, out, sizes, export) + (_picture_bytes(study, out) if pages else 0)
     free = shutil.disk_usage(next(each for each in (out, *out.parents) if is_there(each))).free
     if needed > free:
         problems.append(
@@ -72,9 +73,6 @@ def check_outputs(
 
 def _bytes_needed(study: Study, out: Path, sizes: dict[str, int], export: ExportSettings) -> float:
     needed = 20e6 + 2e6 * len(study.groups) + 1e5 * len(study.slides)
-    for entry in study.slides:
-        if not pictures_path(out, entry.name).exists():
-            needed += PICTURE_BYTES * len({core.case for core in entry.grid.cores} if entry.grid else [entry.case])
     for name, pixels in sizes.items():
         entry = study.entry(name)
         if (entry.batch or entry.transform) and not export_path(out, name).exists():
@@ -83,6 +81,11 @@ def _bytes_needed(study: Study, out: Path, sizes: dict[str, int], export: Export
             stored = source.stat().st_size if is_one_file else pixels
             needed += min(2.5 * pixels, 12 * stored) if export.lossless else min(0.4 * pixels, 1.5 * stored)
     return needed
+
+
+def _picture_bytes(study: Study, out: Path) -> float:
+    undrawn = [entry for entry in study.slides if not pictures_path(out, entry.name).exists()]
+    return PICTURE_BYTES * sum(len({core.case for core in each.grid.cores}) if each.grid else 1 for each in undrawn)
 
 
 @contextmanager
@@ -142,7 +145,7 @@ def save_study(study: Study, out: Path) -> None:
     study.replace(of_run=True).save(path, overwrite=True)
 
 
-def write_results(study: Study, out: Path, problems: dict[str, str], coded: bool) -> None:
+def write_results(study: Study, out: Path, problems: dict[str, str], coded: bool, pages: bool) -> None:
     save_study(study, out)
     versions: dict[str, str] = {}
     for scores in study.scores:
@@ -154,4 +157,7 @@ def write_results(study: Study, out: Path, problems: dict[str, str], coded: bool
             made_by = table.slide.map(versions) if "slide" in table else __version__
             write_table(table.assign(version=made_by), out / name, overwrite=True)
     write_report(study, out / "report.html", coded=coded, overwrite=True, problems=problems)
-    write_pages(study, tables, out / PAGES, partial(pictures_path, out), problems)
+    if pages:
+        write_pages(study, tables, out / PAGES, partial(pictures_path, out), problems)
+    else:
+        remove_pages(out / PAGES)

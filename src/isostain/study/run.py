@@ -57,6 +57,7 @@ def run_study(
     plane: int | None = None,
     icc: bool = False,
     slides: bool = True,
+    pages: bool = True,
     scheduler: Scheduler | None = None,
     export: ExportSettings | None = None,
     coded: bool = True,
@@ -88,6 +89,8 @@ def run_study(
         Convert every slide to sRGB by its embedded ICC profile.
     slides : bool
         Write the normalised slides. Scores do not need them.
+    pages : bool
+        Write the case pages. If not, those of an earlier run are removed, since they may no longer hold.
     scheduler : str or cluster, optional
         A ``dask.distributed`` scheduler; threads by default.
     export : ExportSettings, optional
@@ -109,31 +112,32 @@ def run_study(
             study = study.with_marker(name, **settings)
         check_analyses(study.marker(name))
     unreadable, sizes = _look_at(study)
-    problems += check_outputs(study, out, given, sizes if slides else {}, export)
+    problems += check_outputs(study, out, given, sizes if slides else {}, export, pages)
     if problems:
         raise problems_error([*problems, *unreadable.values()])
     with locked(out), cluster(scheduler):
         study = _resumed(study.refreshed(), out).fitted()
         save_study(study, out)
-        finished = {each.entry.name: each for each in _run_slides(study, out, export if slides else None, sizes)}
+        states = _run_slides(study, out, export if slides else None, pages, sizes)
+        finished = {each.entry.name: each for each in states}
         in_order = [finished[name] for name in study.names]
         scores = [record for each in in_order for record in each.scores]
         study = study.replace(slides=[each.entry for each in in_order], scores=scores)
         incomplete = {name: unreadable.get(name) or finished[name].problem for name in study.names}
         incomplete = {name: problem for name, problem in incomplete.items() if problem}
-        write_results(study, out, incomplete, coded)
+        write_results(study, out, incomplete, coded, pages)
     return Run(study, incomplete)
 
 
 def _run_slides(
-    study: Study, out: Path, export: ExportSettings | None, sizes: Mapping[str, int]
+    study: Study, out: Path, export: ExportSettings | None, pages: bool, sizes: Mapping[str, int]
 ) -> Iterator[SlideState]:
     scores: dict[str, list[Scores]] = {name: [] for name in study.names}
     for record in study.scores:
         scores[record.slide].append(record)
     slides = [SlideState(entry, scores[entry.name]) for entry in study.slides]
     further = [analysis for name, analysis in ANALYSES.items() if name not in BUILT_IN]
-    task = SlideTask(study.replace(scores=()), out, export, further)
+    task = SlideTask(study.replace(scores=()), out, export, further, pages)
     total = sum(sizes.values())
     done = 0
     report("All slides", done, total)

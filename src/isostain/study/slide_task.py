@@ -50,6 +50,7 @@ class SlideTask:
     out: Path
     export: ExportSettings | None
     further_analyses: Sequence[Analysis]  # a worker knows only the built-in ones
+    pages: bool = True
 
     def __call__(self, slide: SlideState) -> SlideState:
         """Whatever goes wrong with one slide, the others are still done."""
@@ -94,7 +95,7 @@ class SlideTask:
             export_slide(study, entry, self.out, self.export)
         wanted = [each.name for each in wanted_analyses(entry, study.marker(entry.marker)) if not each.optional]
         problems = [each.problem for each in study.scores if each.kind in wanted and each.problem]
-        undrawn = self._drawn(SlideJob(study, name, results=found))
+        undrawn = self._drawn(SlideJob(study, name, results=found)) if self.pages else ""
         return SlideState(entry, study.scores, refusal.message or next(iter(problems), undrawn))
 
     def _drawn(self, job: SlideJob) -> str:

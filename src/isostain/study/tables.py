@@ -51,7 +51,7 @@ def score_table(study: StudyContents, per: Per = "region") -> pd.DataFrame:
 
 def own_columns(row: pd.Series, analysis: Analysis) -> pd.Series:
     """A row of `score_table` under an analysis's own column names."""
-    own = {name.removeprefix(analysis.prefix): row[name] for name in row.index if name.startswith(analysis.prefix)}
+    own = {name.removeprefix(analysis.prefix): cell for name, cell in row.items() if name.startswith(analysis.prefix)}
     return pd.Series(own, dtype=object)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +30,13 @@ def is_our_page(path: Path) -> bool:
 
 def our_pages(folder: Path) -> list[Path]:
     return [path for path in folder.glob("*.html") if is_our_page(path)]
+
+
+def remove_pages(folder: Path, kept: Collection[str] = ()) -> None:
+    """Remove our pages, but for those whose names are `kept`."""
+    for path in our_pages(folder):
+        if path.name not in kept:
+            path.unlink()
 
 
 def check_folder(folder: Path) -> None:

@@ -184,10 +184,9 @@ class _SlidePainter:
             size = int(np.clip((right - left) / picture.scale[1] / 5, 8, letters))
             picture.tag(region.name[:20], top, left, REGION.colour, size)
         legend += marks.draw(picture)
-        seen = shapely.box(*np.take(picture.bounds, [1, 0, 3, 2]))
         for letter, field in zip(ascii_uppercase, fields, strict=False):
             box = box_of(field.window)
-            if seen.contains(box.centroid):
+            if picture.box.contains(box.centroid):
                 picture.outline(box, WHITE, 4)
                 picture.outline(box, BLACK, 2)
                 is_roomy = field.window.shape[0] / picture.scale[0] > 2 * letters

@@ -18,7 +18,7 @@ from ..contents import StudyContents
 from ..files import digest_of
 from ..job import SlideJob
 from ..tables import Per, score_table, shown_slides
-from .folder import INDEX, check_folder, our_pages, page_names, write_page
+from .folder import INDEX, check_folder, our_pages, page_names, remove_pages, write_page
 from .picture_store import CasePictures, holds_pictures, load_pictures, save_pictures
 from .pictures import case_pictures
 from .texts import pages_of, region_lines, score_boxes, slide_blocks
@@ -113,8 +113,7 @@ def write_pages(
     environment.globals.update(version=__version__, index=INDEX)
     pages = pages_of(tables)
     names = page_names(folder, [(page.kind, page.name) for page in pages])
-    for stale in (path for path in our_pages(folder) if path.name not in (*names, INDEX)):
-        stale.unlink()
+    remove_pages(folder, kept={*names, INDEX})
     listed = []
     for place, (page, name) in enumerate(zip(pages, names, strict=True)):
         report("Writing the case pages", place, len(pages))
