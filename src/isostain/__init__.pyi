@@ -14,7 +14,9 @@ from .classify.texture import Textures as Textures
 from .classify.texture import train_texture as train_texture
 from .focus.blur import Focus as Focus
 from .focus.blur import measure_focus as measure_focus
+from .focus.pairs import PairStudy as PairStudy
 from .focus.pairs import compare_pairs as compare_pairs
+from .focus.rescans import ScanComparison as ScanComparison
 from .focus.rescans import compare_scans as compare_scans
 from .gui.figures import save_view as save_view
 from .gui.session import edit_marker as edit_marker
@@ -25,6 +27,7 @@ from .gui.showing import show as show
 from .gui.views.examples import examples_of as examples_of
 from .gui.views.grid import show_core as show_core
 from .gui.views.grid import show_cores as show_cores
+from .gui.views.side_by_side import SideBySide as SideBySide
 from .gui.views.side_by_side import side_by_side as side_by_side
 from .plots.lettering import LegendEntry as LegendEntry
 from .plots.overlays import Overlay as Overlay
@@ -43,7 +46,9 @@ from .scoring.clinical.scores import score_nuclei as score_nuclei
 from .scoring.finding import find_nuclei as find_nuclei
 from .scoring.her2.model import Her2Model as Her2Model
 from .scoring.her2.model import train_her2 as train_her2
+from .scoring.her2.pooling import pool_her2 as pool_her2
 from .scoring.her2.rules import Her2Settings as Her2Settings
+from .scoring.her2.scores import Her2Scores as Her2Scores
 from .scoring.her2.scores import score_her2 as score_her2
 from .scoring.nuclei.corrections import CellCorrection as CellCorrection
 from .scoring.nuclei.detectors import Detection as Detection
@@ -54,6 +59,9 @@ from .scoring.nuclei.function_detector import FunctionDetector as FunctionDetect
 from .scoring.nuclei.grading import Grading as Grading
 from .scoring.nuclei.outlines import Outlines as Outlines
 from .scoring.nuclei.patches import Patch as Patch
+from .scoring.nuclei.whole_cells import WholeCells as WholeCells
+from .scoring.presets import MarkerPreset as MarkerPreset
+from .scoring.presets import preset_for as preset_for
 from .scoring.taught.graders import Grader as Grader
 from .scoring.taught.graders import train_grader as train_grader
 from .scoring.taught.model import NucleusModel as NucleusModel
@@ -67,6 +75,7 @@ from .slides.regions import Regions as Regions
 from .slides.runner import cluster as cluster
 from .slides.scan import ScanDetails as ScanDetails
 from .slides.slide import Slide as Slide
+from .slides.sources import PixelArray as PixelArray
 from .slides.writers import ExportSettings as ExportSettings
 from .slides.writers import write_slide as write_slide
 from .stains.artefacts.artefact_map import ArtefactMap as ArtefactMap
@@ -109,16 +118,14 @@ from .study.sheet import read_sheet as read_sheet
 from .tma.cases import by_case as by_case
 from .tma.dearray import find_cores as find_cores
 from .tma.grid import Grid as Grid
+from .tma.map_files import CaseMap as CaseMap
 from .tma.map_files import read_map as read_map
+from .tma.maps import MapFit as MapFit
 from .tma.maps import Placement as Placement
 from .tma.maps import apply_map as apply_map
 from .tma.maps import fit_map as fit_map
 from .tma.naming import Naming as Naming
+from .tma.sections import GridMatch as GridMatch
 from .tma.sections import match_grids as match_grids
 
 __version__: str
-from .scoring.her2.pooling import pool_her2 as pool_her2
-from .scoring.her2.scores import Her2Scores as Her2Scores
-from .scoring.nuclei.whole_cells import WholeCells as WholeCells
-from .scoring.presets import MarkerPreset as MarkerPreset
-from .scoring.presets import preset_for as preset_for

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -27,8 +27,18 @@ HEADINGS = {
 CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # XML cannot hold these
 
 
+class HasTable(Protocol):
+    """A result with a table, such as scores or nuclei."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+
 def write_table(
-    table: Any | Mapping[str, Any], path: PathLike, overwrite: bool = False, inputs: Iterable[Path] = ()
+    table: pd.DataFrame | HasTable | Mapping[str, pd.DataFrame | HasTable],
+    path: PathLike,
+    overwrite: bool = False,
+    inputs: Iterable[Path] = (),
 ) -> Path:
     """Write a result's table, or a DataFrame, as ``.csv`` or ``.xlsx``. A dict of them becomes a workbook's sheets.
 

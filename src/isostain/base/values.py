@@ -55,7 +55,7 @@ class Value(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    def __init__(self, **fields: Any) -> None:
+    def __init__(self, **fields: object) -> None:
         try:
             super().__init__(**fields)
         except ValidationError as error:
@@ -63,11 +63,11 @@ class Value(BaseModel):
             where = ".".join(map(str, problem["loc"])) or type(self).__name__
             raise IsostainError(f"Invalid {where}: {problem['msg'].removeprefix('Value error, ')}.") from None
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A checked copy with some fields changed."""
         return type(self)(**dict(self) | changes)
 
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+    def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
         """The same as `replace`. Pydantic's own copy would skip the checks, and keep the old `token`."""
         return self.replace(**update or {})
 
@@ -101,11 +101,11 @@ class Saved(Value):
     version: ClassVar[int] = 1
     migrations: ClassVar[Mapping[int, Migration]] = {}
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {"format": f"isostain-{self.kind}", "version": self.version, **self.model_dump(mode="json")}
 
     @classmethod
-    def from_dict(cls, saved: Any, name: str = "The data") -> Self:
+    def from_dict(cls, saved: object, name: str = "The data") -> Self:
         if not isinstance(saved, dict) or saved.get("format") != f"isostain-{cls.kind}":
             raise IsostainError(f"{name} is not an isostain {cls.kind}. Choose a file that was saved as one.")
         saved_version: Any = saved.get("version")

@@ -17,7 +17,7 @@ from ..stains.dyes import TEXTBOOK, Stains, darkness, hue, norm
 from ..stains.glass import ASSUMED
 from ..stains.overview import FAINTEST
 from ..stains.profile import Profile
-from ..stains.tissue import Part, Tile, UsableTissue
+from ..stains.tissue import RegionPart, TissueTile, UsableTissue
 
 CELL = 8  # pixels
 CONTEXT = (0.7, 1.8, 5, 12)  # σ in cells
@@ -130,7 +130,7 @@ def cell_features(detail: Level, cells: Window) -> tuple[np.ndarray, np.ndarray]
     return np.stack(maps, axis=-1), tissue[inner]
 
 
-def cells_reached(tile: Tile) -> Window:
+def cells_reached(tile: TissueTile) -> Window:
     """The cells of a tile that its regions reach, so that a small region costs little."""
     cells = cells_of(tile.window, CELL)
     if any(part.geometry is None for part in tile.parts):
@@ -141,7 +141,7 @@ def cells_reached(tile: Tile) -> Window:
     return cells.overlap(cells_of(bounds_of(shapely.transform(reach, lambda xy: xy / tile.downsample[::-1])), CELL))
 
 
-def part_cells(tile: Tile, part: Part, cells: Window) -> np.ndarray:
+def part_cells(tile: TissueTile, part: RegionPart, cells: Window) -> np.ndarray:
     """Which of a tile's cells belong to a region."""
     if part.geometry is None:
         return np.ones(cells.shape, bool)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,7 @@ from ..slides.regions import Region, Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
-from ..stains.tissue import Tile, UsableTissue
+from ..stains.tissue import TissueTile, UsableTissue
 from .region_features import CELL, cells_reached, check_stains, part_cells, white_of
 from .region_model import RegionModel, tumour_model
 from .region_network import Network
@@ -91,7 +90,7 @@ class RegionMap:
         token = digest(self.map.tobytes(), self.origin, self.scale)
         return tuple(_ClassLevel(self, level, token) for level in self.slide.pyramid)
 
-    def features(self) -> Iterable[dict[str, Any]]:
+    def features(self) -> Iterable[dict[str, object]]:
         for region, area in zip(self.regions.items, self.table.area_mm2, strict=True):
             if not region.geometry.is_empty:
                 kind = region.name, self.colours[region.name]
@@ -173,7 +172,7 @@ def find_regions(
     return RegionMap(slide, model.classes, classes, (grid.top * down, grid.left * across), (down, across))
 
 
-def _classify(model: RegionModel | Network, level: Level, white: np.ndarray, tile: Tile) -> np.ndarray:
+def _classify(model: RegionModel | Network, level: Level, white: np.ndarray, tile: TissueTile) -> np.ndarray:
     cells = cells_reached(tile)
     inside = np.zeros(cells.shape, bool)
     for part in tile.parts:

@@ -29,7 +29,7 @@ from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from ..stains.dyes import Stains
 from ..stains.places import thinned
-from ..stains.tissue import Tile, UsableTissue
+from ..stains.tissue import TissueTile, UsableTissue
 from .region_features import (
     CELL,
     FEATURES,
@@ -332,7 +332,7 @@ def _cells_by_row(tissue: UsableTissue, reader: _CellReader, most: int) -> list[
     ]
 
 
-def _tile_cells(reader: _CellReader, tile: Tile) -> list[tuple[int, np.ndarray]]:
+def _tile_cells(reader: _CellReader, tile: TissueTile) -> list[tuple[int, np.ndarray]]:
     cells = cells_reached(tile)
     if 0 in cells.shape:
         return []

@@ -36,7 +36,7 @@ class Network(Value):
     stains: Stains | None = None
 
     @classmethod
-    def open(cls, path: PathLike, **given: Any) -> "Network":
+    def open(cls, path: PathLike, **given: object) -> "Network":
         """Fields that are not given come from the file's metadata, where lists are separated by commas."""
         path = Path(path).expanduser().absolute()
         stated = _session(path).get_modelmeta().custom_metadata_map

@@ -64,7 +64,7 @@ class Textures:
     model: "TextureModel"
     slide: Slide | None = None  # where all rows are regions of one
 
-    def features(self) -> Iterable[dict[str, Any]]:
+    def features(self) -> Iterable[dict[str, object]]:
         return scored_features(self.rows, self.table)
 
 

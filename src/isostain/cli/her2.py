@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -67,5 +67,5 @@ def _verdict(scores: Her2Scores) -> str:
 
 
 def _example(job: SlideJob) -> tuple[Her2Scores, list[str]]:
-    scores = job.result(HER2.name)
+    scores = cast(Her2Scores, job.result(HER2.name))
     return scores, [row.name for row in scores.rows]

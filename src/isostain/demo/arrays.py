@@ -17,7 +17,7 @@ ROWS, COLUMNS, PITCH, RADIUS, MARGIN = 4, 6, 700, 285, 180
 LOST = {(1, 4), (3, 0)}
 
 
-class Staining(NamedTuple):
+class BatchStaining(NamedTuple):
     white: tuple[int, int, int]
     vectors: list[list[float]]
     gains: tuple[float, float]
@@ -25,8 +25,8 @@ class Staining(NamedTuple):
 
 
 BATCHES = {
-    "control A": Staining((241, 240, 243), [[0.70, 0.65, 0.29], [0.27, 0.50, 0.82]], (1.0, 1.0), 0.6),
-    "control B": Staining((234, 230, 219), [[0.79, 0.55, 0.27], [0.33, 0.61, 0.72]], (0.66, 1.45), -1.1),
+    "control A": BatchStaining((241, 240, 243), [[0.70, 0.65, 0.29], [0.27, 0.50, 0.82]], (1.0, 1.0), 0.6),
+    "control B": BatchStaining((234, 230, 219), [[0.79, 0.55, 0.27], [0.33, 0.61, 0.72]], (0.66, 1.45), -1.1),
 }
 
 
@@ -39,7 +39,7 @@ def demo_slides(folder: Path) -> list[Path]:
     return paths
 
 
-def _section(staining: Staining, section: int) -> np.ndarray:
+def _section(staining: BatchStaining, section: int) -> np.ndarray:
     from skimage.data import immunohistochemistry
 
     picture = immunohistochemistry()

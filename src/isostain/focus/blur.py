@@ -211,7 +211,7 @@ class Focus:
         found = dataclasses.replace(self, rows=pooled).table.set_index("region").loc[table.region]
         return table.assign(**{column: found[column].to_numpy() for column in COLUMNS})
 
-    def features(self) -> Iterable[dict[str, Any]]:
+    def features(self) -> Iterable[dict[str, object]]:
         """The regions with their blur, then the blurred areas, classed so that they are exclusions when read back."""
         yield from scored_features(self.rows, self.table)
         for each in self.exclusions.items:

@@ -16,7 +16,7 @@ from ..slides.scaled import at_resolution, known_mpp
 from ..slides.slide import Slide
 from ..stains.glass import ASSUMED, BLACK
 from ..stains.overview import FAINTEST
-from ..stains.tissue import Tile, UsableTissue
+from ..stains.tissue import TissueTile, UsableTissue
 from .edges import CELL, edge_widths, wavelet_indices
 
 MPP = 0.5
@@ -104,7 +104,7 @@ def sampled_maps(usable: UsableTissue, wavelet: bool, count: int) -> list[CellMa
     return _measure(usable, level, tiles, [_sample_of(usable, tile, tissue) for tile in tiles], side, wavelet)
 
 
-def _sample_of(usable: UsableTissue, tile: Tile, tissue: np.ndarray | None) -> Window:
+def _sample_of(usable: UsableTissue, tile: TissueTile, tissue: np.ndarray | None) -> Window:
     """The square of a tile that lies in a region, has the most tissue, and is nearest the middle."""
     squares = cells_of(tile.window, SAMPLE)
     y, x = (np.linspace(-1, 1, size) for size in squares.shape)
@@ -119,7 +119,7 @@ def _sample_of(usable: UsableTissue, tile: Tile, tissue: np.ndarray | None) -> W
 
 
 def _measure(
-    usable: UsableTissue, level: Level, tiles: list[Tile], windows: list[Window], cell: int, wavelet: bool
+    usable: UsableTissue, level: Level, tiles: list[TissueTile], windows: list[Window], cell: int, wavelet: bool
 ) -> list[CellMap]:
     slide = usable.slide
     (down, across) = usable.slide.downsample(level)

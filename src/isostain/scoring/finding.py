@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import shapely
@@ -20,7 +20,7 @@ from ..slides.scaled import known_mpp
 from ..slides.sources import Source, as_slide
 from ..stains.measuring import ready_to_score
 from ..stains.profile import Profile
-from ..stains.tissue import Tile, UsableTissue
+from ..stains.tissue import TissueTile, UsableTissue
 from .nuclei.bodies import (
     WHOLE_CELL_TILE,
     bodies_in,
@@ -53,7 +53,7 @@ def find_nuclei(
     profile: Profile | None = None,
     model: DetectorLike | None = None,
     *,
-    settings: Detection | Mapping[str, Any] | None = None,
+    settings: Detection | Mapping[str, object] | None = None,
     grading: GradingLike | None = None,
     segmentation: Segmentation | None = None,
     compartment: Compartment | None = None,
@@ -182,7 +182,7 @@ def _classifier_of(imported: ImportedNuclei, detector: Detector, chosen: bool) -
     return detector if chosen or not imported.classes else None
 
 
-def _needed(tile: Tile, cutter: PatchCutter) -> Window:
+def _needed(tile: TissueTile, cutter: PatchCutter) -> Window:
     """The part of a tile that its regions reach."""
     parts = [part.geometry for part in tile.parts]
     if any(each is None or each.is_empty for each in parts):

@@ -25,7 +25,7 @@ GREY = (160, 160, 160)
 class HasFeatures(Protocol):
     """A result with outlines: a grid, scores or nuclei."""
 
-    def features(self) -> Iterable[dict[str, Any]]: ...
+    def features(self) -> Iterable[dict[str, object]]: ...
 
 
 def feature(

@@ -80,7 +80,7 @@ class ScanDetails:
         top, left = self.crop_origin
         return np.asarray(self.from_stored @ translation(-left, -top))
 
-    def as_note(self) -> dict[str, Any]:
+    def as_note(self) -> dict[str, object]:
         """What an export records, so that its outlines map back. It is empty for a plain image."""
         note = dict(self.inherited)
         if self.scene is not None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -19,6 +19,25 @@ if TYPE_CHECKING:
 
 TOP_SIDE = 1024  # napari loads the coarsest level whole, so every pyramid ends this small
 MOST_SIDE = 2_000_000
+
+
+class SlideDetails(TypedDict, total=False):
+    """The fields of a `Slide` other than its pixels."""
+
+    mpp: float | None
+    name: str
+    path: Path | None
+    notes: Mapping[str, object]
+    placement: Mapping[str, object]
+    stated_mpp: float | None
+    origin: "tuple[Slide, object] | None"
+    scan: ScanDetails
+
+
+class SlideChanges(SlideDetails, total=False):
+    """All the fields of a `Slide`."""
+
+    pyramid: tuple[Level, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +78,7 @@ class Slide:
             raise IsostainError(f"{self.name} is over the limit of {MOST_SIDE:,} px a side. Crop or split it.")
 
     @classmethod
-    def of(cls, levels: Sequence[Level], **details: Any) -> "Slide":
+    def of(cls, levels: Sequence[Level], **details: Unpack[SlideDetails]) -> "Slide":
         """A slide of stored levels, topped up with averaged ones."""
         pyramid = list(levels)
         while max(pyramid[-1].shape) > TOP_SIDE:
@@ -87,17 +106,23 @@ class Slide:
         return [path for path in dict.fromkeys([self.path, *self.scan.files]) if path]
 
     @property
-    def export_notes(self) -> dict[str, Any]:
+    def export_notes(self) -> dict[str, object]:
         """The notes, and how the pixels relate to those of the scanner's file."""
         scan = self.scan.as_note()
         return {**self.notes, SCAN_NOTE: scan} if scan else dict(self.notes)
 
-    def replace(self, **changes: Any) -> "Slide":
+    def replace(self, **changes: Unpack[SlideChanges]) -> "Slide":
         return dataclasses.replace(self, **changes)
 
-    def mapped(self, function: Callable[[np.ndarray], np.ndarray], token: str, **kind: Any) -> "Slide":
+    def mapped(
+        self,
+        function: Callable[[np.ndarray], np.ndarray],
+        token: str,
+        dtype: type = np.uint8,
+        bands: tuple[int, ...] = (3,),
+    ) -> "Slide":
         """The slide with a function of each pixel applied lazily at every level."""
-        return self.replace(pyramid=tuple(MappedLevel(level, function, token, **kind) for level in self.pyramid))
+        return self.replace(pyramid=tuple(MappedLevel(level, function, token, dtype, bands) for level in self.pyramid))
 
     def downsample(self, level: Level) -> tuple[float, float]:
         """Level-0 pixels per pixel of a level, down and across."""

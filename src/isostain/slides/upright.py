@@ -8,7 +8,7 @@ from ..base.values import digest
 from .level import Level, Window
 
 
-class Turn(NamedTuple):
+class UprightTurn(NamedTuple):
     """What is done to stored pixels, in this order."""
 
     transpose: bool
@@ -30,20 +30,20 @@ class Turn(NamedTuple):
 
 # The values of tag 274, Orientation, in TIFF 6.0 and EXIF. 1 is upright.
 TURNS = {
-    2: Turn(False, False, True),
-    3: Turn(False, True, True),
-    4: Turn(False, True, False),
-    5: Turn(True, False, False),
-    6: Turn(True, False, True),
-    7: Turn(True, True, True),
-    8: Turn(True, True, False),
+    2: UprightTurn(False, False, True),
+    3: UprightTurn(False, True, True),
+    4: UprightTurn(False, True, False),
+    5: UprightTurn(True, False, False),
+    6: UprightTurn(True, False, True),
+    7: UprightTurn(True, True, True),
+    8: UprightTurn(True, True, False),
 }
 
 
 class TurnedLevel(Level):
     """An RGB level, turned or mirrored."""
 
-    def __init__(self, source: Level, turn: Turn) -> None:
+    def __init__(self, source: Level, turn: UprightTurn) -> None:
         self.source = source
         self.turn = turn
         self.shape = source.shape[::-1] if turn.transpose else source.shape

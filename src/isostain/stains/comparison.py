@@ -34,20 +34,20 @@ NOISE_MARGIN = 2
 RUNS = 128  # of pixels, which are kept in the order that their crops were picked in
 
 
-class Gap(NamedTuple):
+class AmountGap(NamedTuple):
     """How far apart two distributions of a stain's amount are."""
 
     ks: float
     rmse: float
 
 
-def gap(one: np.ndarray, other: np.ndarray) -> Gap:
+def gap(one: np.ndarray, other: np.ndarray) -> AmountGap:
     """The two-sample KS statistic and the RMSE of 1,000 quantile pairs, within what can be measured."""
     one = np.sort(one.clip(NOTHING, BLACK))
     other = np.sort(other.clip(NOTHING, BLACK))
     at = np.concatenate([thinned(one, 4000), thinned(other, 4000)])
     shares = [each.searchsorted(at, "right") / len(each) for each in (one, other)]
-    return Gap(
+    return AmountGap(
         float(np.abs(shares[0] - shares[1]).max()), float(np.sqrt(np.mean((_ranked(one) - _ranked(other)) ** 2)))
     )
 
@@ -58,7 +58,7 @@ def stained(amounts: np.ndarray) -> np.ndarray:
     return shown if len(shown) >= 100 else amounts
 
 
-def gaps_between(one: np.ndarray, other: np.ndarray) -> list[Gap]:
+def gaps_between(one: np.ndarray, other: np.ndarray) -> list[AmountGap]:
     """The gap of each stain between two sets of pixels' amounts."""
     return list(map(gap, stained(one)[:, :2].T, stained(other)[:, :2].T))
 
@@ -114,11 +114,11 @@ class Comparison:
         return positive_shares(*(each.amounts(each.pixels)[:, :2] for each in (self.source, self.target)))
 
     @cached_property
-    def gaps(self) -> dict[str, list[Gap]]:
+    def gaps(self) -> dict[str, list[AmountGap]]:
         return {stage: gaps_between(self.amounts[stage], self.amounts["target"]) for stage in self.transforms}
 
     @cached_property
-    def noise(self) -> list[Gap]:
+    def noise(self) -> list[AmountGap]:
         """The gap that two sections of one batch would show, for each stain.
 
         It is the gap between neighbouring pixels or crops. A sparse sample adds the gap between places.
@@ -133,7 +133,7 @@ class Comparison:
             halves = [(rng.integers(0, 2, RUNS // 2)[runs // 2] + runs) % 2 == 0 for _ in range(4)]  # one of each pair
             apart = np.mean([gaps_between(other[half], other[~half]) for half in halves], axis=0)
             squares.append((np.square(gaps_between(one, other)) + (1 - profile.coverage) * apart**2) / 2)
-        return [Gap(*each) for each in np.sqrt(np.mean(squares, axis=0)).tolist()]
+        return [AmountGap(*each) for each in np.sqrt(np.mean(squares, axis=0)).tolist()]
 
     @cached_property
     def quantiles(self) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Staining darkness and stain amounts of whole images."""
 
 from functools import partial
-from typing import Any
+from typing import overload
 
 import cv2
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ..base.errors import IsostainError
 from ..base.files import PathLike
 from ..slides.slide import Slide
-from ..slides.sources import Source, as_slide, is_array
+from ..slides.sources import NapariLayer, PixelArray, Source, as_slide, is_array
 from .dyes import darkness
 from .fitting import profile_for
 from .in_kind import in_kind
@@ -18,7 +18,13 @@ from .profile import Profile
 from .sampling import sample_glass
 
 
-def sda(source: Source, profile: Profile | PathLike | None = None) -> Any:
+@overload
+def sda(source: PathLike | Slide | NapariLayer, profile: Profile | PathLike | None = None) -> Slide: ...
+@overload
+def sda(source: np.ndarray, profile: Profile | PathLike | None = None) -> np.ndarray: ...
+@overload
+def sda(source: PixelArray, profile: Profile | PathLike | None = None) -> PixelArray: ...
+def sda(source: Source, profile: Profile | PathLike | None = None) -> Slide | PixelArray:
     """Staining darkness, ``-log10(min(I / glass, 1))``, of each RGB channel.
 
     Returns
@@ -36,7 +42,13 @@ def sda(source: Source, profile: Profile | PathLike | None = None) -> Any:
     )
 
 
-def separate(source: Source, profile: Profile | PathLike | None = None) -> Any:
+@overload
+def separate(source: PathLike | Slide | NapariLayer, profile: Profile | PathLike | None = None) -> Slide: ...
+@overload
+def separate(source: np.ndarray, profile: Profile | PathLike | None = None) -> np.ndarray: ...
+@overload
+def separate(source: PixelArray, profile: Profile | PathLike | None = None) -> PixelArray: ...
+def separate(source: Source, profile: Profile | PathLike | None = None) -> Slide | PixelArray:
     """The amounts of haematoxylin, the second stain and the residual, in log10 SDA units as QuPath has them.
 
     Returns
@@ -51,7 +63,15 @@ def separate(source: Source, profile: Profile | PathLike | None = None) -> Any:
     return in_kind(source, measured.replace(name=f"{slide.name} amounts", notes=notes))
 
 
-def stain_alone(source: Source, stain: str, profile: Profile | PathLike | None = None) -> Any:
+@overload
+def stain_alone(
+    source: PathLike | Slide | NapariLayer, stain: str, profile: Profile | PathLike | None = None
+) -> Slide: ...
+@overload
+def stain_alone(source: np.ndarray, stain: str, profile: Profile | PathLike | None = None) -> np.ndarray: ...
+@overload
+def stain_alone(source: PixelArray, stain: str, profile: Profile | PathLike | None = None) -> PixelArray: ...
+def stain_alone(source: Source, stain: str, profile: Profile | PathLike | None = None) -> Slide | PixelArray:
     """An RGB picture of one stain in its own colour, as if the other had been left out."""
     slide = _as_measured(source)
     profile = profile_for(slide, profile).colours

@@ -22,7 +22,7 @@ def icc_notes(batch: Iterable[Slide], target: Iterable[Slide]) -> list[str]:
 def _colour_space(slide: Slide) -> ColourSpace:
     """An export has no profile, but says which its scan had. Once it is normalised, that no longer matters."""
     note = {} if "transform" in slide.notes else slide.scan.as_note()
-    return note.get("icc_profile", ""), note.get("icc_applied", False)
+    return str(note.get("icc_profile", "")), bool(note.get("icc_applied", False))
 
 
 def _described(spaces: set[ColourSpace]) -> str:

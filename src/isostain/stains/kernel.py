@@ -17,7 +17,7 @@ STEPS = 2048  # entries of a curve's table for each unit of amount
 KNOWN = 1 << 24
 
 
-class Tables(NamedTuple):
+class PixelTables(NamedTuple):
     amounts: np.ndarray  # (3, 256, 3): what each channel's value adds to each amount
     gains: np.ndarray  # (2, n): what each curve adds to an amount
     vectors: np.ndarray  # (3, 3) of the target, times -ln 10
@@ -88,7 +88,7 @@ def _map_rows(
             i += 3
 
 
-def map_parts(tables: Tables, out: np.ndarray, parts: Iterable[tuple[Any, np.ndarray]]) -> np.ndarray:
+def map_parts(tables: PixelTables, out: np.ndarray, parts: Iterable[tuple[Any, np.ndarray]]) -> np.ndarray:
     """For each (place, pixels), write the transformed pixels to ``out[place]``. All are y-x-RGB uint8."""
     for place, pixels in parts:
         into = out[place]

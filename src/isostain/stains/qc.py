@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..base.errors import IsostainError
+from ..slides.region_sources import RegionsLike
 from ..slides.sources import Source
 from . import diagnostics
 from .comparison import Comparison, compare
@@ -102,7 +103,12 @@ def stray_notes(profile: Profile) -> tuple[str, ...]:
     return tuple(f"{name} does not belong, and had no say in the vectors. {fault}" for name, fault in profile.strays)
 
 
-def check_batch(source: Source, target: Source, regions: tuple[Any, Any] = (None, None), **settings: Any) -> BatchQC:
+def check_batch(
+    source: Source,
+    target: Source,
+    regions: tuple[RegionsLike | None, RegionsLike | None] = (None, None),
+    **settings: object,
+) -> BatchQC:
     """Compare two slides, with all that the Batch QC dock shows.
 
     Parameters
@@ -122,6 +128,7 @@ def check_batch(source: Source, target: Source, regions: tuple[Any, Any] = (None
     profiling = ProfileSettings(
         **{name: settings.pop(name) for name in ProfileSettings.model_fields if name in settings}
     )
+    comparing: dict[str, Any] = settings  # `compare` checks them
     ours = sample_of(source, regions[0], profiling.stains)
     if is_profile_file(target):
         theirs = None
@@ -129,4 +136,4 @@ def check_batch(source: Source, target: Source, regions: tuple[Any, Any] = (None
     else:
         theirs = sample_of(target, regions[1], profiling.stains)
         wanted = profile_of(theirs, profiling.method)
-    return BatchQC(ours.name, compare(profile_of(ours, profiling.method), wanted, **settings), ours, theirs)
+    return BatchQC(ours.name, compare(profile_of(ours, profiling.method), wanted, **comparing), ours, theirs)

@@ -25,21 +25,21 @@ if TYPE_CHECKING:
 MOST_POINTS = 500  # a tile gets only its own piece of a longer outline
 
 
-class Part(NamedTuple):
+class RegionPart(NamedTuple):
     """What a region has of a tile. `geometry` is None where it has all of it."""
 
     row: int
     geometry: shapely.Geometry | None
 
 
-class Tile(NamedTuple):
+class TissueTile(NamedTuple):
     """A window of a level and the regions that reach into it."""
 
     window: Window
     downsample: tuple[float, float]
-    parts: list[Part]
+    parts: list[RegionPart]
 
-    def cropped(self, part: Part, block: int) -> tuple[Window, np.ndarray | None]:
+    def cropped(self, part: RegionPart, block: int) -> tuple[Window, np.ndarray | None]:
         """The whole blocks of the window that a part reaches, and which of their pixels are its own; None for all."""
         if part.geometry is None or part.geometry.is_empty:
             return self.window if part.geometry is None else Window(0, 0, 0, 0), None
@@ -79,7 +79,7 @@ class UsableTissue:
         """One region for each row of the result's table, less its artefacts, whose share is among its details."""
         return [self.artefacts.cut(row) for row in self._whole_rows]
 
-    def tiles(self, level: Level, side: int) -> list[Tile]:
+    def tiles(self, level: Level, side: int) -> list[TissueTile]:
         """The squares of a level that hold tissue and meet a region, row by row."""
         downsample = self.slide.downsample(level)
         edges = grid_edges(level.shape, side, downsample)
@@ -87,7 +87,7 @@ class UsableTissue:
         if self.overview and self.glass:
             maybe = cv2.dilate((self.overview.strength > FAINTEST / 2).view(np.uint8), NEIGHBOURS)
             wanted = self.overview.share_in(maybe, *edges) > 0
-        found: dict[tuple[int, int], Tile] = {}
+        found: dict[tuple[int, int], TissueTile] = {}
         for index, region in enumerate(self.rows):
             if region.problem or region.geometry.is_empty:
                 continue
@@ -98,7 +98,9 @@ class UsableTissue:
                 squares, windows, _pieces(region.geometry, windows, downsample), strict=True
             ):
                 if piece is None or not piece.is_empty:
-                    found.setdefault((row, column), Tile(window, downsample, [])).parts.append(Part(index, piece))
+                    found.setdefault((row, column), TissueTile(window, downsample, [])).parts.append(
+                        RegionPart(index, piece)
+                    )
         return [found[place] for place in sorted(found)]
 
 

@@ -3,16 +3,17 @@
 import threading
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from ..base.errors import IsostainError
+from ..base.files import PathLike
 from ..base.values import Saved
 from ..slides.level import Level, MappedLevel, Window
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
-from ..slides.sources import Source, as_slide, is_array, is_lazy
+from ..slides.sources import NapariLayer, PixelArray, Source, as_slide, is_array, is_lazy
 from .curves import DARKEST, Curve, Fit
 from .dyes import darkness_table
 from .in_kind import in_kind
@@ -48,7 +49,13 @@ class Transform(Saved):
     curves: tuple[Curve | None, Curve | None] = (None, None)
     notes: tuple[str, ...] = ()
 
-    def apply(self, source: Source) -> Any:
+    @overload
+    def apply(self, source: PathLike | Slide | NapariLayer) -> Slide: ...
+    @overload
+    def apply(self, source: np.ndarray) -> np.ndarray: ...
+    @overload
+    def apply(self, source: PixelArray) -> PixelArray: ...
+    def apply(self, source: Source) -> Slide | PixelArray:
         """Normalise an image.
 
         Returns
@@ -190,7 +197,7 @@ class _NormalisedLevel(MappedLevel):
 
 @lru_cache(maxsize=4)  # each holds up to 64 MB
 def _kernel_for(transform: Transform) -> Callable[..., np.ndarray]:
-    from .kernel import STEPS, Tables, map_parts
+    from .kernel import STEPS, PixelTables, map_parts
 
     source = transform.source
     target = transform.target
@@ -198,4 +205,4 @@ def _kernel_for(transform: Transform) -> Callable[..., np.ndarray]:
     amounts = np.ascontiguousarray(darkness_table(source.white).T[:, :, None] * source.unmixing[:, None, :])
     gains = np.array([curve(grid) - grid if curve else 0 * grid for curve in transform.curves])
     memo = np.zeros(1 << 24, np.uint32)
-    return partial(map_parts, Tables(amounts, gains, target.vectors * -np.log(10), target.white.copy(), memo))
+    return partial(map_parts, PixelTables(amounts, gains, target.vectors * -np.log(10), target.white.copy(), memo))

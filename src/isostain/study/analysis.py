@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 import pandas as pd
 
@@ -93,7 +93,7 @@ class Analysis(ABC, Generic[Result]):
 
     # Settings
 
-    def settings(self, marker: Marker) -> Any:
+    def settings(self, marker: Marker) -> Value | None:
         """The marker's settings for this analysis, as a `settings_type`; None if it is turned off."""
         if self.settings_field:
             return getattr(marker, self.settings_field)
@@ -207,7 +207,7 @@ class Analysis(ABC, Generic[Result]):
     def load_objects(self, slide: PreparedSlide, path: Path) -> object:
         raise NotImplementedError
 
-    def from_objects(self, slide: PreparedSlide, objects: Any) -> Result:
+    def from_objects(self, slide: PreparedSlide, objects: object) -> Result:
         """The result under today's settings, from objects that were found earlier."""
         raise NotImplementedError
 

@@ -19,7 +19,7 @@ def _places_alone(regions: object) -> object:
     return ", ".join(filter(PLACE.fullmatch, regions.split(", ")))
 
 
-class Codes:
+class NameCodes:
     """Codes for slides, cases and the regions that users named, numbered in the study's order."""
 
     def __init__(self, slides: Mapping[str, str], cases: Iterable[str], regions: Iterable[str], on: bool) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import pandas as pd
 from pydantic import model_validator
@@ -14,6 +14,7 @@ from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike
 from ..base.values import Saved, digest
 from ..slides.readers import open_slide
+from ..slides.scan import SceneChoice
 from ..slides.slide import Slide
 from ..stains.lighting import evenly_lit
 from ..stains.profile import Profile
@@ -150,13 +151,13 @@ class StudyContents(Saved):
 
     # Editing
 
-    def add(self, paths: PathLike | Iterable[PathLike], batch: str = "", **fields: Any) -> Self:
+    def add(self, paths: PathLike | Iterable[PathLike], batch: str = "", **fields: object) -> Self:
         """Add slides to a batch. `fields` are those of an `Entry`: control, marker, case, mpp, reference and so on.
 
         Each scan of a file is a slide, unless `scene` chooses one. A folder gives the slides in it.
         """
         fields = dict(self._with_marker_as_spelt(fields))
-        scene = fields.pop("scene", None)
+        scene = cast(SceneChoice | None, fields.pop("scene", None))
         paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
         scans = chosen_scans(paths, scene, has_drawings=any(fields.get(key) is not None for key in ("grid", *DRAWINGS)))
         added = []
@@ -165,7 +166,7 @@ class StudyContents(Saved):
             added.append(Entry(name=scan.name, file=File.of(scan.path), scene=scan.scene, batch=batch, **own))
         return self.replace(slides=(*self.slides, *added))
 
-    def edit(self, name: str, /, **fields: Any) -> Self:
+    def edit(self, name: str, /, **fields: object) -> Self:
         """Change a slide's batch, marker, control, case, mpp, plane, icc, blank, reference, grid or regions.
 
         A grid may be given as its file, and the reference and the regions as any form of regions.
@@ -201,7 +202,7 @@ class StudyContents(Saved):
                 study = study.edit(other.name, file=File.of(beside))
         return study.made_upright()
 
-    def with_marker(self, name: str | None = None, /, **fields: Any) -> Self:
+    def with_marker(self, name: str | None = None, /, **fields: object) -> Self:
         """Change how a marker is normalised or scored; `fields` are those of a `Marker`, with models as paths.
 
         With no name, it is the slides that have no marker; or, if all have one, every marker.

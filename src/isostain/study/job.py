@@ -76,7 +76,7 @@ class SlideJob(PreparedSlide):
 
     # Results
 
-    def result(self, kind: str) -> Any:
+    def result(self, kind: str) -> object:
         """An analysis of the whole slide by today's method. It runs only if the study does not hold it."""
         if kind not in self.results and is_done(self.study, self.name, kind):
             self.restored(kind)
@@ -95,7 +95,7 @@ class SlideJob(PreparedSlide):
         self._check_fitted(analysis)
         return analysis.run(self, self.drawn if analysis.prepares else self.regions)
 
-    def analyse(self, kind: str, regions: Regions) -> Any:
+    def analyse(self, kind: str, regions: Regions) -> object:
         """An analysis of any regions, such as the view that a dock previews."""
         analysis = analysis_named(kind)
         self._check_fitted(analysis)
@@ -107,7 +107,7 @@ class SlideJob(PreparedSlide):
             if self.study.has_older_profile(batch):
                 raise NotFitted(f"The batch {batch.name} was fitted by an older method. Fit the batches again.")
 
-    def restored(self, kind: str) -> Any:
+    def restored(self, kind: str) -> object:
         """The result behind the study's current scores, if it can be had without running the analysis.
 
         Of an older method only stored objects come back, to be looked at. They never become today's result.

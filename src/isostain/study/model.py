@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
@@ -89,11 +89,11 @@ class Study(StudyContents):
         """Open a saved study. Slides that are not where they were are listed in `missing`."""
         return cls.from_dict(storage.read_study(path), Path(path).name).replace(of_run=False).refreshed()
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return storage.sealed(super().to_dict(), self)
 
     @classmethod
-    def from_dict(cls, saved: Any, name: str = "The data") -> Self:
+    def from_dict(cls, saved: object, name: str = "The data") -> Self:
         saved, current = storage.unsealed(saved)
         return storage.with_todays_digests(super().from_dict(saved, name).made_upright(), current)
 

@@ -248,7 +248,7 @@ class Marker(ProfileSettings):
     analyses: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
 
     @classmethod
-    def named(cls, name: str, **fields: Any) -> Self:
+    def named(cls, name: str, **fields: object) -> Self:
         """A marker with the analyses that its name calls for: the grade for HER2, and cells for any other preset."""
         preset = preset_for(name)
         usual: dict[str, Any] = {}

@@ -23,7 +23,7 @@ from ..stains.sampling import Sample, reusing
 from ..stains.stain_sets import StainSet, stain_set
 from .analyses import ANALYSES, is_registered, lead_analysis
 from .batches import batch_qc
-from .codes import Codes
+from .codes import NameCodes
 from .files import File
 from .focus import slides_to_rescan
 from .methods import pair_methods, study_methods
@@ -93,10 +93,10 @@ def write_report(
     return write_text(path, html, overwrite, inputs)
 
 
-def _pair_page(qc: BatchQC, coded: bool, ranking: bool) -> tuple[Codes, Page]:
+def _pair_page(qc: BatchQC, coded: bool, ranking: bool) -> tuple[NameCodes, Page]:
     names = [qc.name, qc.target.name] if qc.target else [qc.name]
     names += [name for side in (qc.comparison.source, qc.comparison.target) for name, _ in side.strays]
-    codes = Codes(dict.fromkeys(names, ""), [], [], coded)
+    codes = NameCodes(dict.fromkeys(names, ""), [], [], coded)
     profile = qc.comparison.source
     stains = profile.stain_set.name
     fit = [*qc.comparison.transforms.values()][-1].fit
@@ -119,7 +119,7 @@ def _pair_page(qc: BatchQC, coded: bool, ranking: bool) -> tuple[Codes, Page]:
     }
 
 
-def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str, str]) -> tuple[Codes, Page]:
+def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str, str]) -> tuple[NameCodes, Page]:
     regions = study.score_table()
     codes = _codes_of(study, regions, coded)
     groups = [_marker_group(study, study.marker(name), codes, ranking) for name in study.marker_names]
@@ -151,7 +151,7 @@ def _study_page(study: Study, coded: bool, ranking: bool, problems: Mapping[str,
     }
 
 
-def _codes_of(study: Study, regions: pd.DataFrame, coded: bool) -> Codes:
+def _codes_of(study: Study, regions: pd.DataFrame, coded: bool) -> NameCodes:
     cases = []
     for entry in study.slides:
         cases.append(entry.case)
@@ -160,10 +160,10 @@ def _codes_of(study: Study, regions: pd.DataFrame, coded: bool) -> Codes:
     of_regions = [each for each in study.scores if is_registered(each.kind) and "region" in ANALYSES[each.kind].tabled]
     drawn = [str(name) for each in of_regions for name in each.columns.get("region", ())]
     files = {entry.name: Path(entry.file.path).name for entry in study.slides}
-    return Codes(files, cases + regions.case.dropna().tolist(), drawn, coded)
+    return NameCodes(files, cases + regions.case.dropna().tolist(), drawn, coded)
 
 
-def _array_pictures(study: Study, codes: Codes) -> dict[str, str]:
+def _array_pictures(study: Study, codes: NameCodes) -> dict[str, str]:
     """The marker's own score over each of the first few arrays."""
     pictures: dict[str, str] = {}
     for slide in shown_slides(study):
@@ -177,7 +177,7 @@ def _array_pictures(study: Study, codes: Codes) -> dict[str, str]:
     return pictures
 
 
-def _marker_group(study: Study, marker: Marker, codes: Codes, ranking: bool) -> Page:
+def _marker_group(study: Study, marker: Marker, codes: NameCodes, ranking: bool) -> Page:
     names = [name for each, name in study.groups if each == marker.name and name != marker.target]
     sections = []
     comparisons = {}
@@ -202,7 +202,7 @@ def _marker_group(study: Study, marker: Marker, codes: Codes, ranking: bool) -> 
 
 
 def _batch_section(
-    study: Study, marker: Marker, codes: Codes, ranking: bool, samples: dict[Any, Sample], name: str
+    study: Study, marker: Marker, codes: NameCodes, ranking: bool, samples: dict[Any, Sample], name: str
 ) -> tuple[Page, Comparison | None]:
     """`samples` keeps the target's sample from one batch to the next."""
     batch = study.batch(name, marker.name)

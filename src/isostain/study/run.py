@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -61,7 +60,7 @@ def run_study(
     scheduler: Scheduler | None = None,
     export: ExportSettings | None = None,
     coded: bool = True,
-    **settings: Any,
+    **settings: object,
 ) -> Run:
     """Profile each batch, normalise, score, and write the slides, the tables and the report.
 

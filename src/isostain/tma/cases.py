@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..base.errors import IsostainError
+from ..base.tables import HasTable
 
 GROUPS = ("batch", "marker", "stage", "case", "tissue")
 OF_A_CORE = ("row", "column", "y", "x", "radius", "ci_low", "ci_high", "hot_spot_y", "hot_spot_x", "hot_spot_radius")
@@ -18,13 +19,6 @@ BASIS = ("share_of", "within", "counted")  # words that say what the scores are 
 FLAWS = ("blur", "blurred_percent", "artefact_percent")  # a core may have these and no score
 CLASSES = ("grade", "her2_grade", "allred", "hot_spot")  # their mean is no score
 UNPOOLED = r"(her2_)?(membrane_|nucleus_|rule_grade|clustered_)"  # HER2's features, which no mean of the cores gives
-
-
-class HasTable(Protocol):
-    """Scores with a row for each region."""
-
-    @property
-    def table(self) -> pd.DataFrame: ...
 
 
 def by_case(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import shapely
@@ -27,6 +27,7 @@ COLUMNS = ["row", "column", "y", "x", "radius", "missing", "excluded", "case", "
 STILL = 0.01  # radii; a circle that changed less was not touched
 
 Key = str | int  # a core's name or id
+AnyKey = TypeVar("AnyKey", bound=Key)
 Circle = tuple[int | None, float, float, float]  # id, y, x, radius
 
 
@@ -182,11 +183,11 @@ class Grid(Saved):
         names = tuple(core.label or labelled.naming.name(core.row, core.column, labelled.shape) for core in cores)
         return (labelled.replace(cores=cores) if names == self.names else labelled)._with([])
 
-    def features(self) -> Iterable[dict[str, Any]]:
+    def features(self) -> Iterable[dict[str, object]]:
         """QuPath annotations, for `write_geojson`. Missing and excluded cores are classified so."""
         return region_features(self.regions)
 
-    def changed(self, changes: Mapping[Any, Mapping[str, Any]]) -> "Grid":
+    def changed(self, changes: Mapping[AnyKey, Mapping[str, object]]) -> "Grid":
         """A grid with new values for fields of some cores, given by name or id."""
         new = {self.core(key).id: fields for key, fields in changes.items()}
         return self.replace(

@@ -19,7 +19,7 @@ BROWSE = "a saved profile…"
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedSlide:
     """A slide with its regions, or a saved profile: all that a job needs, with no widget or layer in it."""
 
     source: Slide | Path
@@ -95,7 +95,7 @@ class Pair:
         self.target.refresh()
         self.target.value = path
 
-    def sides(self) -> tuple[Side, Side]:
+    def sides(self) -> tuple[ComparedSlide, ComparedSlide]:
         source = self._side(self.source, self.regions[0])
         if self.target.value is BROWSE:
             raise IsostainError("There is no target yet. Open a second slide, or choose a saved profile as the target.")
@@ -103,10 +103,10 @@ class Pair:
             raise IsostainError("The source and the target are the same. Choose another slide as the target.")
         return source, self._side(self.target, self.regions[1])
 
-    def _side(self, picker: Any, regions: Any) -> Side:
+    def _side(self, picker: Any, regions: Any) -> ComparedSlide:
         settings = self.profiling.value
         if isinstance(picker.value, Path):
-            return Side(picker.value, Regions(), settings, call("iso.load_profile", picker.value))
+            return ComparedSlide(picker.value, Regions(), settings, call("iso.load_profile", picker.value))
         slide = self.panel.slide_of(picker)
         code = call("iso.fit_profile", picker.value, regions=regions.value, **changed(settings))
-        return Side(slide, self.panel.regions_of(regions, slide), settings, code)
+        return ComparedSlide(slide, self.panel.regions_of(regions, slide), settings, code)

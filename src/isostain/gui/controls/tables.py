@@ -12,7 +12,7 @@ from ...base.tables import shown_heading, shown_value
 LAPTOP = 720  # px; in a taller window, tables show more rows than they were given
 
 
-class _Model(QAbstractTableModel):
+class _FrameModel(QAbstractTableModel):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         self.frame, self.flagged = pd.DataFrame(), pd.Series(dtype=bool)
@@ -64,7 +64,7 @@ class TableView(QTableView):
 
     def __init__(self, tooltip: str, rows: int = 8) -> None:
         super().__init__(toolTip=tooltip, visible=False)
-        self.most_rows, self.source = rows, _Model(self)
+        self.most_rows, self.source = rows, _FrameModel(self)
         self.setModel(self.source)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)

@@ -24,7 +24,7 @@ def model_in(file: File | None, kind: Any) -> Any:
     return None
 
 
-class Ticks(QWidget):
+class ClassTicks(QWidget):
     """A model's classes, to tick. None ticked means all."""
 
     def __init__(self, tooltip: str, changed: Callable[[], Any]) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from ...scoring.clinical.agreement import Agreement, point_agreement, score_agreement
+from ...scoring.clinical.scores import NucleusScores
 from ...scoring.nuclei.marks import as_marks
 from ...slides.region_sources import as_regions
 from ...study.examples import points_table
@@ -67,7 +68,7 @@ class AgreementSection:
         points = points_table(tuple(zip(*marks.points.T, marks.labels, strict=True)))
         fields = None if self.fields.value is None else as_regions(self.fields.value, slide)
         code = call("iso.point_agreement", Code("result.nuclei"), given, self.fields.value)
-        self._run(lambda: point_agreement(job.result("cells").nuclei, points, fields), code)
+        self._run(lambda: point_agreement(cast(NucleusScores, job.result("cells")).nuclei, points, fields), code)
 
     def show(self, found: Agreement | None) -> None:
         self.found = found

@@ -1,7 +1,7 @@
 """*Cells*: cells, their grades, and the scores of every marker but HER2."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from ..controls.plot_view import PlotView
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
-from ..controls.trainer import Ticks, Trainer
+from ..controls.trainer import ClassTicks, Trainer
 from ..controls.warm_up import label_colours, nucleus_kernels, warm_up
 from ..showing import show
 from ..views.cells import show_hot_spots, show_nuclei
@@ -55,7 +55,7 @@ class CellsPanel(ScoringPanel):
         self.timer = QTimer(self, singleShot=True, timeout=lambda: self.guarded(self._follow))
         fields = Scoring.model_fields
         self.marker_box = choice_box("Marker", fields["marker"].description or "", [*MARKERS, OTHER])
-        self.classes = Ticks("The classes of nuclei to count. With none ticked, all are counted.", self.edited)
+        self.classes = ClassTicks("The classes of nuclei to count. With none ticked, all are counted.", self.edited)
         self.grading = Form(Grading)
         self.scoring = Form(Scoring, ["least_cells", "hot_spot_cells", "compartment", "scale"])
         cutoff = fields["ki67_cutoff"]
@@ -317,7 +317,9 @@ class CellsPanel(ScoringPanel):
             job = self.session.job(self.source.value)
             code = call("iso.write_table", Code("nuclei"), path, True)
             script = [self.lead(), *self.python(), code]
-            self.run(lambda: write_table(job.result("cells").nuclei, path, True), self._exported, script)
+            self.run(
+                lambda: write_table(cast(NucleusScores, job.result("cells")).nuclei, path, True), self._exported, script
+            )
 
 
 def _headline(nuclei: Nuclei, counted: Any, cells: Scoring) -> str:

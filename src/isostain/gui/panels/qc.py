@@ -14,7 +14,7 @@ from ...study.model import Study
 from ...study.report import write_report
 from ...study.scoring import control_scores, score_controls
 from ..controls.forms import choice_box
-from ..controls.pair import Pair, Side
+from ..controls.pair import ComparedSlide, Pair
 from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, changed, code, shown
 from ..controls.sections import Section, text_label
@@ -278,7 +278,7 @@ class QCPanel(Panel):
             )
 
 
-def _scores_of_pair(qc: BatchQC, source: Side, target: Side, study: Study) -> Any:
+def _scores_of_pair(qc: BatchQC, source: ComparedSlide, target: ComparedSlide, study: Study) -> Any:
     if not (isinstance(source.source, Slide) and isinstance(target.source, Slide)):
         return None
     grids = array_on(target.source), array_on(source.source)

@@ -1,14 +1,14 @@
 """The *Nuclei* tab of *Teach*."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import shapely
 from magicgui import widgets
 
 from ...base.errors import IsostainError
-from ...scoring.clinical.scores import Scoring
+from ...scoring.clinical.scores import NucleusScores, Scoring
 from ...scoring.finding import find_nuclei
 from ...scoring.nuclei.found import Nuclei
 from ...scoring.taught.lessons import MOST_FIELDS
@@ -83,7 +83,9 @@ class NucleiTab:
             raise IsostainError(f"The fields cover over {MOST_FIELDS:g} mm², which is the limit. Use smaller fields.")
         regions = fields.replace(items=tuple(empty))
         chosen = self.marking.chosen
-        self.panel.run(lambda: job.analyse("cells", regions).nuclei, partial(self._proposed, layer, chosen))
+        self.panel.run(
+            lambda: cast(NucleusScores, job.analyse("cells", regions)).nuclei, partial(self._proposed, layer, chosen)
+        )
 
     def _proposed(self, layer: Any, chosen: str, nuclei: Nuclei) -> None:
         if layer is not self.panel.source.value:

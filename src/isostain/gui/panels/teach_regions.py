@@ -16,7 +16,7 @@ from ..controls.marking import Marking
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.sections import Section
-from ..controls.trainer import Ticks, Trainer
+from ..controls.trainer import ClassTicks, Trainer
 from ..showing import show
 
 CLASSES = ("tumour", "stroma", "normal ducts", "artefact")
@@ -51,7 +51,7 @@ class RegionsTab:
             panel.button("Whole slide", "Use the model for this marker, and classify all regions.", self.classify),
         )
         tooltip = "Limit every score of this marker to these classes. With none ticked, all tissue is scored."
-        self.classes = Ticks(tooltip, lambda: panel.guarded(self._limit))
+        self.classes = ClassTicks(tooltip, lambda: panel.guarded(self._limit))
         page.rows.addRow("Score only", self.classes)
         fields = Network.model_fields
         note = "Leave it empty if the file states it."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import napari
 import numpy as np
 import shapely
 from napari.utils.notifications import show_info
@@ -244,7 +245,9 @@ def core_layer(session: Session, slide_layer: Any, make: bool = True) -> CoreLay
     return tie
 
 
-def show_cores(grid: Grid, layer: Any, viewer: Any = None) -> Any:
+def show_cores(
+    grid: Grid, layer: "napari.layers.Image", viewer: "napari.Viewer | None" = None
+) -> "napari.layers.Shapes":
     """Make a grid the cores of a slide's layer, in the viewer's study too. Returns the editable Shapes layer.
 
     Examples
@@ -283,7 +286,7 @@ def show_grid(grid: Grid, viewer: Any) -> Any:
     return show_cores(grid, active if active in among else among[0], viewer)
 
 
-def show_core(name: str, layers: Sequence[Any], viewer: Any = None) -> None:
+def show_core(name: str, layers: Sequence["napari.layers.Image"], viewer: "napari.Viewer | None" = None) -> None:
     """Fill the view with one core; of several sections' layers, side by side. Their layouts must agree.
 
     Examples

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import napari
 import numpy as np
 from qtpy.QtCore import QTimer
 
@@ -23,7 +24,7 @@ class SideBySide:
     layers of a panel alike, and `close` moves them back.
     """
 
-    def __init__(self, session: Session, anchors: Sequence[Any], moves: Sequence[np.ndarray]) -> None:
+    def __init__(self, session: Session, anchors: Sequence["napari.layers.Image"], moves: Sequence[np.ndarray]) -> None:
         self.session, self.anchors, viewer = session, list(anchors), session.viewer
         self.panel_of: dict[Any, Any] = {anchor: anchor for anchor in anchors}
         self.moved = {anchor: np.eye(3) for anchor in anchors}
@@ -48,7 +49,7 @@ class SideBySide:
         viewer.reset_view()
 
     @property
-    def viewer(self) -> Any:
+    def viewer(self) -> "napari.Viewer":
         return self.session.viewer
 
     def _groups(self, layers: Sequence[Any]) -> tuple[dict[int, int], list[int]]:
@@ -112,7 +113,7 @@ class SideBySide:
         for anchor in self.anchors:
             anchor.name_overlay.visible = True
 
-    def swap(self, one: Any, other: Any) -> None:
+    def swap(self, one: "napari.layers.Image", other: "napari.layers.Image") -> None:
         """Let two panels change places."""
         self.anchors = [{one: other, other: one}.get(each, each) for each in self.anchors]
         self.arrange()
@@ -123,14 +124,14 @@ class SideBySide:
         shapes = [(rows, -(-count // rows)) for rows in range(1, count + 1)]
         return max(shapes, key=lambda shape: np.min(np.divide(self.viewer.canvas.size, shape) / size))[0]
 
-    def move(self, anchor: Any, move: np.ndarray) -> None:
+    def move(self, anchor: "napari.layers.Image", move: np.ndarray) -> None:
         """Move a panel's layers by an affine of the world, counted from where they lay at first."""
         step, self.moved[anchor] = move @ np.linalg.inv(self.moved[anchor]), move
         for layer, own in self.panel_of.items():
             if own is anchor and layer.ndim == 2 and not np.allclose(step, np.eye(3)):
                 layer.affine = np.round(step @ layer.affine.affine_matrix, 9)
 
-    def centre_on(self, points: dict[Any, tuple[float, float]]) -> None:
+    def centre_on(self, points: dict["napari.layers.Image", tuple[float, float]]) -> None:
         """Bring a (y, x) point of each anchor's slide, such as one core's centre, to the same place."""
         places = {anchor: (world_matrix(anchor) @ (y - 0.5, x - 0.5, 1))[:2] for anchor, (y, x) in points.items()}
         first = next(iter(places.values()))
@@ -168,7 +169,11 @@ def _set_visible(layer: Any, visible: bool) -> None:
         layer.visible = visible
 
 
-def side_by_side(layers: Sequence[Any] | None, viewer: Any = None, moves: Sequence[np.ndarray] | None = None) -> Any:
+def side_by_side(
+    layers: Sequence["napari.layers.Image"] | None,
+    viewer: "napari.Viewer | None" = None,
+    moves: Sequence[np.ndarray] | None = None,
+) -> SideBySide | None:
     """Show slide layers in titled panels with one camera, lined up on their tissue. None ends the layout.
 
     Masks and drawings stay with their slides as layers come and go.

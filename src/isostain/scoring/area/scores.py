@@ -21,7 +21,7 @@ from ...stains.dyes import darkness, norm
 from ...stains.measuring import ready_to_score, require_counterstain
 from ...stains.overview import FAINTEST
 from ...stains.profile import Profile
-from ...stains.tissue import Tile, UsableTissue, region_table
+from ...stains.tissue import TissueTile, UsableTissue, region_table
 from .kernel import BLOCK, UNIT, classify, packed_table
 
 FEWEST_PIXELS = 1000
@@ -103,7 +103,7 @@ class AreaScores:
     rows: list[Region]
     rule: PixelRule
 
-    def features(self) -> Iterable[dict[str, Any]]:
+    def features(self) -> Iterable[dict[str, object]]:
         return scored_features(self.rows, self.table)
 
 
@@ -111,7 +111,7 @@ def score_area(
     source: Source,
     regions: RegionsLike | None = None,
     profile: Profile | None = None,
-    thresholds: Thresholds | Mapping[str, Any] | None = None,
+    thresholds: Thresholds | Mapping[str, object] | None = None,
     mpp: float | None = None,
 ) -> AreaScores:
     """Score the DAB-positive area of each region, from full-resolution pixels.
@@ -170,7 +170,7 @@ def classes_of(level: Level, rule: PixelRule, window: Window) -> np.ndarray:
     return rule(level.read(blocks))[0][window.within(blocks)]
 
 
-def _count(level: Level, rule: PixelRule, tile: Tile) -> list[tuple[int, np.ndarray]]:
+def _count(level: Level, rule: PixelRule, tile: TissueTile) -> list[tuple[int, np.ndarray]]:
     parts = [(part.row, *tile.cropped(part, BLOCK)) for part in tile.parts]
     parts = [each for each in parts if all(each[1].shape)]
     pixels = level.read(outer := around([window for _, window, _ in parts]))

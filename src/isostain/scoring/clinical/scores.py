@@ -116,7 +116,7 @@ class NucleusScores:
         """One row for all the regions together. An array of several cases has no category."""
         return self._pooled(pd.DataFrame({"slide": [self.nuclei.name]}), [range(len(self.nuclei.rows))])
 
-    def features(self) -> Iterator[dict[str, Any]]:
+    def features(self) -> Iterator[dict[str, object]]:
         """The regions with their scores, then the hot spots, as QuPath annotations."""
         yield from scored_features(self.rows, self.table)
         for name, percent, outline in self.hot_spots():
@@ -243,7 +243,7 @@ def score_nuclei(
     nuclei: Nuclei | PathLike,
     marker: str | MarkerPreset | None = None,
     classes: str | Sequence[str] | None = None,
-    **options: Any,
+    **options: object,
 ) -> NucleusScores:
     """Score a marker in each region that the nuclei were found in.
 

@@ -114,7 +114,7 @@ def _is_diluted(tally: Her2Tally, grade: int, settings: Her2Settings) -> bool:
     return by_the_guideline(tally.tumour, tally.clustered_class, settings).grade > grade
 
 
-def pool_her2(table: pd.DataFrame, settings: Her2Settings | Mapping[str, Any] | None = None) -> dict[str, Any]:
+def pool_her2(table: pd.DataFrame, settings: Her2Settings | Mapping[str, object] | None = None) -> dict[str, object]:
     """One grade for several regions, such as the cores and slides of a case, from all their cells together.
 
     A region with too few cells for a grade of its own still adds its cells. Where a taught model gave the grades, the

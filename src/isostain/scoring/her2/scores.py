@@ -146,7 +146,7 @@ class Her2Scores:
             return False
         return self.method == "network" or settings.faint == self.settings.faint
 
-    def features(self) -> Iterator[dict[str, Any]]:
+    def features(self) -> Iterator[dict[str, object]]:
         """The regions with their grades, then each cell as a QuPath cell, classed from Negative to 3+."""
         yield from scored_features(self.rows, self.table)
         yield from self.nuclei.replace(grade=self.classes).features()
@@ -205,7 +205,7 @@ def score_her2(
     profile: Profile | None = None,
     variant: Literal["breast", "gastric"] | None = None,
     *,
-    settings: Her2Settings | Mapping[str, Any] | None = None,
+    settings: Her2Settings | Mapping[str, object] | None = None,
     model: Her2Model | PathLike | None = None,
 ) -> Her2Scores:
     """Measure the completeness and intensity of each cell's membrane, and grade each region from 0 to 3+.

@@ -189,7 +189,7 @@ def _joined_fields(nuclei: Nuclei, gone: np.ndarray, added: Outlines) -> dict[st
     if nuclei.cells is not None:
         per_cell = {name: array for name, array in nuclei.cells if name != "dark_spots"}
         cells = {name: joined(array, added.radii if name == "radii" else 0) for name, array in per_cell.items()}
-        fields["cells"] = WholeCells.model_construct(**cells, dark_spots=nuclei.cells.dark_spots)
+        fields["cells"] = WholeCells.model_construct(None, **cells, dark_spots=nuclei.cells.dark_spots)
     return fields
 
 

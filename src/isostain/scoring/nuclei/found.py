@@ -251,7 +251,7 @@ class Nuclei(Archive):
             raise IsostainError(f"Nuclei cannot be painted by {by}. Choose grade, label or index.")
         return self.outlines.paint(Window(*window), downsample, None if by == "index" else getattr(self, by))
 
-    def features(self) -> Iterator[dict[str, Any]]:
+    def features(self) -> Iterator[dict[str, object]]:
         """Each nucleus as a QuPath detection, or each whole cell as a QuPath cell, made as it is asked for."""
         for first in range(0, len(self), 4096):
             some = slice(first, first + 4096)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from ...base.errors import IsostainError
 from ...base.files import PathLike
 from ...base.sheets import read_table
+from ...base.tables import HasTable
 from ...slides.region_sources import to_slide
 from ...slides.slide import Slide
 from ...slides.sources import NapariLayer, is_layer
@@ -21,14 +22,7 @@ NEAR = 3.7  # µm: a mark and a centre this close are the same nucleus
 LABEL_COLUMNS = ("label", "class", "name", "grade")
 
 
-class ResultWithTable(Protocol):
-    """A result, such as scores or nuclei."""
-
-    @property
-    def table(self) -> pd.DataFrame: ...
-
-
-TableLike: TypeAlias = pd.DataFrame | Mapping[str, Any] | ResultWithTable | PathLike
+TableLike: TypeAlias = pd.DataFrame | Mapping[str, object] | HasTable | PathLike
 PointsLike: TypeAlias = NapariLayer | TableLike | Sequence[NapariLayer | TableLike]
 
 

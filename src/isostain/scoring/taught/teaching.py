@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,12 +38,12 @@ DETECTION = ""  # the index of the row "any", which no class can have
 STRIDE = 2 * MOST_SIDE  # lays the slides side by side
 
 
-class _Taught(NamedTuple):
+class _TaughtTrees(NamedTuple):
     finder: Trees | None
     namers: list[Trees | None]  # from the plain features alone, and from all
 
 
-class _Calls(NamedTuple):
+class _ClassCalls(NamedTuple):
     """The class that a namer gives to each mark and to each peak, where it was not taught."""
 
     marks: np.ndarray
@@ -55,7 +55,7 @@ def train_nuclei(
     mpp: float | None = None,
     profile: Profile | None = None,
     *,
-    settings: Detection | Mapping[str, Any] | None = None,
+    settings: Detection | Mapping[str, object] | None = None,
     detection: bool = True,
 ) -> NucleusModel:
     """Learn to find nuclei, and to tell their classes, from marked fields.
@@ -104,7 +104,9 @@ def train_nuclei(
     cuts = np.quantile(_across(marks)[marks.in_field] if detection else _across(marks), np.arange(1, FOLDS) / FOLDS)
     fit = partial(_fit, marks, codes, len(classes), peaks, cuts)
     *held_out, taught = run_tiles(fit, range(FOLDS + 1), FOLDS + 1, "Learning from the marks")
-    check = _Check(slides, marks, codes, classes, peaks, NEAR * settings.diameter / TYPICAL_DIAMETER, detection)
+    check = _MarkComparison(
+        slides, marks, codes, classes, peaks, NEAR * settings.diameter / TYPICAL_DIAMETER, detection
+    )
 
     least = 0.0
     finders: list[tuple[Trees | None, np.ndarray]] = [(None, plain)]
@@ -115,11 +117,13 @@ def train_nuclei(
     namers = []
     for index, namer in enumerate(taught.namers):
         votes = partial(_held_out, [each.namers[index] for each in held_out], cuts=cuts, outputs=len(classes))
-        namers.append((namer, _Calls(votes(marks).argmax(axis=1), votes(peaks).argmax(axis=1))))
+        namers.append((namer, _ClassCalls(votes(marks).argmax(axis=1), votes(peaks).argmax(axis=1))))
     if untaught := _untaught_namer(classes, marks.features.shape[1]):
-        namers.append((untaught, _Calls(*(untaught.predict(each.features).argmax(axis=1) for each in (marks, peaks)))))
+        namers.append(
+            (untaught, _ClassCalls(*(untaught.predict(each.features).argmax(axis=1) for each in (marks, peaks))))
+        )
     options = [
-        _Option(finder, namer, calls, check.table(kept, calls))
+        _FinderCandidate(finder, namer, calls, check.table(kept, calls))
         for (finder, kept), (namer, calls) in product(finders, namers)
     ]
     chosen = _best_of(options)
@@ -178,11 +182,11 @@ def _across(samples: MarkSamples | PeakSamples) -> np.ndarray:
 
 def _fit(
     marks: MarkSamples, codes: np.ndarray, classes: int, peaks: PeakSamples, cuts: np.ndarray, without: int
-) -> _Taught:
+) -> _TaughtTrees:
     """The finder and the namer, taught on all but one fold."""
     used = peaks.certain & (np.searchsorted(cuts, _across(peaks)) != without)
     named = (codes >= 0) & (np.searchsorted(cuts, _across(marks)) != without)
-    return _Taught(
+    return _TaughtTrees(
         _fit_finder(peaks.features[used], peaks.marked[used]) if used.any() else None,
         [
             _fit_namer(marks.features[named], codes[named], classes, columns) if classes > 1 and named.any() else None
@@ -250,7 +254,7 @@ def _held_out(
     return values
 
 
-class _Check(NamedTuple):
+class _MarkComparison(NamedTuple):
     """Compares found and named nuclei with the marks. `radius` is in µm."""
 
     slides: Sequence[MarkedSlide]
@@ -274,7 +278,7 @@ class _Check(NamedTuple):
         good = HEATS[f1 >= f1.max() - F1_NOISE]
         return float(good[np.abs(good - 0.5).argmin()].round(4))
 
-    def table(self, kept: np.ndarray, calls: _Calls) -> pd.DataFrame:
+    def table(self, kept: np.ndarray, calls: _ClassCalls) -> pd.DataFrame:
         """The rows of `NucleusModel.table`."""
         agreement = self._agreement(kept, calls)
         table = agreement.by_class.rename(columns={"pathologist": "marked", "isostain": "found"})
@@ -283,7 +287,7 @@ class _Check(NamedTuple):
             table = pd.concat([agreement.table.assign(label="any")[table.columns].set_axis([DETECTION]), table])
         return table
 
-    def _agreement(self, kept: np.ndarray, calls: _Calls) -> Agreement:
+    def _agreement(self, kept: np.ndarray, calls: _ClassCalls) -> Agreement:
         names = np.array([*self.classes, ""], object)
         if not self.detection:
             return agreement_of(names[calls.marks[self.codes >= 0]], names[self.codes[self.codes >= 0]])
@@ -297,10 +301,10 @@ class _Check(NamedTuple):
         )
 
 
-class _Option(NamedTuple):
+class _FinderCandidate(NamedTuple):
     finder: Trees | None
     namer: Trees | None
-    calls: _Calls
+    calls: _ClassCalls
     table: pd.DataFrame
 
     @property
@@ -311,6 +315,6 @@ class _Option(NamedTuple):
         return np.array([f1[detection].sum(), f1[~detection].sum() / max(1, (~detection).sum())])
 
 
-def _best_of(options: Sequence[_Option]) -> _Option:
+def _best_of(options: Sequence[_FinderCandidate]) -> _FinderCandidate:
     """The best of the options that are in no way worse than the last, which is the least taught."""
     return max((each for each in options if (each.f1 >= options[-1].f1).all()), key=lambda each: each.f1.sum())

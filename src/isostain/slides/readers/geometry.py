@@ -6,7 +6,7 @@ import numpy as np
 
 from ..level import Level
 from ..scaled import ResampledLevel
-from ..upright import TURNS, Turn, TurnedLevel
+from ..upright import TURNS, TurnedLevel, UprightTurn
 from .stored import StoredImage
 
 SQUARE_WITHIN = 0.01  # scanners calibrate the two axes apart, and they differ by a little
@@ -18,7 +18,7 @@ class UprightGeometry(NamedTuple):
     """A stretch, down and across, and then a turn; the pixel size after them; and their matrix for x and y."""
 
     stretch: tuple[float, float]
-    turn: Turn | None
+    turn: UprightTurn | None
     mpp: float | None
     from_stored: np.ndarray
 

@@ -61,13 +61,13 @@ def write_slide(
     Path
         The file or folder that was written.
     """
-    from .pyramid import Layout, stream_pyramid
+    from .pyramid import PyramidLayout, stream_pyramid
 
     settings = ExportSettings(quality=quality, lossless=lossless)
     path = Path(path)
     slide = as_slide(slide, mpp)
     name = path.name.lower()
-    layout = Layout.of(slide.pyramid[0])
+    layout = PyramidLayout.of(slide.pyramid[0])
     if not name.endswith(SUFFIXES):
         raise IsostainError(f"Cannot tell the format of {path.name}. End the name in .ome.tif, .tif or .ome.zarr.")
     if name.endswith(".zarr"):

@@ -14,7 +14,7 @@ from ...base.errors import IsostainError
 from ..readers.formats import ZARR_MARKS
 from ..readers.stored import NOTES_KEY
 from ..slide import Slide
-from .pyramid import Layout, Place, Sink
+from .pyramid import Place, PyramidLayout, TileSink
 
 # QuPath's reader knows only zlib and Blosc. One block for a whole tile is twice as quick as the default.
 CODEC = Blosc(cname="zstd", clevel=1, shuffle=Blosc.NOSHUFFLE, blocksize=1 << 20)
@@ -27,7 +27,7 @@ def check_replaceable(path: Path) -> None:
 
 
 @contextmanager
-def zarr_sink(path: Path, slide: Slide, layout: Layout) -> Iterator[Sink]:
+def zarr_sink(path: Path, slide: Slide, layout: PyramidLayout) -> Iterator[TileSink]:
     group = zarr.create_group(path, zarr_format=2, attributes=_attributes(slide, layout))
     for level, shape in enumerate(layout.shapes):
         group.create_array(
@@ -45,7 +45,7 @@ def zarr_sink(path: Path, slide: Slide, layout: Layout) -> Iterator[Sink]:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / str(column)).write_bytes(data)
 
-    yield Sink(_encode, put)
+    yield TileSink(_encode, put)
 
 
 def _encode(tile: np.ndarray) -> bytes:
@@ -69,7 +69,7 @@ def multiscales(mpp: float | None, factors: Sequence[float], has_channels: bool 
     return [{"version": "0.4", "name": "image", "type": "mean", "axes": axes[kept], "datasets": datasets}]
 
 
-def _attributes(slide: Slide, layout: Layout) -> dict[str, Any]:
+def _attributes(slide: Slide, layout: PyramidLayout) -> dict[str, Any]:
     channels = [
         {"label": label, "color": colour, "active": True, "window": {"min": 0, "max": 255, "start": 0, "end": 255}}
         for label, colour in (("Red", "FF0000"), ("Green", "00FF00"), ("Blue", "0000FF"))

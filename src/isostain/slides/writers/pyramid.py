@@ -15,21 +15,21 @@ Place = tuple[int, int, int]  # level, row, column
 Encoder = Callable[[np.ndarray], bytes]
 
 
-class Sink(NamedTuple):
+class TileSink(NamedTuple):
     """Where tiles go. `encode` runs on the workers; `put` runs on one thread, in a fixed order."""
 
     encode: Encoder
     put: Callable[[Place, bytes], None]
 
 
-class Layout(NamedTuple):
+class PyramidLayout(NamedTuple):
     """The tile size and the levels' shapes. Each level is half the last, down to a single tile."""
 
     side: int
     shapes: list[tuple[int, int]]
 
     @classmethod
-    def of(cls, level: Level) -> "Layout":
+    def of(cls, level: Level) -> "PyramidLayout":
         side = level.aligned(TILE)
         shapes = [level.shape]
         while max(shapes[-1]) > side:
@@ -67,7 +67,7 @@ class Layout(NamedTuple):
         )
 
 
-def stream_pyramid(source: Level, layout: Layout, sink: Sink, task: str) -> None:
+def stream_pyramid(source: Level, layout: PyramidLayout, sink: TileSink, task: str) -> None:
     """Workers each build the small pyramid over one block; the calling thread joins their tops.
 
     The quadtree is walked depth first, so at most a few tiles of each level are ever held.
@@ -93,7 +93,9 @@ def stream_pyramid(source: Level, layout: Layout, sink: Sink, task: str) -> None
         _build(top, layout, finished, lambda place, tile: sink.put(place, sink.encode(tile)))
 
 
-def _block(source: Level, layout: Layout, encode: Encoder, top: Place) -> tuple[list[tuple[Place, bytes]], np.ndarray]:
+def _block(
+    source: Level, layout: PyramidLayout, encode: Encoder, top: Place
+) -> tuple[list[tuple[Place, bytes]], np.ndarray]:
     tiles: list[tuple[Place, bytes]] = []
     block = layout.window(top)
     # Tile by tile stays in the processor's cache. A source whose own tiles would be cut is read at once.
@@ -115,7 +117,7 @@ def _block(source: Level, layout: Layout, encode: Encoder, top: Place) -> tuple[
 
 def _build(
     place: Place,
-    layout: Layout,
+    layout: PyramidLayout,
     finished: Callable[[Place], np.ndarray | None],
     emit: Callable[[Place, np.ndarray], None],
 ) -> np.ndarray:

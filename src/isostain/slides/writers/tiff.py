@@ -21,7 +21,7 @@ import tifffile
 from ... import __version__
 from ..readers.stored import NOTES_KEY
 from ..slide import Slide
-from .pyramid import Layout, Place, Sink
+from .pyramid import Place, PyramidLayout, TileSink
 
 OME = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 FLUSH = 4 << 20  # the disk is asked to start on each such run of bytes while later tiles are encoded
@@ -29,7 +29,7 @@ FULL_COLOUR_QUALITY = 90  # from here on, JPEG keeps colour at full resolution; 
 
 
 @contextmanager
-def tiff_sink(path: Path, slide: Slide, layout: Layout, quality: int | None, ome: bool) -> Iterator[Sink]:
+def tiff_sink(path: Path, slide: Slide, layout: PyramidLayout, quality: int | None, ome: bool) -> Iterator[TileSink]:
     """Tiles are JPEG of a quality, or Deflate if that is None."""
     _write_directories(path, slide, layout, quality, ome)
     places = [np.zeros((2, *layout.grid(level)), np.uint64) for level in range(len(layout.shapes))]
@@ -44,7 +44,7 @@ def tiff_sink(path: Path, slide: Slide, layout: Layout, quality: int | None, ome
             if start // FLUSH < end // FLUSH and hasattr(os, "posix_fadvise"):
                 os.posix_fadvise(file.fileno(), start // FLUSH * FLUSH, FLUSH, os.POSIX_FADV_DONTNEED)
 
-        yield Sink(_deflate if quality is None else partial(_jpeg, quality), put)
+        yield TileSink(_deflate if quality is None else partial(_jpeg, quality), put)
     with tifffile.TiffFile(path, mode="r+b") as tiff:
         first = tiff.pages.first
         for page, (offsets, counts) in zip([first, *(first.pages or ())] if ome else tiff.pages, places, strict=True):
@@ -68,7 +68,7 @@ def _deflate(tile: np.ndarray) -> bytes:
     return imagecodecs.deflate_encode(differences, level=1)
 
 
-def _write_directories(path: Path, slide: Slide, layout: Layout, quality: int | None, ome: bool) -> None:
+def _write_directories(path: Path, slide: Slide, layout: PyramidLayout, quality: int | None, ome: bool) -> None:
     coding: dict[str, Any] = (
         {"compression": "adobe_deflate", "predictor": True, "photometric": "rgb"}
         if quality is None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -85,7 +85,7 @@ class ArtefactMap:
         items = tuple(Region(name=kind, geometry=area, excluded=True) for kind, area in self.areas.items())
         return Regions(items=items, image=self.slide.shape)
 
-    def features(self) -> Iterator[dict[str, Any]]:
+    def features(self) -> Iterator[dict[str, object]]:
         """An annotation for each kind, which QuPath ignores in its measurements."""
         return region_features(self.regions)
 

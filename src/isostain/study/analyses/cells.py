@@ -71,7 +71,8 @@ class CellAnalysis(ReviewedCells):
     def run(self, slide: PreparedSlide, regions: Regions) -> NucleusScores:
         return self.from_objects(slide, self.find(slide, regions))
 
-    def from_objects(self, slide: PreparedSlide, objects: Nuclei) -> NucleusScores:
+    def from_objects(self, slide: PreparedSlide, objects: object) -> NucleusScores:
+        assert isinstance(objects, Nuclei)
         nuclei = uncorrected(objects).regrade(slide.marker.grading)
         if grader := model_path(slide.marker.grader):
             nuclei = nuclei.regrade(Grader.load(grader))

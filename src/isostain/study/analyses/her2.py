@@ -74,7 +74,8 @@ class Her2Analysis(ReviewedHer2):
     def load_objects(self, slide: PreparedSlide, path: Path) -> Nuclei:
         return Nuclei.load(path).on(slide.slide)
 
-    def from_objects(self, slide: PreparedSlide, objects: Nuclei) -> Her2Scores:
+    def from_objects(self, slide: PreparedSlide, objects: object) -> Her2Scores:
+        assert isinstance(objects, Nuclei)
         settings = slide.marker.her2 or Her2Settings()
         if path := model_path(slide.marker.her2_model):
             model = Her2Model.load(path)
