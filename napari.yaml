@@ -12,17 +12,18 @@ contributions:
     - {id: napari-isostain.demo, title: Two control TMAs, python_name: "isostain.gui.reader:demo_layers"}
     - {id: napari-isostain.ki67_samples, title: Drawn Ki67 cases, python_name: "isostain.gui.reader:ki67_layers"}
     - {id: napari-isostain.her2_samples, title: Drawn HER2 cases, python_name: "isostain.gui.reader:her2_layers"}
+    - {id: napari-isostain.workspace, title: Workspace, python_name: "isostain.gui.workspace.menu:PageEntry"}
     - {id: napari-isostain.normalise, title: Normalise, python_name: "isostain.gui.panels.normalise:NormalisePanel"}
     - {id: napari-isostain.vectors, title: Stain vectors, python_name: "isostain.gui.panels.vectors:VectorsPanel"}
     - {id: napari-isostain.darkness, title: Staining darkness, python_name: "isostain.gui.panels.darkness:DarknessPanel"}
-    - {id: napari-isostain.study, title: Study, python_name: "isostain.gui.panels.study:StudyPanel"}
+    - {id: napari-isostain.study, title: Study, python_name: "isostain.gui.workspace.menu:StudyEntry"}
     - {id: napari-isostain.qc, title: Batch QC, python_name: "isostain.gui.panels.qc:QCPanel"}
-    - {id: napari-isostain.cores, title: TMA cores, python_name: "isostain.gui.panels.cores:CoresPanel"}
-    - {id: napari-isostain.area, title: Area scores, python_name: "isostain.gui.panels.area:AreaPanel"}
-    - {id: napari-isostain.cells, title: Cells, python_name: "isostain.gui.panels.cells:CellsPanel"}
-    - {id: napari-isostain.her2, title: HER2, python_name: "isostain.gui.panels.her2:Her2Panel"}
-    - {id: napari-isostain.teach, title: Teach, python_name: "isostain.gui.panels.teach:TeachPanel"}
-    - {id: napari-isostain.focus, title: Focus, python_name: "isostain.gui.panels.focus:FocusPanel"}
+    - {id: napari-isostain.cores, title: TMA cores, python_name: "isostain.gui.workspace.menu:CoresEntry"}
+    - {id: napari-isostain.area, title: Area scores, python_name: "isostain.gui.workspace.menu:AreaEntry"}
+    - {id: napari-isostain.cells, title: Cells, python_name: "isostain.gui.workspace.menu:CellsEntry"}
+    - {id: napari-isostain.her2, title: HER2, python_name: "isostain.gui.workspace.menu:Her2Entry"}
+    - {id: napari-isostain.teach, title: Teach, python_name: "isostain.gui.workspace.menu:TeachEntry"}
+    - {id: napari-isostain.focus, title: Focus, python_name: "isostain.gui.workspace.menu:FocusEntry"}
   readers:
     - command: napari-isostain.read
       accepts_directories: true
@@ -41,6 +42,7 @@ contributions:
     - {command: napari-isostain.ki67_samples, key: ki67-cases, display_name: Drawn Ki67 cases}
     - {command: napari-isostain.her2_samples, key: her2-cases, display_name: Drawn HER2 cases}
   widgets:
+    - {command: napari-isostain.workspace, display_name: Workspace}
     - {command: napari-isostain.study, display_name: Study}
     - {command: napari-isostain.qc, display_name: Batch QC}
     - {command: napari-isostain.cores, display_name: TMA cores}

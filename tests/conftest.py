@@ -6,6 +6,7 @@ from hypothesis import settings
 
 # Before napari is imported: the tests must not read or change the user's own settings.
 os.environ["NAPARI_CONFIG"] = f"{tempfile.mkdtemp()}/settings.yaml"
+os.environ["XDG_CONFIG_HOME"] = tempfile.mkdtemp()  # nor the microscopes that the user has named
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -150,11 +150,13 @@ def test_a_run_s_own_exports(kind, run, folder):
 def test_docks(run, qtbot):
     import napari
 
+    from isostain.gui.workspace.menu import open_dock
+
     viewer = napari.Viewer(show=False)
     try:
         iso.show(run.study.replace(scores=(), shown=IN_DOCKS), viewer)
         for kind, title in DOCKS.items():
-            panel = viewer.window.add_plugin_dock_widget("napari-isostain", title)[1]
+            panel = open_dock(viewer, title)
             for name in IN_DOCKS:
                 panel.source.value = panel.session.layers_of(name)[-1]
                 panel.guarded(panel.score)

@@ -35,6 +35,7 @@ def figures(name):
     from qtpy.QtWidgets import QApplication
 
     import isostain as iso
+    from isostain.gui.workspace.menu import open_dock
     from isostain.study.files import File
 
     viewer = napari.Viewer()
@@ -58,7 +59,7 @@ def figures(name):
         iso.show(iso.Study().with_marker(**{f"{name.removesuffix('s')}_model": File.of(f"{name}.model")}), viewer)
     if name == "run":
         iso.show(iso.read_sheet("sheet.csv").with_target("A"), viewer)
-    panel = viewer.window.add_plugin_dock_widget(PLUGIN, dock)[1]
+    panel = open_dock(viewer, dock)
     panel.ask_save, panel.ask_folder = lambda *_: Path("out/b.ome.tif"), lambda *_: Path("out")
     if hasattr(panel, "pair"):
         panel.pair.matching["controls"].value = True

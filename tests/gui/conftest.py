@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-PLUGIN = "napari-isostain"
-
 
 @pytest.fixture
 def viewer(qtbot, monkeypatch):
@@ -24,8 +22,10 @@ def viewer(qtbot, monkeypatch):
 
 @pytest.fixture
 def dock(viewer):
-    """Open a dock by its name in the Plugins menu."""
-    return lambda name: viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
+    """Open a dock, or a page of the workspace, by its title."""
+    from isostain.gui.workspace.menu import open_dock
+
+    return lambda name: open_dock(viewer, name)
 
 
 @pytest.fixture

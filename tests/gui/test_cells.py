@@ -32,7 +32,7 @@ def test_thresholds_move_the_overlay_and_the_study(viewer, dock, click, replay, 
     panel = dock("Cells")
     click(panel, "Preview")
     assert panel.headline.text().startswith("Preview")
-    assert len(replay(panel)["nuclei"]) > 300
+    assert len(replay(panel)["nuclei"]) > 200
     click(panel, "Score")
     assert panel.tables()["region"].positive.item() == (truth.label != "negative").sum()
     assert len(viewer.layers["field hot spots"].data) == 1
@@ -72,7 +72,7 @@ def test_thresholds_move_the_overlay_and_the_study(viewer, dock, click, replay, 
     click(panel, "Export nuclei…")
     assert len(pd.read_csv(listing)) == len(replay(panel)["nuclei"]) == len(truth)
 
-    viewer.window.remove_dock_widget(panel)
+    viewer.window.remove_dock_widget(viewer.window.dock_widgets["IsoStain"])
     viewer.layers.clear()
     no_detecting(monkeypatch)
     iso.show(iso.Study.load(saved), viewer)

@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
 def test_blur_is_mapped_flagged_and_left_out(viewer, dock, click, replay, answer, folder, tmp_path):
     study = iso.Study().add(folder / "sharp.tif", "A", control=True).add(folder / "soft.tif", "B", control=True)
     study = study.with_target("A").fitted()
-    iso.show(study, viewer)
+    iso.show(study.replace(shown=study.names), viewer)
     panel = dock("Focus")
     panel.source.value = panel.session.layers_of("soft")[-1]
     click(dock("TMA cores"), "Find cores")  # with the normalised layer chosen

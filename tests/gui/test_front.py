@@ -96,12 +96,13 @@ def test_a_mask_lies_alone_over_its_own_slide(viewer, slides, dock, click, repla
     (score,) = [
         each.native for each in area.buttons if each.text == "Score"
     ]  # a job passes no keys to the next control
+    dock("Area scores")
     score.setFocus()
     click(area, "Score")
     assert area.window().focusWidget() is area
     ended = []
     cells.destroyed.connect(lambda: ended.append(True))
-    viewer.window.remove_dock_widget(cells)
+    viewer.window.remove_dock_widget(viewer.window.dock_widgets["IsoStain"])
     qtbot.waitUntil(lambda: bool(ended))
 
 

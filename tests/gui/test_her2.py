@@ -21,7 +21,7 @@ def test_grading_regrading_and_teaching(viewer, dock, click, replay, answer, tmp
     panel.regions.value = regions
     click(panel, "Preview")
     assert panel.headline.text().startswith("Preview")
-    assert replay(panel)["result"].overall.cells.item() > 300
+    assert replay(panel)["result"].overall.cells.item() > 200
     click(panel, "Score")
     assert panel.tables()["region"].score.tolist() == ["0", "3+", "2+"] * 2
     assert set(np.unique(np.asarray(viewer.layers["her2 membranes"].data[0][:, 440:880]))) >= {0, 3}

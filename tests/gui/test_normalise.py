@@ -10,6 +10,7 @@ from qtpy import QtWidgets as qt
 from synthetic import HAEMATOXYLIN, amounts, other_batch, paint, tissue, write_pyramid
 
 import isostain as iso
+from isostain.gui.workspace.dock import STEPS
 from isostain.slides.readers import SUFFIXES
 from isostain.slides.sources import as_slide
 
@@ -133,9 +134,11 @@ def test_every_dock_survives_anything_done_around_it(viewer, layers, dock, qtbot
     for name in ("getSaveFileName", "getOpenFileName"):
         monkeypatch.setattr(qt.QFileDialog, name, lambda *_: ("", ""))
     monkeypatch.setattr(qt.QFileDialog, "getExistingDirectory", lambda *_: "")
+    monkeypatch.setattr(qt.QMessageBox, "question", lambda *_: qt.QMessageBox.StandardButton.No)
     manifest = PluginManifest.from_distribution(PLUGIN).contributions
     assert {f"*{suffix}" for suffix in SUFFIXES} == set(manifest.readers[0].filename_patterns)
-    panels = [dock(widget.display_name) for widget in manifest.widgets]
+    titles = [title for pages in STEPS.values() for title in pages] + [each.display_name for each in manifest.widgets]
+    panels = [dock(title) for title in dict.fromkeys(titles) if title != "Workspace"]
     normalise = dock("Normalise")
     for panel in panels:
         controls = (
@@ -163,9 +166,9 @@ def test_every_dock_survives_anything_done_around_it(viewer, layers, dock, qtbot
     viewer.add_image(SOURCE)
     viewer.add_image(tissue())
     normalise.go.native.click()
-    for panel in panels:
-        viewer.window.remove_dock_widget(panel)
-        panel.deleteLater()
+    for docked in list(viewer.window.dock_widgets.values()):
+        viewer.window.remove_dock_widget(docked)
+        docked.deleteLater()
     qtbot.waitUntil(lambda: not any(each.name == "isostain job" for each in threading.enumerate()), timeout=20_000)
     viewer.add_image(tissue(), name="later").name = "still fine"
     viewer.theme = "light"

@@ -114,6 +114,8 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(
     answer(tmp_path / "run")
     assert "2 of 2 slides are done" in click(study, "Run all…")
     assert iso.Study.load(tmp_path / "run/study.json").score_table().li.equals(scores.li)
+    assert not study.session.unsaved
+    study.session.study = study.session.study.edit("b", case="P1")
     asked = []
     monkeypatch.setattr(QMessageBox, "question", lambda *given: asked.append(given[2]))
     for quit_app in (True, False):  # as File > Exit and File > Close Window do
@@ -121,13 +123,12 @@ def test_a_study_from_layers_to_scores_and_back_from_its_file(
         assert study.window().isVisible() and "not saved" in asked.pop()
     answer(folder / "study.json")
     click(study, "Save study…")
-    names = {layer.name for layer in viewer.layers}
+    names = {layer.name for layer in viewer.layers if layer.name.startswith("b")}  # the slide in sight
     viewer.layers.clear()
     answer(shutil.move(folder, tmp_path / "there") / "study.json")
     click(study, "Open study…")
     assert {layer.name for layer in viewer.layers} == names and not asked
     qtbot.waitUntil(lambda: area.name == "b")
-    assert not viewer.layers["a mask"].visible
     area.source.value = viewer.layers["b normalised"]
     assert area.exclusions.value.name == "b exclude"
     click(area, "Score")
@@ -161,7 +162,7 @@ def test_the_demo_and_the_sample(viewer, demo_folder, monkeypatch, tmp_path):
     paths = [layer.metadata["isostain"].path for layer in viewer.open_sample(PLUGIN, "control-tmas")]
     study = iso.Study().add(paths[0], "lot A", control=True).add(paths[1], "lot B", control=True).with_target("lot A")
     demo = demo_viewer(study.with_marker(focus=None).scored().save(tmp_path / "study.json"))
-    panel = demo.window.add_plugin_dock_widget(PLUGIN, "Batch QC")[1]
+    panel = demo.window.dock_widgets["Batch QC"]
     panel.wait()
     shown = panels_of(demo)
     assert [each[0] for each in shown] == ["control A", "control B", "control B normalised"]

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from drawn_nuclei import box, field
 from drawn_tissue import KINDS, network, section, smear, square
+from napari.layers.shapes._shapes_mouse_bindings import initiate_polygon_draw
 from PIL import Image
 from synthetic import paint, write_pyramid
 
 import isostain as iso
 from isostain.gui.panels.teach_regions import _verdict
+from isostain.gui.views.examples import choose_class, example_layer
 from isostain.gui.views.study import with_open_layers
 
 
@@ -84,7 +86,7 @@ def test_regions_limit_every_score(viewer, dock, click, replay, answer, tmp_path
     assert replay(panel)["result"].classes == ("tumour", "stroma")
     for name, x in (("tumour", 100), ("my 'stroma'", 600)):
         tab.marking.box.setCurrentText(name)
-        click(panel, "Draw regions")
+        click(panel, "Draw examples")
         viewer.layers.selection.active.add_polygons([square(100, x), square(400, x + 100)])
     press(panel, tab.trainer, "train")
     assert "Mean IoU" in tab.trainer.state.text() and "mistakes" not in tab.trainer.state.text()
@@ -160,3 +162,16 @@ def test_texture_is_taught_from_folders(viewer, dock, click, replay, answer, tmp
     click(panel, "Export the folder's answers…")
     assert len(path.read_text().splitlines()) == 5
     assert replay(panel)["result"].table.label.tolist() == ["smooth"] * 4
+
+
+def test_a_lasso_that_was_given_up_does_not_lend_its_class_to_the_next(viewer, dock, tmp_path):
+    iso.show(write_pyramid(tmp_path / "a.tif", paint(section()), 1), viewer)
+    session = dock("Teach").session
+    layer = example_layer(session, viewer.layers[0], "tissue")
+    choose_class(layer, "tumour")
+    layer.mode = "add_polygon_lasso"
+    initiate_polygon_draw(layer, (100.0, 100.0))
+    layer._finish_drawing()
+    choose_class(layer, "stroma")
+    layer.add_polygons([square(200, 500)])
+    assert [each.name for each in session.study.slides[0].examples.tissue.items] == ["stroma"]

@@ -10,22 +10,21 @@ from ..study.model import Study
 from .session import session_of
 from .showing import show
 from .views.overlays import FILL_KEY
-
-PLUGIN = "napari-isostain"
+from .workspace.menu import open_dock
 
 
 def demo_viewer(study_file: Path) -> Any:
     """Target, scan and result side by side, with the cores of both batches scored."""
     viewer = napari.Viewer(title="IsoStain demo")
     study = Study.load(study_file)
-    show(study, viewer)
+    show(study.replace(shown=study.names), viewer)
     session = session_of(viewer)
     session.path, session.saved = study_file, session.study
     target, source = (session.layers_of(name) for name in study.names)
     for layer in viewer.layers:
         layer.visible = FILL_KEY not in layer.metadata  # the colours are what is to be compared
-    for name in ("Study", "Area scores", "Batch QC"):
-        panel = viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
+    for name in ("Study", "Batch QC"):
+        panel = open_dock(viewer, name)
         QApplication.processEvents()  # each becomes a tab before the next, or they would stretch the window
     panel.window().showMaximized()
     panel.lay_out([*target, *source])

@@ -1,6 +1,7 @@
 """napari's readers and sample data."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from platformdirs import user_cache_path
 
 from .. import __version__
 from ..base.errors import IsostainError, Refusal
-from ..slides.readers import list_scans, opening_problem
+from ..slides.readers import SUFFIXES, list_scans, opening_problem
 from ..slides.readers.formats import READERS, is_dicom
 from ..slides.slide import Slide
 from .layers import image_options, offer_console, open_files
@@ -25,10 +26,29 @@ def get_reader(path: Paths) -> Callable[[Paths], list[LayerData]] | None:
     """Claim only what opens, so that greyscale and fluorescence images go to other plugins."""
     for each in _listed(path):
         if problem := opening_problem(each):
+            if each.is_dir() and len(_listed(path)) == 1 and _holds_slides(each):
+                return read_folder
             if each.suffix.lower() in SCANNER_SUFFIXES or "[czi]" in problem:
                 show_warning(problem)  # napari itself would only say that no plugin reads the file
             return None
     return read_slides
+
+
+def _holds_slides(folder: Path) -> bool:
+    """Whether the first image in a folder, or in a folder inside it, is one that we open."""
+    files = chain(sorted(folder.iterdir()), folder.glob("*/*"))
+    first = next((each for each in files if each.suffix.lower() in SUFFIXES and not each.name.startswith(".")), None)
+    return first is not None and not opening_problem(first)
+
+
+def read_folder(path: Paths) -> list[Any]:
+    """A folder of slides becomes the study of the workspace, which shows one slide at a time."""
+    from .workspace.dock import workspace_of
+
+    if (viewer := napari.current_viewer()) is None:
+        raise IsostainError("A folder of slides needs a napari window. Without one, use iso.read_folders.")
+    workspace_of(viewer).take(_listed(path))
+    return [(None,)]  # napari's way to say that the reader adds no layer itself
 
 
 def read_slides(path: Paths) -> list[LayerData]:

@@ -36,11 +36,14 @@ class Session:
     """Use it on the GUI thread only. Jobs get the frozen `study`, and hand back what they found."""
 
     changed = Signal()
+    page_wanted = Signal(str)  # asks the workspace to show the page of that title
 
     def __init__(self, viewer: Any) -> None:
-        self._viewer, self._study = weakref.ref(viewer), Study()
+        self._viewer = weakref.ref(viewer)
+        self._study = Study()
         self.path: Path | None = None  # where the study was last saved
         self.saved = self._study
+        self.exported: Study | None = None  # as it was when its scores were last exported
         self.layout: Any = None  # the side-by-side layout, while there is one
         self.results: dict[tuple[str, str], tuple[str, Any]] = {}  # each with the digest of its inputs
         self.taught: dict[tuple[str, str], Any] = {}  # the last model trained for each marker and field
@@ -69,10 +72,16 @@ class Session:
     @property
     def unsaved(self) -> bool:
         """Whether the study holds work that its file does not."""
-        worked = self.study.scores or any(
-            each != Entry(name=each.name, file=each.file, scene=each.scene) for each in self.study.slides
+        worked = (
+            self.study.scores
+            or self.study.reviews
+            or any(each != Entry(name=each.name, file=each.file, scene=each.scene) for each in self.study.slides)
         )
         return bool(worked) and self.study.replace(shown=()) != self.saved.replace(shown=())
+
+    def mark_exported(self, study: Study) -> None:
+        self.exported = study
+        self.changed.emit()
 
     def keep(self, model: Any, suffix: str = ".model") -> File:
         """A file of a model, for a `Marker` to refer to."""

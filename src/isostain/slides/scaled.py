@@ -12,7 +12,8 @@ from .slide import Slide
 def known_mpp(slide: Slide, job: str) -> float:
     if slide.mpp is None:
         raise IsostainError(
-            f"{job} needs the pixel size, and {slide.name} does not state it. Give mpp, in µm per pixel."
+            f"{job} needs the pixel size, and {slide.name} does not state it. "
+            "Set Pixel size in the dock, or give mpp, in µm per pixel."
         )
     return slide.mpp
 

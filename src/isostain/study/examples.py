@@ -1,16 +1,19 @@
 """A slide's marked examples, in the form that each training function takes."""
 
+from itertools import chain
 from typing import Any, Literal
 
 import pandas as pd
 import shapely
 
 from ..scoring.her2.scores import score_her2
+from ..scoring.nuclei.grading import GRADES
 from ..scoring.nuclei.marks import NEAR
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
 from .analyses.cells import CELLS
 from .analyses.focus import FOCUS
+from .contents import AnyStudy
 from .job import SlideJob
 from .records import Marks
 
@@ -38,3 +41,32 @@ def example_of(job: SlideJob, kind: ExampleKind) -> tuple[Any, ...]:
         regions = FOCUS.narrowed(job, regions, job.result(FOCUS.name))
     scores = score_her2(job.slide, regions.limited_like(job.regions), None, job.profile, settings=job.marker.her2)
     return scores, [each.name for each in graded.items if not each.excluded]
+
+
+def with_corrections_as_examples(study: AnyStudy, marker: str) -> tuple[AnyStudy, int]:
+    """The study with a marker's corrected grades and classes among its examples, and the number of those cells."""
+    count = 0
+    for entry in study.slides:
+        if entry.marker != marker or not entry.corrections:
+            continue
+        examples = entry.examples
+        grades = {(y, x): name for y, x, name in examples.grades}
+        classes = {(y, x): name for y, x, name in examples.nuclei}
+        places = set()
+        for correction in chain(*entry.corrections.values()):
+            place = correction.y, correction.x
+            places.add(place)
+            if correction.grade is not None:
+                grades[place] = GRADES[correction.grade]
+            if correction.label:
+                classes[place] = correction.label
+            if correction.deleted:
+                grades.pop(place, None)
+                classes.pop(place, None)
+        count += len(places & {*grades, *classes})
+        study = study.edit(entry.name, examples=examples.replace(grades=_marks(grades), nuclei=_marks(classes)))
+    return study, count
+
+
+def _marks(names: dict[tuple[float, float], str]) -> Marks:
+    return tuple((y, x, name) for (y, x), name in names.items())

@@ -10,7 +10,7 @@ from .batches import missing_targets
 from .fields import given_file
 from .folders import read_folders, with_cases_from_names
 from .model import Study
-from .names import batch_key, marker_as_spelt
+from .names import batch_key, check_marker_name, marker_as_spelt
 from .records import Marker
 from .sheet import sheet_and_problems
 
@@ -68,6 +68,25 @@ def _with_marker_filled_in(study: Study, typed: str) -> Study:
         chosen["stains"] = stains
     others = [each for each in study.markers if each.name not in ("", name)]
     return study.replace(slides=slides, markers=[*others, Marker.named(name, **chosen)])
+
+
+def renamed_marker(study: Study, typed: str) -> Study:
+    """A study of one marker, or none, as one of another, with that marker's own analyses.
+
+    Its batches, stains and target stay; its thresholds and models were the old marker's, and do not.
+    """
+    check_marker_name(typed)
+    if len(study.marker_names) != 1:
+        raise IsostainError("The slides have several markers. Change them slide by slide.")
+    old = study.marker(study.marker_names[0])
+    kept = {field: getattr(old, field) for field in ("stains", "method", "target", "fit", "tma", "exclude_blurred")}
+    if stains := stains_named(typed):
+        kept["stains"] = stains
+    return study.replace(
+        slides=[each.replace(marker=typed) for each in study.slides],
+        markers=[Marker.named(typed, **kept)],
+        batches=[each.replace(marker=typed) for each in study.batches if each.marker == old.name],
+    )
 
 
 def _with_targets(study: Study, target: str | None) -> Study:

@@ -1,7 +1,7 @@
 """What a pathologist is given to check: each slide, core or case with its score, the doubtful first."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -29,6 +29,8 @@ class ReviewItem:
         The marker's own score in words; empty if there is none.
     doubts : tuple of str
         Why it deserves a close look.
+    is_whole_case : bool
+        Whether its score is that of its whole case.
     review : CaseReview or None
         What was decided about its case.
     """
@@ -40,6 +42,7 @@ class ReviewItem:
     score: str
     doubts: tuple[str, ...]
     review: CaseReview | None
+    is_whole_case: bool = False
 
 
 def review_items(study: StudyContents, per: Per = "case") -> list[ReviewItem]:
@@ -55,7 +58,10 @@ def review_items(study: StudyContents, per: Per = "case") -> list[ReviewItem]:
     -------
     list of ReviewItem
     """
-    items = list(_case_items(study) if per == "case" else _slide_items(study, per))
+    if per == "case":
+        items = [replace(each, is_whole_case=True) for each in _case_items(study)]
+    else:
+        items = list(_slide_items(study, per))
     return sorted(items, key=lambda item: (bool(item.score), -len(item.doubts)))
 
 

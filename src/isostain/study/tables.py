@@ -49,6 +49,11 @@ def score_table(study: StudyContents, per: Per = "region") -> pd.DataFrame:
     return table if per == "region" else _with_reviews(study, table)
 
 
+def slide_row(study: StudyContents, name: str) -> pd.Series:
+    """One slide's row of the table by slide."""
+    return _slide_rows(study, shown_slides(study, [name])[0], "slide").iloc[0]
+
+
 def own_columns(row: pd.Series, analysis: Analysis) -> pd.Series:
     """A row of `score_table` under an analysis's own column names."""
     own = {name.removeprefix(analysis.prefix): cell for name, cell in row.items() if name.startswith(analysis.prefix)}

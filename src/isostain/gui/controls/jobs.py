@@ -75,3 +75,36 @@ class Job(QObject):
     def _end(self) -> None:
         _running.discard(self)
         self.finished.emit()
+
+
+class Background(QObject):
+    """Work that the user did not ask for and need not wait for, such as a picture. Only its newest job counts."""
+
+    failed = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.job: Job | None = None
+        self._done: Callable[[Any], Any] = id
+
+    def run(self, work: Callable[[], Any], done: Callable[[Any], Any]) -> None:
+        if self.job:
+            self.job.cancel()
+        self.job = Job(work)
+        self._done = done
+        self.job.finished.connect(self._finish)
+        self.job.start()
+
+    def wait(self) -> None:
+        while self.job:
+            self.job.join()
+
+    def _finish(self) -> None:
+        job = self.job
+        if job is None or self.sender() is not job:
+            return
+        self.job = None
+        try:
+            self._done(job.wait())
+        except Exception as error:
+            self.failed.emit(error)

@@ -44,7 +44,7 @@ class Marking:
         section.rows.addRow("Class", self.box)
         section.row(
             panel.button(
-                "Mark nuclei" if self.points else "Draw regions", f"Add {self.what} of this class.", self.start
+                "Mark nuclei" if self.points else "Draw examples", f"Add {self.what} of this class.", self.start
             ),
             panel.button("Relabel", f"Give this class to the {self.what} that are selected.", self.relabel),
         )

@@ -22,77 +22,96 @@ from ..layers import FLIP_KEY, guard_removals, offer_console, open_files, unwrap
 from ..session import session_of
 from ..views.front import bring_to_front, in_sight
 from ..views.overlays import hide_fills
+from ..views.study import restoring, show_alone
 from .forms import LayerPicker, is_region_layer, is_slide_layer
-from .jobs import Job
+from .jobs import Background, Job
 from .script import Code, call
 from .sections import ALERT, Section, text_label
-from .window import CloseGuard, become_tab
+from .window import Dockable
 
 LAYER_EVENTS = ("inserted", "removed", "reordered", "renamed")
 NESTING = 6  # layouts within layouts, in the deepest dock
 Action = Callable[[], Any]
 
 
-class Panel(qt.QWidget):
-    """A dock. Subclasses add controls to `body` and start work with `run`."""
+class Panel(Dockable):
+    """A dock, or a page of the workspace. Subclasses add controls to `body` and start work with `run`."""
 
     def __init__(self, napari_viewer: Any, purpose: str) -> None:
-        super().__init__()
-        self.viewer, self.body = unwrapped(napari_viewer), Section(4)
-        self.session = session_of(self.viewer)
+        super().__init__(session_of(unwrapped(napari_viewer)))
+        self.body = Section(4)
+        self.is_refresh_due = False
         self.job: Job | None = None
         self.front: LayerPicker | None = None  # its slide is brought into sight for every action
         self._action: Action | None = None  # the one under way
         self._layout: Any = None  # the side-by-side layout that this dock made
-        self.script, self.pickers, self.buttons = "", list[LayerPicker](), list[Any]()
-        self.body.add(text_label(purpose))
-        scroll = qt.QScrollArea(widgetResizable=True, frameShape=qt.QFrame.Shape.NoFrame)
+        self.script = ""
+        self.pickers: list[LayerPicker] = []
+        self.buttons: list[Any] = []
+        if purpose:
+            self.body.add(text_label(purpose))
+        self._scroll = scroll = qt.QScrollArea(widgetResizable=True, frameShape=qt.QFrame.Shape.NoFrame)
         scroll.setWidget(self.body)
-        self.message, self.progress = text_label(), qt.QProgressBar(visible=False)
+        self.message = text_label()
+        self.progress = qt.QProgressBar(visible=False)
         self.cancel_button = qt.QPushButton("Cancel", visible=False, toolTip="Stop, and leave nothing half-done.")
         self.copy_button = qt.QPushButton("Copy as Python", enabled=False)
         self.copy_button.setToolTip("Copy the lines that repeat the last action in napari's console.")
         self.cancel_button.clicked.connect(self.cancel)
         self.copy_button.clicked.connect(lambda: qt.QApplication.clipboard().setText(self.script))
-        layout, foot = qt.QVBoxLayout(self), qt.QHBoxLayout()
+        layout = qt.QVBoxLayout(self)
+        foot = qt.QHBoxLayout()
         layout.setContentsMargins(2, 2, 2, 2)
         for widget in (self.progress, self.cancel_button, self.copy_button):
             foot.addWidget(widget)
         layout.addWidget(scroll, 1)
         layout.addWidget(self.message)
         layout.addLayout(foot)
-        self.setMinimumWidth(330)
-        self.setSizePolicy(qt.QSizePolicy.Policy.Preferred, qt.QSizePolicy.Policy.Expanding)
         for name in LAYER_EVENTS:
             self.listen(getattr(self.viewer.layers.events, name), self.layers_changed)
         offer_console(self.viewer)
         guard_removals(self.viewer)
-        QTimer(self, singleShot=True, timeout=self._settle_in).start(0)
 
-    def _settle_in(self) -> None:
-        dock, window = self.parentWidget(), self.window()
-        if isinstance(dock, qt.QDockWidget) and isinstance(window, qt.QMainWindow):
-            become_tab(dock, window, (each.parentWidget() for each in window.findChildren(Panel) if each is not self))
-            if not window.findChild(CloseGuard):
-                CloseGuard(window, self.session)
+    def is_busy(self) -> bool:
+        return self.job is not None
 
-    def changeEvent(self, event: Any) -> None:
-        if event.type() == QEvent.Type.ParentChange and self.parentWidget() is None:
-            QTimer(self, singleShot=True, timeout=self._end_if_closed).start(0)
-        super().changeEvent(event)
+    def fit_to_controls(self) -> None:
+        """Give `body` only the height that it needs, with no scrolling, so that another widget can have the rest."""
+        layout = self.layout()
+        layout.replaceWidget(self._scroll, self._scroll.takeWidget())
+        layout.setStretchFactor(self.body, 0)
+        self._scroll.deleteLater()
 
-    def _end_if_closed(self) -> None:
-        """napari only lets go of a closed dock, which would go on following the viewer. Its job may finish first."""
-        if self.parentWidget() is None and not self.isVisible():
-            if self.job:
-                QTimer(self, singleShot=True, timeout=self._end_if_closed).start(200)
-            else:
-                self.deleteLater()
+    def refresh(self) -> None:
+        """Show what the study holds now."""
 
-    def listen(self, signal: Any, method: Callable[..., Any]) -> None:
-        """Connect to a signal that outlives the dock, until the dock is destroyed."""
-        signal.connect(method)
-        self.destroyed.connect(lambda: signal.disconnect(method))
+    def refresh_when_shown(self) -> None:
+        """Call `refresh` soon after the study changes; or, for a page that is hidden, when it shows again."""
+        self._refresh_timer = QTimer(self, singleShot=True, timeout=lambda: self.isVisible() and self.refresh_if_due())
+        self.listen(self.session.changed, self._refresh_soon)
+        self._refresh_soon()
+
+    def _refresh_soon(self) -> None:
+        self.is_refresh_due = True
+        self._refresh_timer.start(0)
+
+    def refresh_if_due(self) -> None:
+        if self.is_refresh_due:
+            self.is_refresh_due = False
+            self.guarded(self.refresh)
+
+    def showEvent(self, event: Any) -> None:
+        self.refresh_if_due()
+
+    def turn_to_slide(self, name: str) -> None:
+        """Show one slide of the study alone, with its stored result."""
+        was_open = bool(self.session.layers_of(name))
+        layer = show_alone(self.session, name)
+        self.work_on(layer)
+        if not was_open:
+            self.viewer.reset_view()
+            if not self.job:  # a second job would cancel a run
+                self.run(*restoring(self.session, [layer]))
 
     def layers_changed(self, _: Any = None) -> None:
         for picker in self.pickers:
@@ -195,7 +214,8 @@ class Panel(qt.QWidget):
 
     def guarded(self, action: Callable[..., Any], *arguments: Any, once: bool = False) -> None:
         """Show any error in the dock. Unless `once`, `fail` may remove its cause and try the action again."""
-        outer, self._action = self._action, None if once else partial(action, *arguments)
+        outer = self._action
+        self._action = None if once else partial(action, *arguments)
         try:
             action(*arguments)
         except Exception as error:
@@ -227,10 +247,17 @@ class Panel(qt.QWidget):
         self.say("Working…")
         job.start()
 
+    def background(self) -> Background:
+        """For work that leaves the buttons free. Its errors appear in the dock."""
+        background = Background(self)
+        background.failed.connect(self.fail)
+        return background
+
     def wait(self) -> None:
         """Return when no job runs. For scripts and tests."""
         while self.job:
             self.job.join()
+        self.refresh_if_due()
 
     def cancel(self) -> None:
         if self.job:
@@ -239,7 +266,7 @@ class Panel(qt.QWidget):
 
     def say(self, *sentences: str, error: bool = False) -> None:
         self.message.setStyleSheet(ALERT if error else "")
-        self.message.setText(" ".join(sentences))
+        self.message.setText(" ".join(filter(None, sentences)))
 
     def fail(self, error: Exception, again: Action | None = None) -> None:
         if isinstance(error, IsostainError):
@@ -295,7 +322,8 @@ class Panel(qt.QWidget):
         job = self.job
         if job is None or self.sender() is not job:
             return
-        self.job, (done, script, again) = None, self._pending
+        self.job = None
+        done, script, again = self._pending
         self._set_busy(False)
         self.say()
         wrote = isinstance(job.result, Path)  # a file that was finished before Cancel took hold is there, so say so

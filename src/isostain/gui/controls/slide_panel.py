@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import shapely
-from magicgui import widgets
 
 from ...base.errors import IsostainError, Refusal
 from ...slides.sources import as_slide
@@ -13,11 +12,12 @@ from ...study.contents import NotFitted
 from ...study.job import SlideJob
 from ...study.model import Study
 from ..showing import show
-from ..views.drawings import assign_role, role_layers, show_drawings, store_drawings, without_layer
+from ..views.drawings import OWN_KEY, assign_role, role_layers, show_drawings, store_drawings, without_layer
 from ..views.overlays import OVER_KEY, add_outlines, in_view, layer_under
 from ..views.study import refresh_open
 from .forms import is_drawing_layer
 from .panel import Action, Panel
+from .pixel_size import pixel_size_box
 from .script import Code, call, shown
 
 WHOLE, KEPT = "all the tissue", "as drawn before"
@@ -33,20 +33,18 @@ class SlidePanel(Panel):
         self.source = self.front_picker()
         self.regions = self.picker("Regions", "What is scored. Shapes named exclude are left out.", is_drawing_layer)
         self.exclusions = self.picker("Leave out", "A layer of necrosis or the like to leave out.", is_drawing_layer)
-        self.mpp = widgets.FloatSpinBox(
-            label="Pixel size (µm)", max=100, step=0.01, tooltip="µm per pixel of this slide."
-        )
-        self.mpp.native.setDecimals(4)
-        self.mpp.native.setSpecialValueText("unknown")
-        self.mpp.native.setKeyboardTracking(False)
+        self.mpp = pixel_size_box("µm per pixel of this slide.")
         self.body.add(self.source, self.regions)
-        self.body.fold("Artefacts, exclusions and pixel size", "Areas to leave out, and the slide's scale.").add(
-            self.exclusions,
-            self.button("Show artefacts", "Show the ink, folds and carbon that are left out.", self.show_artefacts),
-            self.button("Draw exclusions", "Draw around more to leave out.", self.draw_exclusions),
-            self.button("Draw areas to keep", "Draw around what is marked but is no artefact.", self.draw_kept),
-            self.mpp,
+        self.body.row(
+            self.button("Draw regions", "Outline what is to be scored.", self.draw_regions),
+            self.button("Draw exclusions", "Outline what is to be left out.", self.draw_exclusions),
         )
+        self.more = self.body.fold("Artefacts and pixel size", "What is left out, and the slide's scale.")
+        self.more.row(
+            self.button("Show artefacts", "Show the ink, folds and carbon that are left out.", self.show_artefacts),
+            self.button("Draw areas to keep", "Draw around what is marked but is no artefact.", self.draw_kept),
+        )
+        self.more.add(self.exclusions, self.mpp)
         self.source.widget.changed.connect(lambda: self.guarded(self.source_changed))
         self.regions.on_choice(lambda: self.guarded(self._chosen, "regions", self.regions))
         self.exclusions.on_choice(lambda: self.guarded(self._chosen, "exclude", self.exclusions))
@@ -67,6 +65,8 @@ class SlidePanel(Panel):
             mpp = (self.source.value is not None and as_slide(self.source.value).mpp) or 0
         with self.mpp.changed.blocked():
             self.mpp.value = mpp
+        if self.source.value is not None and not mpp:  # the field that a refusal will name must be in sight
+            self.more.toggle.setChecked(True)
 
     def _show_choices(self) -> None:
         entry = self.entry
@@ -100,19 +100,36 @@ class SlidePanel(Panel):
             for layer in own + [each for each in over if layer_under(each.metadata[OVER_KEY], own) is not None]:
                 layer.scale, layer.translate = layer.scale * factor, layer.translate * factor
                 layer.units = ("micrometer",) * layer.ndim
+            camera = self.viewer.scene.camera
+            camera.center = tuple(np.multiply(camera.center, factor))
+            camera.zoom /= factor
             self.session.study = self.session.study.edit(self.session.entry(own[0]).name, mpp=self.mpp.value)
 
+    def draw_regions(self) -> None:
+        if self.entry and self.entry.grid and self.entry.use_grid:
+            raise IsostainError(
+                f"This slide is scored by core. Draw exclusions, or first choose {WHOLE} under Regions."
+            )
+        self._start_drawing("regions")
+        self.say("Drag the mouse around what is to be scored. Hold Space to move the view.")
+
     def draw_exclusions(self) -> None:
+        self._start_drawing("exclude")
+        self.say("Drag the mouse around what is to be left out. Hold Space to move the view.")
+
+    def _start_drawing(self, role: str) -> None:
         slide = self.slide_of(self.source)
-        if self.exclusions.value is KEPT:
-            show_drawings(self.session, self.source.value)
-        elif self.exclusions.value is None:
-            name = self.session.entry(self.source.value).name
-            drawn = add_outlines(self.viewer, slide, [], f"{name} exclude", "exclude")
-            assign_role(self.session, self.source.value, "exclude", drawn)
-        layer = self.viewer.layers.selection.active = self.exclusions.value
-        layer.visible, layer.mode = True, "add_polygon_lasso" if hasattr(layer, "shape_type") else "paint"
-        self.say("Draw around what is to be left out, then score again.")
+        name = self.session.entry(self.source.value).name
+        show_drawings(self.session, self.source.value)
+        if role not in role_layers(self.session, name):
+            drawn = add_outlines(self.viewer, slide, [], f"{name} {role}", role)
+            drawn.metadata[OWN_KEY] = True
+            assign_role(self.session, self.source.value, role, drawn)
+            self.session.changed.emit()
+        layer = role_layers(self.session, name)[role]
+        self.viewer.layers.selection.active = layer
+        layer.visible = True
+        layer.mode = "add_polygon_lasso" if hasattr(layer, "shape_type") else "paint"
 
     def show_artefacts(self) -> None:
         job = self.prepare()
@@ -126,17 +143,8 @@ class SlidePanel(Panel):
         self.run(lambda: find_artefacts(job.scanned, job.drawn), done, script)
 
     def draw_kept(self) -> None:
-        slide = self.slide_of(self.source)
-        name = self.session.entry(self.source.value).name
-        if without_layer(self.session, name)["keep"]:
-            show_drawings(self.session, self.source.value)
-        if (layer := role_layers(self.session, name).get("keep")) is None:
-            layer = add_outlines(self.viewer, slide, [], f"{name} keep", "keep")
-            assign_role(self.session, self.source.value, "keep", layer)
-        self.viewer.layers.selection.active = layer
-        layer.visible = True
-        layer.mode = "add_polygon_lasso"
-        self.say("Draw around what is no artefact, then score again.")
+        self._start_drawing("keep")
+        self.say("Drag the mouse around what is no artefact. Hold Space to move the view.")
 
     def prepare(self) -> SlideJob:
         """Put the slide's drawings into the study, and return its analyses."""

@@ -171,11 +171,8 @@ class CoresPanel(GridPanel):
 
     def open_scores(self) -> None:
         self.needed_grid()
-        dock, panel = self.viewer.window.add_plugin_dock_widget("napari-isostain", "Area scores")
-        panel.work_on(self.source.value)
-        panel.regions.value = None
-        dock.show()
-        dock.raise_()
+        self.session.study = self.session.study.edit(self.session.entry(self.source.value).name, use_grid=True)
+        self.session.page_wanted.emit("Area scores")
 
     def save(self) -> None:
         grid = self.needed_grid()

@@ -30,13 +30,13 @@ class NormalisePanel(Panel):
         self.pair = Pair(self, self.body)
         self.export_settings = Form(ExportSettings)
         self.result: tuple[Transform, Any] | None = None
-        self.background = widgets.CheckBox(
+        self.in_background = widgets.CheckBox(
             text="Load views in the background",
             value=get_settings().experimental.async_,
             tooltip="Keeps panning smooth on slow files. It is napari's own setting, for all layers, and is saved.",
         )
-        self.background.changed.connect(lambda on: setattr(get_settings().experimental, "async_", on))
-        self.pair.advanced.add(*self.export_settings.others(), self.background)
+        self.in_background.changed.connect(lambda on: setattr(get_settings().experimental, "async_", on))
+        self.pair.advanced.add(*self.export_settings.others(), self.in_background)
         self.go = self.button("Normalise", "Measure both slides and add the normalised layer.", self.normalise)
         self.export_button = self.button("Export…", "Write the source's normalised layer as a pyramid.", self.export)
         self.body.add(self.go, self.export_button)

@@ -7,7 +7,6 @@ from qtpy.QtCore import QRegularExpression
 from qtpy.QtGui import QRegularExpressionValidator
 
 from ...base.errors import IsostainError
-from ...base.tables import write_table
 from ...slides.readers import SUFFIXES
 from ...slides.sources import as_slide
 from ...stains.fitting import ProfileSettings
@@ -15,25 +14,22 @@ from ...stains.matching import MatchSettings
 from ...study.analyses import ANALYSES
 from ...study.model import Study
 from ...study.records import Entry
-from ...study.run import Run, run_study
-from ...study.tables import Per
 from ...tma.naming import listed
 from ..controls.forms import Form, choice_box, is_drawing_layer, is_slide_layer
-from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, shown
 from ..controls.sections import text_label
+from ..controls.study_exports import StudyExports
 from ..controls.tables import TableView
+from ..controls.whole_study import WholeStudyPanel
 from ..layers import FLIP_KEY
 from ..views.drawings import assign_role, store_drawings
-from ..views.study import MOST_OPENED, open_entry, refresh_open, reread, restoring, with_open_layers
+from ..views.study import MOST_OPENED, open_entry, refresh_open, reread, with_open_layers
 from .study_files import StudyFiles
 
 
-class StudyPanel(Panel):
+class StudyPanel(WholeStudyPanel):
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(
-            napari_viewer, "Groups slides into batches. One transform and one set of thresholds serve each."
-        )
+        super().__init__(napari_viewer, "Optional: give slides their staining batch, to correct what the batch caused.")
         self.table = TableView("Select slides to edit them below. Double-click one to work on it.", 7)
         self.warning = text_label()
         self.batch = widgets.LineEdit(label="Batch", tooltip="The staining run or scanner of the selected slides.")
@@ -92,6 +88,7 @@ class StudyPanel(Panel):
         self.body.row(
             button("Normalise batches", "Profile and match the batches that are new or stale.", self.fit),
             button("Side by side", f"All batches, one camera. {FLIP_KEY} flips before and after.", self.side_by_side),
+            button("Batch QC", "Open the dock that shows whether the batches differ, and how.", self.open_qc),
         )
         self.body.row(
             button("Run all…", "Normalise and score every slide; write the slides, tables and report.", self.run_all),
@@ -113,7 +110,7 @@ class StudyPanel(Panel):
         for box in (self.tma, *self.analyses.values()):
             box.native.clicked.connect(lambda: self.guarded(self._store_settings))
         self.table.selectionModel().selectionChanged.connect(self._show_selected)
-        self.table.doubleClicked.connect(lambda: self.guarded(lambda: self.open_slide(self._selected()[0].name)))
+        self.table.doubleClicked.connect(lambda: self.guarded(lambda: self.turn_to_slide(self._selected()[0].name)))
         self.listen(self.session.changed, self.refresh)
         self.refresh()
 
@@ -225,12 +222,6 @@ class StudyPanel(Panel):
                     study = study.with_marker(name, **analysis.switched(study.marker(name), box.value))
         self.session.study = study
 
-    def open_slide(self, name: str) -> None:
-        fresh = not self.session.layers_of(name)
-        self.work_on(layer := open_entry(self.session, name))
-        if fresh and not self.job:  # a second job would cancel a run
-            self.run(*restoring(self.session, [layer]))
-
     def _set_reference(self) -> None:
         name, shapes = self._selected()[0].name, self.reference.value
         layer = open_entry(self.session, name)
@@ -263,7 +254,7 @@ class StudyPanel(Panel):
         name = self._selected()[0].name
         if path := self.ask_open(f"Locate {name}", f"Slides ({' '.join(f'*{each}' for each in SUFFIXES)})"):
             self.session.study = self.session.study.locate(name, path)
-            self.open_slide(name)
+            self.turn_to_slide(name)
             self.did(shown(call(f"{STUDY}.locate", name, path)))
 
     def remove(self) -> None:
@@ -312,40 +303,13 @@ class StudyPanel(Panel):
         self.fit(show_batches)
 
     def run_all(self) -> None:
-        before = with_open_layers(self.session)
-        slides = self.write_slides.value
-        if not before.slides:
-            raise IsostainError("The study has no slides. Add the open ones, or load a folder or a sheet.")
-        if folder := self.ask_folder("Choose a folder for the results"):
-
-            def done(run: Run) -> None:
-                self.session.adopt(before, run.study)
-                skipped = [f"Skipped {name}: {problem}" for name, problem in list(run.problems.items())[:4]]
-                total = len(run.study.slides)
-                self.say(
-                    f"{total - len(run.problems)} of {total} slides are done; see report.html.",
-                    *skipped,
-                    error=bool(skipped),
-                )
-
-            self.run(
-                lambda: run_study(before, folder, slides=slides),
-                done,
-                [call("iso.run_study", Code(STUDY), folder, slides=slides)],
-            )
+        StudyExports(self).run_all(self.write_slides.value)
 
     def export(self) -> None:
-        study = with_open_layers(self.session)
-        if not study.scores:
-            raise IsostainError("Nothing is scored yet. Click Run all, or score slides in the other docks.")
-        if path := self.ask_save("Export the scores", "scores", {"Table": ".csv", "Workbook": ".xlsx"}):
-            pers: list[Per] = ["region"] if path.suffix.lower() == ".csv" else ["region", "slide", "case"]
-            tables = ", ".join(f"'by {per}': {STUDY}.score_table({per!r})" for per in pers)
-            self.run(
-                lambda: write_table({f"by {per}": study.score_table(per) for per in pers}, path, True, study.inputs),
-                lambda _: self.say(f"Wrote {path.name}."),
-                [call("iso.write_table", Code(f"{{{tables}}}"), path, overwrite=True)],
-            )
+        StudyExports(self).tables()
+
+    def open_qc(self) -> None:
+        self.viewer.window.add_plugin_dock_widget("napari-isostain", "Batch QC")
 
 
 def _next_step(study: Study) -> str:
@@ -353,4 +317,4 @@ def _next_step(study: Study) -> str:
         return "Select slides in the table, and type their marker and batch. With no batch, each is measured alone."
     if bare := [name for (_, name), group in study.groups.items() if not any(each.is_control for each in group)]:
         return f"No control is ticked in {', '.join(bare[:5])}. Without one, only colours are matched."
-    return "Next, open Batch QC and click Compare."
+    return "Next, click Batch QC, and then Compare."

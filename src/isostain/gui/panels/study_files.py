@@ -1,8 +1,11 @@
-"""The *Study* dock's files: loading sheets and folders, and opening and saving a study."""
+"""Loading sheets and folders, and opening and saving a study."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...base.errors import IsostainError
+from ...slides.readers import SUFFIXES, opening_problem
 from ...study.folders import read_folders
 from ...study.model import Study
 from ...study.sheet import read_sheet
@@ -11,7 +14,9 @@ from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, shown
 from ..controls.window import may_drop
 from ..views.front import drop_fills
-from ..views.study import open_study, restoring, with_open_layers
+from ..views.study import close_slides, open_study, restoring, with_open_layers
+
+SHEETS = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 class StudyFiles:
@@ -27,7 +32,10 @@ class StudyFiles:
                 study = study.with_target(name, marker)
         self.session.taught.clear()
         drop_fills(self.session.viewer)
-        work, done = restoring(self.session, open_study(self.session, study))
+        in_both = {each.file.path for each in study.slides}
+        close_slides(self.session, [each.name for each in self.session.study.slides if each.file.path not in in_both])
+        self.session.exported = None
+        work, done = restoring(self.session, open_study(self.session, study.replace(shown=study.shown[-1:])))
         self.session.path = path
         self.session.saved = self.session.study
         self.panel.did(shown(Code(line)))
@@ -45,21 +53,45 @@ class StudyFiles:
 
         self.panel.run(work, restored)
 
+    def take(self, paths: Sequence[Path]) -> None:
+        """Open what was chosen or dropped: a folder, a sheet or a saved study; or add some slides."""
+        first = paths[0]
+        suffix = first.suffix.lower()
+        if len(paths) == 1 and suffix == ".json":
+            self._read(Study.load, "iso.Study.load", first, saved_as=first)
+        elif len(paths) == 1 and suffix in SHEETS:
+            self._read(read_sheet, "iso.read_sheet", first)
+        elif len(paths) == 1 and first.is_dir() and suffix not in SUFFIXES:
+            self._read(read_folders, "iso.read_folders", first)
+        else:
+            self._add(paths)
+
+    def _read(self, read: Callable[[Path], Study], code: str, path: Path, saved_as: Path | None = None) -> None:
+        self.panel.run(lambda: read(path), lambda study: self._replace(study, call(code, path), saved_as))
+
+    def _add(self, paths: Sequence[Path]) -> None:
+        study = self.session.study
+        marker = study.marker_names[0] if len(study.marker_names) == 1 else ""
+        known = {each.file.path for each in study.slides}
+        new = [path for path in paths if str(path) not in known]
+        for path in new:
+            if problem := opening_problem(path):
+                raise IsostainError(problem)
+        self.session.study = study.add(new, marker=marker)
+        self.panel.did(shown(call(f"{STUDY}.add", new, marker=marker)))
+        self.panel.turn_to_slide(self.session.study.names[-1])
+
     def load_sheet(self) -> None:
-        if path := self.panel.ask_open("Load a slide sheet", "Sheets (*.csv *.tsv *.txt *.xlsx)"):
-            self.panel.run(lambda: read_sheet(path), lambda study: self._replace(study, call("iso.read_sheet", path)))
+        if path := self.panel.ask_open("Load a slide sheet", f"Sheets ({' '.join(f'*{each}' for each in SHEETS)})"):
+            self._read(read_sheet, "iso.read_sheet", path)
 
     def load_folders(self) -> None:
         if path := self.panel.ask_folder("Choose a folder of slides, or one that holds one folder a batch"):
-            self.panel.run(
-                lambda: read_folders(path), lambda study: self._replace(study, call("iso.read_folders", path))
-            )
+            self._read(read_folders, "iso.read_folders", path)
 
     def open(self) -> None:
         if path := self.panel.ask_open("Open a study", "Studies (*.json)"):
-            self.panel.run(
-                lambda: Study.load(path), lambda study: self._replace(study, call("iso.Study.load", path), path)
-            )
+            self._read(Study.load, "iso.Study.load", path, saved_as=path)
 
     def save(self) -> None:
         study = with_open_layers(self.session)

@@ -14,6 +14,7 @@ from .artefacts import show_overrules
 from .overlays import OVER_KEY, ROLE_KEY, add_outlines, layer_under
 
 READ_KEY = "isostain read"  # the regions that a layer held when it was last read, and those that the study got for them
+OWN_KEY = "isostain own"  # marks a layer that a dock added to draw in
 Items = tuple[Region, ...]
 _watched: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -54,6 +55,7 @@ def show_drawings(session: Session, slide_layer: Any) -> None:
     for role, items in without_layer(session, name).items():
         if items:
             layer = add_outlines(session.viewer, slide, items, f"{name} {role}", role)
+            layer.metadata[OWN_KEY] = True
             with Refusal():
                 layer.metadata[READ_KEY] = _read(layer, role, slide), items
             _watch(session, layer)
@@ -122,8 +124,8 @@ def _put(session: Session, entry: Entry, found: dict[str, Items]) -> None:
 
 
 def _read(layer: Any, role: str, slide: Slide) -> Items:
-    """An empty layer of regions is refused, for it would mean the whole slide."""
-    if role != "regions" and not len(layer.data):
+    """A user's own empty layer of regions is refused, for it would mean the whole slide."""
+    if (role != "regions" or OWN_KEY in layer.metadata) and not len(layer.data):
         return ()
     if role == "keep":
         return combine_regions(slide, keep=layer).items

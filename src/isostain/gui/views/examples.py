@@ -88,8 +88,13 @@ def _column(layer: Any) -> str:
     return "label" if layer.metadata[EXAMPLES_KEY][1] in POINTS else "name"
 
 
+def _names(layer: Any) -> list[str]:
+    """The class of each mark. A lasso that was given up leaves its row behind, which the next shape would inherit."""
+    return list(layer.features[_column(layer)])[: len(layer.data)]
+
+
 def _add(layer: Any, examples: Any) -> None:
-    names = list(layer.features[_column(layer)])
+    names = _names(layer)
     if isinstance(examples, Regions):
         parts = [(each.name, part) for each in examples.items for part in shapely.get_parts(each.geometry)]
         layer.add_polygons([ring_of(part) for _, part in parts], face_color="transparent")
@@ -116,9 +121,11 @@ def _name(layer: Any, names: list[str]) -> None:
 def choose_class(layer: Any, name: str, selected: bool = False) -> None:
     """Give this class to what is marked next, or to what is `selected` as well."""
     column = _column(layer)
+    if len(layer.features) > len(layer.data):
+        _name(layer, _names(layer))
     if selected:
         chosen = set(layer.selected_data)
-        _name(layer, [name if index in chosen else each for index, each in enumerate(layer.features[column])])
+        _name(layer, [name if index in chosen else each for index, each in enumerate(_names(layer))])
     layer.selected_data = set()
     layer.feature_defaults = {column: name}
     colour = _colours(layer, [name, *layer.features[column]])[name]
@@ -127,7 +134,7 @@ def choose_class(layer: Any, name: str, selected: bool = False) -> None:
 
 def _edited(session: Session, event: Any) -> None:
     layer, under_way = event.source, str(getattr(event, "action", "")) in ("adding", "changing", "removing")
-    if not under_way and len(layer.data) == len(layer.features):
+    if not under_way and len(layer.data) <= len(layer.features):
         store(session, layer)
 
 

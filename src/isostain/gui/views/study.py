@@ -1,6 +1,6 @@
 """A study's slides as layers, and the layers' state back in the study."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from ...base.errors import IsostainError, Refusal
@@ -14,6 +14,7 @@ from ..session import Session, session_of
 from .drawings import drawings_of, release, role_layers, show_drawings, store_drawings
 from .front import bring_to_front, in_sight
 from .grid import core_layer
+from .overlays import OVER_KEY, layer_under
 from .results import is_showable, show_result
 from .slides import show_slide
 
@@ -21,7 +22,7 @@ MOST_OPENED = 8
 
 
 def show_study(study: Study, viewer: Any) -> Any:
-    """Make a study the viewer's own. The slides that were open when it was saved open again, or else its controls."""
+    """Make a study the viewer's own. The slides that were open when it was saved open again, or else its first."""
     session = session_of(viewer)
     layers = open_study(session, study)
     work, done = restoring(session, layers)
@@ -38,11 +39,9 @@ def open_study(session: Session, study: Study) -> list[Any]:
                 release(layer)
                 layer.visible = False
     session.study = study
-    usual = [each.name for each in study.slides if each.is_control] or [
-        group[0].name for group in study.groups.values()
-    ]
     layers = []
-    for name in study.shown or usual[:MOST_OPENED] or study.names[:MOST_OPENED]:
+    there = [each.name for each in study.slides if not each.file.missing]
+    for name in study.shown or there[:1]:
         with Refusal():  # the table says which slides are missing
             layers.append(open_entry(session, name))
     refresh_open(session)
@@ -75,6 +74,33 @@ def reread(session: Session, name: str) -> None:
                 raise IsostainError(f"Another plugin opened {layer.name}. Close it, and open the slide from the study.")
             layer.metadata[SLIDE_KEY] = slide
             layer.data = image_options(slide)[0]
+
+
+def show_alone(session: Session, name: str) -> Any:
+    """Open a slide and close the study's others, so that the layer list holds only what is in sight."""
+    if session.layout:
+        session.layout.close()
+    layer = open_entry(session, name)
+    close_slides(session, set(session.study.names) - {name})
+    bring_to_front(session.viewer, layer)
+    return layer
+
+
+def close_slides(session: Session, names: Collection[str]) -> None:
+    """Remove the layers of some slides, with all that lies over them. The study keeps what was drawn.
+
+    A slide that is no file could not be opened again, so it stays.
+    """
+    layers = session.viewer.layers
+    entries = {layer: session.find(layer) for layer in layers}
+    images = [layer for layer, entry in entries.items() if entry and entry.file.path and entry.name in names]
+    for layer in images:
+        with Refusal():  # an empty layer of regions holds nothing to keep
+            store_drawings(session, layer)
+    slides = {layer: layer.metadata.get(OVER_KEY) or layer.metadata.get(SLIDE_KEY) for layer in layers}
+    over = [each for each, slide in slides.items() if slide and layer_under(slide, images) is not None]
+    for layer in dict.fromkeys([*reversed(over), *images]):
+        layers.remove(layer)
 
 
 def restoring(session: Session, layers: Iterable[Any]) -> tuple[Callable[[], Any], Callable[[Any], None]]:
@@ -145,7 +171,8 @@ def refresh_open(session: Session) -> None:
 def with_open_layers(session: Session) -> Study:
     """The study with all that the viewer shows of files: which slides are open, their drawings and their transforms."""
     shown = []
-    for layer in list(filter(is_slide_layer, session.viewer.layers)):
+    front = in_sight(session.viewer)
+    for layer in sorted(filter(is_slide_layer, session.viewer.layers), key=lambda each: each is front):
         with Refusal():  # other images, such as fluorescence, are no part of a study
             slide = as_slide(layer)
             if slide.path:
@@ -155,5 +182,5 @@ def with_open_layers(session: Session) -> Study:
                 scored = any(each.slide == entry.name for each in session.study.scores)
                 if slide.origin and not entry.batch and not scored:
                     session.study = session.study.edit(entry.name, transform=slide.origin[1])
-    session.study = session.study.replace(shown=tuple(dict.fromkeys(shown)))
+    session.study = session.study.replace(shown=tuple(dict.fromkeys(reversed(shown)))[::-1])  # the one in sight last
     return session.study

@@ -47,15 +47,18 @@ class _Field(NamedTuple):
     caption: str
 
 
-def slide_overlay(job: SlideJob) -> Overlay:
+def slide_overlay(job: SlideJob, stored_only: bool = False) -> Overlay:
     """The result behind a slide's own score as it is drawn, or its bare regions if it has no current score.
 
-    Cells that the study does not hold are found again.
+    Cells that the study does not hold are found again, unless `stored_only`.
     """
     analysis = lead_analysis(job.marker)
     record = shown_slides(job.study, [job.name])[0].records.get(analysis.name) if analysis else None
     if analysis and record:
-        result = job.restored(analysis.name) if is_older(job.study, record) else job.result(analysis.name)
+        if stored_only or is_older(job.study, record):
+            result = job.restored(analysis.name)
+        else:
+            result = job.result(analysis.name)
         if result is not None and (overlay := analysis.overlay(job, result)):
             return overlay
     with Refusal():  # its batch may have no transform, or its drawings may be of another scan

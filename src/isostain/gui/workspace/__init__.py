@@ -1,0 +1,1 @@
+"""The one dock that leads from slides to exports."""
