@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base.errors import IsostainError
-from .dyes import hue, norm, unit
+from .dyes import hue, largest, norm, unit
 from .looks import FEWEST, STRONG, WrongStains, is_foreign
 from .stain_sets import StainSet
 
 STAINED = 0.15  # the norm of SDA
-RAREST = 0.0005  # of the tissue; a stain with less is absent
+RAREST = 0.002, 0.0005  # of the tissue; a counterstain or a second stain with less is absent
 
 
 class TooLittleColour(IsostainError):
@@ -33,7 +33,7 @@ def cloud_of(dark: np.ndarray, white: np.ndarray, stains: StainSet, name: str) -
     total = len(dark)
     if total >= FEWEST:
         strength = norm(dark)
-        dark = dark[(strength >= min(STAINED, np.quantile(strength, 0.75))) & (dark.max(axis=1) < stains.saturation)]
+        dark = dark[(strength >= min(STAINED, np.quantile(strength, 0.75))) & (largest(dark) < stains.saturation)]
     if len(dark) < FEWEST:
         raise TooLittleColour(f"Nearly all of {name} is too dark to show a colour. Choose a paler region or slide.")
     if unit(dark).std(axis=0).max() < 0.002 and dark.std(axis=0).max() < 0.004:
@@ -55,5 +55,7 @@ def cloud_of(dark: np.ndarray, white: np.ndarray, stains: StainSet, name: str) -
         distance = np.hypot(brown, green)
         first = distance < stains.counterstain_limit
         second = (green < -6) & (distance > stains.second_limit)
-    least = max(FEWEST, RAREST * total)
-    return Cloud(dark.astype(float), first, second, stains, (bool(first.sum() >= least), bool(second.sum() >= least)))
+    seen = [
+        bool(mask.sum() >= max(FEWEST, rarest * total)) for mask, rarest in zip((first, second), RAREST, strict=True)
+    ]
+    return Cloud(dark.astype(float), first, second, stains, (seen[0], seen[1]))

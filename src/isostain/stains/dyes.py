@@ -69,6 +69,11 @@ def hue(dark: np.ndarray, vectors: np.ndarray = TEXTBOOK["H-DAB"]) -> tuple[np.n
     return np.degrees(np.arctan2(across, along)), np.degrees(np.arctan2(out, np.hypot(along, across)))
 
 
+def largest(colours: np.ndarray) -> np.ndarray:
+    """The largest channel of colours (n, 3). NumPy reduces a short last axis ten times slower."""
+    return np.maximum(np.maximum(colours[:, 0], colours[:, 1]), colours[:, 2])
+
+
 def norm(dark: np.ndarray) -> np.ndarray:
     """The length of each SDA vector."""
     return np.sqrt(np.einsum("...c,...c->...", dark, dark))

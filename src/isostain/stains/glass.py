@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ..base.errors import IsostainError
+from .dyes import largest
 
 BLACK = 16  # a flat area with no channel above this was not scanned
 FLAT = 3.5  # grey levels between neighbouring blocks of glass
@@ -33,7 +34,7 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
     Glass is the brightest large mode of the flat blocks. Pure white is usually what fills unscanned areas, so it counts
     only where no other glass shows. Without a flat mode, the brightest gaps in the tissue serve if they are neutral.
     """
-    black = _most(colours) <= BLACK
+    black = largest(colours) <= BLACK
     pure = _least(colours) >= 254.5
     scanned = colours[~black & ~pure]
     mode = _flat_mode(colours[flat & ~black & ~pure], len(scanned) * (0.02 if pure.mean() > 0.02 else 0.002))
@@ -54,7 +55,7 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
 
 def require_brightfield(colours: np.ndarray, name: str) -> None:
     """Refuse block means (n, 3) that are nearly all dark."""
-    brightest = _most(colours)
+    brightest = largest(colours)
     black = brightest <= BLACK
     if black.all() or black.mean() >= 0.6 or np.median(brightest[~black]) <= DARKEST / 2:
         raise _no_background(name)
@@ -79,7 +80,7 @@ def _is_tinted(colour: np.ndarray) -> bool:
 
 
 def _flat_mode(colours: np.ndarray, fewest: float) -> np.ndarray | None:
-    colours = colours[(_least(colours) >= DARKEST) & (_most(colours) - _least(colours) <= 60)]
+    colours = colours[(_least(colours) >= DARKEST) & (largest(colours) - _least(colours) <= 60)]
     grey = colours @ THIRDS
     counts = np.convolve(np.bincount(np.rint(grey).astype(int), minlength=256), np.ones(5), "same")
     if counts.max() < max(fewest, 16):
@@ -87,7 +88,7 @@ def _flat_mode(colours: np.ndarray, fewest: float) -> np.ndarray | None:
     start = np.flatnonzero(counts >= counts.max() / 3)[-1]
     mode = np.median(colours[np.abs(grey - start) <= 2.5], axis=0)
     for _ in range(10):  # mean shift
-        near = colours[_most(np.abs(colours - mode)) <= RADIUS]
+        near = colours[largest(np.abs(colours - mode)) <= RADIUS]
         if not len(near):
             return None
         last = mode
@@ -95,11 +96,6 @@ def _flat_mode(colours: np.ndarray, fewest: float) -> np.ndarray | None:
         if np.abs(mode - last).max() < 0.05:
             break
     return mode.astype(float)
-
-
-def _most(colours: np.ndarray) -> np.ndarray:
-    """The largest channel. NumPy reduces a short last axis ten times slower."""
-    return np.maximum(np.maximum(colours[:, 0], colours[:, 1]), colours[:, 2])
 
 
 def _least(colours: np.ndarray) -> np.ndarray:

@@ -26,7 +26,8 @@ def layout_of(slide: Slide, area: shapely.Geometry, unmixing: np.ndarray, side: 
     left, top, width, height = cv2.boundingRect(tissue.view(np.uint8))
     within = Window(top, left, top + height, left + width).slices
     amounts = cv2.transform(darkness(overview.pixels[within], overview.white), unmixing.T[:2])
-    maps = np.dstack([tissue[within], amounts * tissue[within][..., None]])
+    inside = tissue[within].astype(np.float32)
+    maps = cv2.merge([inside, *(each * inside for each in cv2.split(amounts))])
     scale = min(1, side / max(width, height))
     size = max(1, round(width * scale)), max(1, round(height * scale))
     cells = cv2.resize(maps, size, interpolation=cv2.INTER_AREA).reshape(-1, 3).clip(0)

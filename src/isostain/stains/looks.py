@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ..base.errors import IsostainError
-from .dyes import hue, norm
+from .dyes import hue, largest, norm
 from .places import thinned
 from .stain_sets import Look, StainSet
 
@@ -63,7 +63,7 @@ def look_of(dark: np.ndarray) -> Look | None:
     if len(dark) < FEWEST:
         return None
     strength = norm(dark)
-    kept = (strength > np.clip(np.median(strength), VISIBLE / 2, VISIBLE)) & (dark.max(axis=1) < 1.5)
+    kept = (strength > np.clip(np.median(strength), VISIBLE / 2, VISIBLE)) & (largest(dark) < 1.5)
     if kept.sum() < FEWEST:
         return None
     brown, green = hue(dark[kept])

@@ -16,7 +16,7 @@ from .stain_sets import StainChoice, stain_set
 from .transform import as_scanned
 from .vectors import Method
 
-CHECKED_CROPS = 32
+CHECKED_CROPS = 24
 
 
 class ScoringInput(NamedTuple):

@@ -8,7 +8,7 @@ from ..slides.regions import Regions
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from .crops import crops_of_area
-from .dyes import darkness, norm, unit
+from .dyes import darkness, largest, norm, unit
 from .fitting import fit_profile
 from .lighting import evenly_lit
 from .looks import STRONG
@@ -69,7 +69,7 @@ def _stained_blocks(slide: Slide, regions: Regions, white: np.ndarray, name: str
     """SDA of a region's clearly stained blocks, (n, 3)."""
     crops = crops_of_area(evenly_lit(slide), regions.area(slide), CROPS)
     dark = darkness(np.concatenate([np.empty((0, 3)), *(crop.blocks[crop.inside] for crop in crops)]), white)
-    dark = dark[(norm(dark) > STAINED) & (dark.max(axis=1) < SATURATED)]
+    dark = dark[(norm(dark) > STAINED) & (largest(dark) < SATURATED)]
     if len(dark) < FEWEST:
         raise IsostainError(
             f"The region of {name} shows no colour: it is too small, too pale or near black. Draw it around more cells."

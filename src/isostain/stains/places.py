@@ -78,7 +78,7 @@ class CropGrid:
         tissue = overview.share_in(overview.tissue, *self.edges)
         dense = self.inside & (tissue > 0.1)
         cells = np.flatnonzero(dense if dense.any() else self.inside & (tissue > 0))
-        red, _, blue = np.moveaxis(darkness(overview.pixels, overview.white) * overview.tissue[..., None], 2, 0)
+        red, _, blue = (each * overview.tissue for each in cv2.split(darkness(overview.pixels, overview.white)))
         brown, dark = (overview.share_in(each, *self.edges).ravel()[cells] for each in (blue - 0.5 * red, red))
         stratum = brown.argsort(kind="stable").argsort() * STRATA // max(1, len(cells))
         ordered = cells[np.lexsort((np.where(stratum % 2, -dark, dark), stratum))]

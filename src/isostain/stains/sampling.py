@@ -28,6 +28,7 @@ CROPS = 256  # in all, shared among the slides
 FEWEST_CROPS = 16  # of each slide
 PIXELS = 100_000  # kept for fitting, and as many again held out
 BLOCKS = 150_000
+CHECKED_BLOCKS = 30_000
 SQUARE = 16  # of the chequerboard that parts fitting pixels from held-out ones; fine, so that both see every nucleus
 KEPT = 2  # samples, of about 70 MB each
 SHARE = 0.2  # tissue is darker than this share of its median
@@ -219,7 +220,7 @@ def _tissue_crops(slide: SlideCrops, white: np.ndarray, stains: StainSet) -> lis
     darks = [darkness(each.blocks, white) for each in raws]
     tissues = _tissue_masks(raws, darks)
     tissue = np.concatenate([dark[mask] for dark, mask in zip(darks, tissues, strict=True)])
-    check_look(thinned(tissue, BLOCKS), stains, slide.slide.name)
+    check_look(thinned(tissue, CHECKED_BLOCKS), stains, slide.slide.name)
     crops = []
     for raw, mask, stray in zip(raws, tissues, stray_masks(darks, tissues, stains), strict=True):
         if mask.any():
