@@ -7,7 +7,7 @@ from synthetic import DATA, WHITE, amounts, needs_data, paint, write_pyramid
 import isostain as iso
 from isostain.slides.level import Window
 from isostain.slides.sources import as_slide
-from isostain.stains.lighting import evenly_lit
+from isostain.stains.lighting import evenly_lit, lighting_of
 from isostain.stains.measuring import ready_to_score
 
 AMOUNTS = amounts(640, margin=110)
@@ -69,6 +69,13 @@ def test_an_even_scan_is_left_as_it_is():
 def test_smooth_pale_tissue_is_not_taken_for_dim_glass(profile):
     flat = np.maximum(amounts(640, margin=0) * (amounts(640, margin=0) > 0.2), (0.05, 0))
     assert np.array_equal(ready_to_score(as_slide(paint(flat)), profile).profile.white, profile.white)
+
+
+def test_a_dim_field_with_no_bare_glass_is_known_by_its_gaps():
+    field = paint(amounts(400, margin=0))
+    profile = iso.fit_profile(field)
+    assert not lighting_of(as_slide(field)).has_bare_glass
+    assert scores(under(0.85, field), profile=profile) == pytest.approx(scores(field), rel=0.03)
 
 
 def test_a_blank_field_corrects_a_field_that_is_full_of_tissue():

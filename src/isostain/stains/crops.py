@@ -49,7 +49,7 @@ class SlideCrops:
     @property
     def shows_glass(self) -> bool:
         """Whether its glass is bare, and not a gap in tissue."""
-        return self.glass.seen and self.lighting.glass is not None
+        return self.glass.seen and self.lighting.has_bare_glass
 
 
 def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarray | None = None) -> SlideCrops:

@@ -43,14 +43,19 @@ def find_glass(colours: np.ndarray, flat: np.ndarray, name: str) -> Glass:
     if pure.mean() > 0.02 and pure.sum() > black.sum():
         return Glass(np.full(3, 255.0), True)
     require_brightfield(colours[~pure], name)
-    lowest = _least(scanned)
-    brightest = np.median(scanned[lowest >= np.quantile(lowest, 0.995)], axis=0).astype(float)
+    brightest = palest_gaps(scanned)
     if brightest.min() < DARKEST:
         raise _no_background(name)
     tint = brightest * max(1, 225 / brightest.max())  # a dim exposure has the same tint in fewer levels
     if np.ptp(tint) <= 25 and not _is_tinted(tint) and brightest.min() >= DIMMEST_GAP:
         return Glass(brightest, True)
     return Glass(np.full(3, max(ASSUMED, brightest.max())), False)
+
+
+def palest_gaps(colours: np.ndarray) -> np.ndarray:
+    """The colour of the lightest half percent of block means (n, 3)."""
+    lowest = _least(colours)
+    return np.asarray(np.median(colours[lowest >= np.quantile(lowest, 0.995)], axis=0), float)
 
 
 def require_brightfield(colours: np.ndarray, name: str) -> None:

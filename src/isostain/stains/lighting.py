@@ -1,6 +1,6 @@
 """A slide's own light: uneven light is divided out, and its glass is measured."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ from ..slides.runner import run_tiles
 from ..slides.slide import Slide
 from ..slides.sources import Source, as_slide
 from .dyes import hue
-from .glass import THIRDS, find_glass
+from .glass import THIRDS, find_glass, palest_gaps
 from .in_kind import in_kind
 from .light_field import field_from_blank, field_from_glass, smooth_places
 from .overview import has_overview, overview_of
@@ -26,6 +26,10 @@ PATCH = 128
 LEAST_GLASS = 0.02  # of the picture
 WIDE = np.ones((9, 9), np.uint8)  # pixels of the picture
 SAME_GLASS = 2  # grey levels; two measurements of one glass differ by less
+EXPOSURE = 0.03  # SDA, or 7 % of the light
+LARGEST_FIELD = 6000  # pixels across; the picture of a larger slide is too coarse to show gaps
+
+GlassSign = Literal["wide areas", "narrow areas", "gaps"]
 
 
 class Lighting(NamedTuple):
@@ -36,26 +40,33 @@ class Lighting(NamedTuple):
     gains : (y, x, 3) array or None
         What makes the light even; None if it is.
     glass : (3,) array or None
-        The RGB of the glass under even light; None unless bare glass is in view.
-    wide : bool
-        Whether that glass lies in areas wider than the gaps between cells.
+        The RGB of the glass under even light; None if nothing shows it.
+    seen_in : {"wide areas", "narrow areas", "gaps"}
+        Where it shows: as bare glass, wider than the gaps between cells or not; or only as the palest gaps in tissue.
     """
 
     gains: np.ndarray | None
     glass: np.ndarray | None = None
-    wide: bool = False
+    seen_in: GlassSign = "gaps"
+
+    @property
+    def has_bare_glass(self) -> bool:
+        return self.glass is not None and self.seen_in != "gaps"
 
     def overrules(self, expected: np.ndarray) -> bool:
         """Whether the slide's own glass is to be believed over its batch's.
 
-        Narrow gaps that are bluer or browner than expected are more likely pale tissue. A dimmer scan is grey.
+        Narrow areas that are bluer or browner than expected are more likely pale tissue. Gaps vary by a few percent
+        from field to field, so they count only if they are clearly lighter or dimmer in all channels alike.
         """
         if self.glass is None:
             return False
         dark = np.log10(expected / self.glass)
+        if self.seen_in == "gaps":
+            return bool(abs(dark.mean()) > EXPOSURE and np.ptp(dark) < abs(dark.mean()) / 2)
         brown, green = hue(dark)
         stained = dark.min() > -0.002 and abs(green) < 18 and (brown < 9 or 28 < brown < 45)
-        return self.wide or not stained
+        return self.seen_in == "wide areas" or not stained
 
 
 _lightings: RecentValues[Lighting] = RecentValues(64)
@@ -127,10 +138,10 @@ def _measure(slide: Slide, corrected: bool) -> Lighting:
     picture = _picture(slide)
     field = None if corrected else field_from_glass(picture)
     if field is None:
-        return Lighting(None, *_bare_glass(picture))
+        return Lighting(None, *_glass_in(picture, max(slide.shape) <= LARGEST_FIELD))
     gains = _gains(field)
     picture = np.minimum(picture * cv2.resize(gains, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR), 255)
-    return Lighting(gains, *_bare_glass(picture))
+    return Lighting(gains, *_glass_in(picture, max(slide.shape) <= LARGEST_FIELD))
 
 
 def _gains(field: np.ndarray) -> np.ndarray:
@@ -155,8 +166,7 @@ def _picture(slide: Slide) -> np.ndarray:
     return np.vstack([np.hstack(patches[start : start + PATCHES]) for start in range(0, len(patches), PATCHES)])
 
 
-def _bare_glass(picture: np.ndarray) -> tuple[np.ndarray | None, bool]:
-    """The glass if enough of it shows, and whether it is wide. The palest gaps in tissue are too weak a sign."""
+def _glass_in(picture: np.ndarray, shows_gaps: bool) -> tuple[np.ndarray | None, GlassSign]:
     step = 1 + picture[..., 0].size // 40_000
     colours = picture.reshape(-1, 3)[::step]
     smooth = smooth_places(picture)
@@ -165,9 +175,12 @@ def _bare_glass(picture: np.ndarray) -> tuple[np.ndarray | None, bool]:
         bare = smooth & (cv2.inRange(picture, white - 3, white + 3) > 0)
         rest = colours[:, 1][colours[:, 1] < 254]
         fill = white.min() > 254 and np.sum(rest > 245) <= 0.05 * rest.size  # burnt-out glass fades into the tissue
-        if seen and bare.mean() >= LEAST_GLASS and not fill:
-            return white, bool(cv2.erode(bare.view(np.uint8), WIDE).mean() >= LEAST_GLASS)
-    return None, False
+        if seen and not fill and bare.mean() >= LEAST_GLASS:
+            is_wide = cv2.erode(bare.view(np.uint8), WIDE).mean() >= LEAST_GLASS
+            return white, "wide areas" if is_wide else "narrow areas"
+        if not fill and shows_gaps:
+            return white if seen else palest_gaps(colours), "gaps"
+    return None, "gaps"
 
 
 def _with_gains(slide: Slide, gains: np.ndarray, measured_on: str) -> Slide:

@@ -89,7 +89,8 @@ def look_of(dark: np.ndarray) -> Look | None:
     red = coloured & (pink | (steep & (green < 2)))
     if red.sum() >= max(FEWEST, RAREST * len(dark)) and red.sum() > 0.6 * coloured.sum():
         return "red"
-    if tan.mean() > 0.01 and tan.sum() > 2 * pink.sum():
+    sparse = (coloured & ~steep & ~pink).sum() >= max(FEWEST, 3 * RAREST * len(dark), 0.8 * coloured.sum())
+    if sparse or (tan.mean() > 0.01 and tan.sum() > 2 * pink.sum()):
         return "brown"
     return None
 

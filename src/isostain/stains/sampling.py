@@ -196,18 +196,20 @@ def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: 
 
 
 def _batch_glass(slides: Sequence[SlideCrops], name: str) -> Glass:
-    """The median of the slides that show bare glass, or else the palest gaps of all."""
+    """The median of the slides that show bare glass, or else a light one of their palest gaps."""
     if len(slides) == 1:
         return slides[0].glass
     if bare := [slide.glass.white for slide in slides if slide.shows_glass]:
         return Glass(np.median(bare, axis=0), True)
+    if gaps := [slide.glass.white for slide in slides if slide.glass.seen]:  # tissue can only darken them
+        return Glass(np.quantile(gaps, 0.75, axis=0, method="lower"), True)
     return glass_of([crop for slide in slides for crop in slide.crops], name)
 
 
 def _under_glass(crop: Crop, slide: SlideCrops, white: np.ndarray) -> Crop:
     """The crop as it would be if its slide had the batch's glass."""
-    own = slide.glass.white
-    if not slide.shows_glass or np.abs(white - own).max() < 0.5 or not slide.lighting.overrules(white):
+    own = slide.glass.white if slide.shows_glass else slide.lighting.glass
+    if own is None or np.abs(white - own).max() < 0.5 or not slide.lighting.overrules(white):
         return crop
     gains = (white / own).astype(np.float32)
     table = np.rint(np.arange(256)[:, None] * gains).clip(0, 255).astype(np.uint8)
