@@ -75,7 +75,8 @@ def test_a_dim_field_with_no_bare_glass_is_known_by_its_gaps():
     field = paint(amounts(400, margin=0))
     profile = iso.fit_profile(field)
     assert not lighting_of(as_slide(field)).has_bare_glass
-    assert scores(under(0.85, field), profile=profile) == pytest.approx(scores(field), rel=0.03)
+    dim = ready_to_score(as_slide(under(0.85, field)), profile).profile
+    assert dim.white == pytest.approx(0.85 * profile.white, abs=0.5)
 
 
 def test_a_blank_field_corrects_a_field_that_is_full_of_tissue():
