@@ -121,7 +121,9 @@ def stray_masks(darks: Sequence[np.ndarray], tissues: Sequence[np.ndarray], stai
     first = _middle(likely[likely[:, 0] < stains.counterstain_limit], (0, 0))
     warm = likely[likely[:, 0] >= stains.counterstain_limit]
     second = _middle(warm, (stains.separation, 0))
-    spread = np.quantile(warm[:, 0], 0.75) - second[0] if len(warm) >= FEWEST else BEYOND
+    spread = BEYOND  # eosin has no one colour: red cells and muscle take it up more purely than stroma
+    if stains.has_chromogen and len(warm) >= FEWEST:
+        spread = np.quantile(warm[:, 0], 0.75) - second[0]
     furthest = max(second[0] + np.clip(4 * spread, BEYOND / 3, BEYOND), stains.separation + 3)
     for mask, where, each in zip(masks, strong, hues, strict=True):
         along, off_plane = each.T
