@@ -42,13 +42,15 @@ def tissue_without_dust(darkness: np.ndarray, radius: float) -> np.ndarray:
     tissue = tissue_in(darkness)
     solid = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _square(radius / 2))
     glass = cv2.dilate(solid, _square(radius)) == 0
-    if radius < DUST_WIDTH or not glass.any():
+    if radius < DUST_WIDTH or not glass.any() or not solid.any():
         return tissue
     specks = cv2.blur(tissue * glass, (round(4 * radius),) * 2)  # dust lies everywhere, and scraps of cores do not
     if np.median(specks[glass]) < CLEAN_GLASS / 2:
         return tissue
     calm = cv2.GaussianBlur(cv2.medianBlur(darkness, DUST_WIDTH), (0, 0), 0.7)
-    tissue = tissue_in(calm) * (calm > np.quantile(calm[glass], 1 - CLEAN_GLASS))
+    # Pale, sparse cores are counted as glass here, so the threshold stays well under the darkness of solid ones.
+    least = min(np.quantile(calm[glass], 1 - CLEAN_GLASS), 0.25 * np.median(calm[solid > 0]))
+    tissue = tissue_in(calm) * (calm > least)
     return cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _square(DUST_WIDTH))
 
 

@@ -11,7 +11,7 @@ from ...scoring.area.masks import region_labels
 from ...slides.regions import Region
 from ...slides.slide import Slide
 from ...stains.artefacts.artefact_map import ArtefactMap
-from .overlays import lies_over, put_labels
+from .overlays import FILL_KEY, lies_over, put_labels
 
 MAP_KEY = "isostain artefacts"  # the ArtefactMap that a layer shows
 COLOURS = {"unscanned": "#cc79a7", "ink": "#00e070", "dirt": "#ffb000", "fold": "#ff2ad4", "speck": "#00d8ff"}
@@ -30,6 +30,7 @@ def show_artefacts(found: ArtefactMap, viewer: napari.Viewer) -> Labels:
         features=pd.DataFrame({"index": range(1, len(COLOURS) + 1), "class": list(COLOURS)}),
     )
     layer.metadata[MAP_KEY] = found
+    del layer.metadata[FILL_KEY]  # or the next mask would hide it
     return layer
 
 
