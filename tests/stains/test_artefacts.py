@@ -65,6 +65,12 @@ def test_an_artefact_is_named_and_moves_no_score(name, clean):
         assert row.artefact_percent < 25
 
 
+def test_carbon_is_found_though_jpeg_smears_the_colour_around_it(tmp_path):
+    cover = grains()
+    found = iso.find_artefacts(write_pyramid(tmp_path / "a.tif", under(CLEAN, (20, 20, 20), cover)))
+    assert found.mask(Window(0, 0, SIDE, SIDE))[cover > 0.5].mean() > 0.85
+
+
 @pytest.mark.parametrize("chromogen", [DAB, (0.21, 0.85, 0.48)], ids=["DAB", "Fast Red"])
 def test_strong_stain_is_no_artefact(chromogen):
     black_nuclei = stains(0.5) * (1, 3.5)

@@ -18,7 +18,7 @@ MARGIN = 2
 GROUP = 16  # the places in one such block are read together
 DISTRICT = 96  # the places in one such block are judged together
 PROBES = 3  # the rest of a district is looked at only if most of its likeliest places hold specks
-LIKE = 0.45  # the likeness that is worth a probe
+LIKE = 0.65  # the likeness that is worth a probe
 
 
 class SpeckPlace(NamedTuple):
@@ -56,10 +56,12 @@ class SpeckSearch:
         for places in self._districts(likeness, window):
             looks = [each for place in places[:PROBES] if place.likeness > LIKE for each in self._look([place])]
             if sum(each.is_sure for each in looks) >= PROBES - 1:
+                # Carbon is as black throughout, which sets it apart from the greyest nuclei.
+                least = 0.72 * min(each.specks.depth for each in looks if each.specks and each.is_sure)
                 groups: dict[tuple[int, int], list[SpeckPlace]] = {}
                 for place in places[len(looks) :]:
                     groups.setdefault(place.group, []).append(place)
-                looks += [each for group in groups.values() for each in self._look(group)]
+                looks += [each for group in groups.values() for each in self._look(group, least)]
             sure = sum(each.is_sure for each in looks)
             has_carbon = sure >= PROBES and sure >= 0.4 * sum(each.specks is not None for each in looks)
             for crop, specks in looks:
@@ -70,7 +72,7 @@ class SpeckSearch:
         """The places of each district, the likeliest first."""
         if likeness.max() <= LIKE:
             return []
-        likely = likeness > 0
+        likely = likeness > LIKE / 2
         labels, boxes = labelled(likely)
         best = np.zeros(len(boxes), np.float32)
         np.maximum.at(best, labels[likely], likeness[likely])
@@ -84,12 +86,12 @@ class SpeckSearch:
             districts.setdefault((top // DISTRICT, left // DISTRICT), []).append(place)
         return list(districts.values())
 
-    def _look(self, places: list[SpeckPlace]) -> list[SpeckCrop]:
+    def _look(self, places: list[SpeckPlace], least_depth: float = 0) -> list[SpeckCrop]:
         whole = self.fine.whole
         crops = [place.crop.overlap(whole) for place in places]
         outer = around(crops)
         pixels = self.fine.read(outer)
-        return [SpeckCrop(crop, find_specks(pixels[crop.within(outer)], self.white)) for crop in crops]
+        return [SpeckCrop(crop, find_specks(pixels[crop.within(outer)], self.white, least_depth)) for crop in crops]
 
 
 def _polygons(mask: np.ndarray, crop: Window, scale: tuple[float, float]) -> Iterator[shapely.Geometry]:
