@@ -3,7 +3,7 @@
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import napari
 from psygnal import Signal
@@ -21,6 +21,9 @@ from ..study.records import Entry, Scores
 from ..study.staleness import inputs_of
 from .controls.forms import is_slide_layer
 from .layers import BATCH_KEY, unwrapped
+
+if TYPE_CHECKING:
+    from isostain import Grader, Her2Model, NucleusModel, RegionModel, TextureModel
 
 MODELS = {
     "nucleus_model": "NucleusModel",
@@ -217,12 +220,12 @@ def session_of(viewer: Any = None) -> Session:
     return _sessions[id(viewer)]
 
 
-def study_of(viewer: Any = None) -> Study:
+def study_of(viewer: "napari.Viewer | None" = None) -> Study:
     """The study that a viewer's docks work on. ``iso.show(study)`` puts another in its place."""
     return session_of(viewer).study
 
 
-def edit_marker(name: str, viewer: Any = None, **fields: Any) -> None:
+def edit_marker(name: str, viewer: "napari.Viewer | None" = None, **fields: object) -> None:
     """Change how the docks score a marker's slides. `fields` are those of a `Marker`; a model is given as it is.
 
     Examples
@@ -234,7 +237,9 @@ def edit_marker(name: str, viewer: Any = None, **fields: Any) -> None:
     session.study = session.study.with_marker(name, **fields | kept)
 
 
-def model_of(field: str, marker: str = "", viewer: Any = None) -> Any:
+def model_of(
+    field: str, marker: str = "", viewer: "napari.Viewer | None" = None
+) -> "NucleusModel | RegionModel | TextureModel | Her2Model | Grader":
     """The model that was last trained or loaded in the docks for a marker, or else the one that it uses.
 
     Parameters
@@ -255,6 +260,6 @@ def model_of(field: str, marker: str = "", viewer: Any = None) -> Any:
     return getattr(isostain, MODELS[field]).load(file.path)
 
 
-def prepared(layer: Any, viewer: Any = None) -> SlideJob:
+def prepared(layer: "napari.layers.Image", viewer: "napari.Viewer | None" = None) -> SlideJob:
     """A layer as the docks score it: `.slide` (normalised, if its batch is), `.regions` and `.profile`."""
     return session_of(viewer).job(layer)

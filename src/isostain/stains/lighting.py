@@ -1,6 +1,6 @@
 """A slide's own light: uneven light is divided out, and its glass is measured."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, overload
 
 import cv2
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from ..base.blas import one_blas_thread
 from ..base.caches import RecentValues
 from ..base.errors import IsostainError, Refusal
+from ..base.files import PathLike
 from ..base.values import digest
 from ..slides.level import Level, MappedLevel, Window, block_means
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
-from ..slides.sources import Source, as_slide
+from ..slides.sources import NapariLayer, PixelArray, Source, as_slide
 from .dyes import hue
 from .glass import THIRDS, find_glass, palest_gaps
 from .in_kind import in_kind
@@ -72,7 +73,13 @@ class Lighting(NamedTuple):
 _lightings: RecentValues[Lighting] = RecentValues(64)
 
 
-def even_light(source: Source, blank: Source | None = None) -> Any:
+@overload
+def even_light(source: PathLike | Slide | NapariLayer, blank: Source | None = None) -> Slide: ...
+@overload
+def even_light(source: np.ndarray, blank: Source | None = None) -> np.ndarray: ...
+@overload
+def even_light(source: PixelArray, blank: Source | None = None) -> PixelArray: ...
+def even_light(source: Source, blank: Source | None = None) -> Slide | PixelArray:
     """Divide uneven light out of an image.
 
     Scores and normalised slides do this by themselves wherever glass surrounds the tissue. A camera field that is full

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import napari
 import numpy as np
 import shapely
 
@@ -170,7 +171,9 @@ def taught_jobs(session: Session, marker: str, lesson: ExampleKind) -> list[Slid
     ]
 
 
-def examples_of(lesson: ExampleKind, marker: str = "", viewer: Any = None) -> list[tuple[Any, ...]]:
+def examples_of(
+    lesson: ExampleKind, marker: str = "", viewer: "napari.Viewer | None" = None
+) -> list[tuple[object, ...]]:
     """What was marked in the docks on all slides of a marker, as the training functions take it.
 
     Parameters
