@@ -29,6 +29,7 @@ COMMANDS = {
     "view": None,
     "profile": "profile b.tif",
     "normalise": None,
+    "even light": None,
     "export": "normalise b.tif --target a.json --controls -o out/b.ome.tif --quality 85",
     "qc": "qc b.tif --target a.tif --controls -o out/report.html",
     "cores": None,

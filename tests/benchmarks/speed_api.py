@@ -67,11 +67,13 @@ def figures(name):
     if name == "pages":
         study = iso.Study().add("b.tif", marker="Ki67").scored(folder="out/cells")
         return {"api": best(lambda: iso.write_case_pages(study, "out/pages", overwrite=True))}
+    blank = np.full((*np.ceil(np.divide(scan.shape, 16)).astype(int), 3), 230, np.uint8)
     jobs = {
         "open": lambda: iso.open_slide("b.tif").levels,
         "outlines": lambda: iso.combine_regions(scan, "drawn.geojson").table,
         "profile": lambda: iso.fit_profile("b.tif"),
         "normalise": lambda: iso.match(iso.fit_profile("b.tif"), iso.fit_profile("a.tif"), True).apply("b.tif"),
+        "even light": lambda: iso.write_slide(iso.even_light(scan, blank), "out/even.ome.tif", 85, overwrite=True),
         "export": lambda: iso.write_slide(slide, "out/b.ome.tif", 85, overwrite=True),
         "qc": lambda: iso.compare(iso.fit_profile("b.tif"), iso.fit_profile("a.tif"), True).sentence,
         "cores": lambda: iso.find_cores("b.tif"),

@@ -29,6 +29,13 @@ def test_sections_are_accepted_however_they_lie(target):
     assert transform.curves[1](1.3 * AT) == pytest.approx(AT, rel=0.08)
 
 
+def test_a_pen_mark_beside_one_control_is_no_part_of_its_layout(target):
+    image = paint(np.pad(array(seed=20), ((0, 0), (0, 700), (0, 0))))
+    stroke = cv2.line(np.zeros(image.shape[:2], np.float32), (1150, 0), (1250, 720), 1, 220)
+    inked = np.rint(image * 10 ** -(cv2.GaussianBlur(stroke, (0, 0), 4)[..., None] * (0.7, 0.25, 0.5))).astype(np.uint8)
+    assert iso.match(iso.fit_profile(inked), target, controls=True).fit == "bspline"
+
+
 def test_other_tissue_is_refused_though_it_has_the_same_share(target):
     shuffled = iso.fit_profile(paint(array([0.9, 0.05, 0.6, 0.2, 0.05, 0.05, 0.8, 0.3, 0.5], seed=20)))
     for function in (iso.match, iso.compare):

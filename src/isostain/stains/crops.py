@@ -10,7 +10,7 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..slides.level import Level, Window, block_means
-from ..slides.raster import Pieces, bounds_of, box_of, rasterise
+from ..slides.raster import Pieces, bounds_of, box_of, rasterise, union_of
 from ..slides.regions import Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
@@ -38,7 +38,7 @@ class RawCrop:
 
 @dataclass(frozen=True, eq=False)
 class SlideCrops:
-    """The crops of a slide under even light."""
+    """The crops of a slide under even light. `area` is what they stand for, less ink, folds and dirt."""
 
     slide: Slide
     area: shapely.Geometry
@@ -79,6 +79,8 @@ def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarra
     if _bare_blocks(crops, slide.name) < 0.05 * inside:  # the crops are all tissue, so look further for the glass
         crops += [_read(slide.pyramid[0], Pieces(shapely.Polygon()), artefacts, place) for place in grid.of_glass()]
     glass = glass_of(crops, slide.name)
+    if marked := [each for kind, each in artefacts.areas.items() if kind != "speck"]:
+        area -= union_of(marked)
     return SlideCrops(slide, area, crops, glass, lighting_of(scan))
 
 

@@ -76,7 +76,8 @@ def bspline(source: np.ndarray, target: np.ndarray) -> Curve:
     knots = np.r_[0, 0, _grid(grid[-1], SPLINES - 1), grid[-1], grid[-1]]
     rises = BSpline(knots, np.eye(SPLINES), 2).antiderivative()
     bends = np.diff(np.eye(SPLINES), axis=0) * np.sqrt(SMOOTHING * SPLINES)
-    design, wanted = np.vstack([rises(x) * trust[:, None], bends]), np.r_[y * trust, np.zeros(SPLINES - 1)]
+    design = np.vstack([rises(x) * trust[:, None], bends])
+    wanted = np.r_[y * trust, np.zeros(SPLINES - 1)]
     orthogonal, triangle = np.linalg.qr(design)
     weights = lsq_linear(triangle, orthogonal.T @ wanted, SLOPES, method="bvls").x
     return _through(grid, rises(grid) @ weights)

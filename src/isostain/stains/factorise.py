@@ -18,11 +18,14 @@ def factorise(dark: np.ndarray, start: np.ndarray, l1: float = 0, squared_l1: fl
 
     Holding the vectors at unit length does the job of the ‖W‖² penalty in sparse NMF: it fixes their scale.
     """
-    vectors, colours = unit(np.array(start, float)), np.ascontiguousarray(dark.T, np.float32)
+    vectors = unit(np.array(start, float))
+    colours = np.ascontiguousarray(dark.T, np.float32)
     for _ in range(ROUNDS):
         gram = (vectors @ vectors.T + squared_l1).astype(np.float32)
         amounts = non_negative_pair(gram, vectors.astype(np.float32) @ colours - np.float32(l1))
-        cross, target, last = (amounts @ amounts.T).astype(float), (amounts @ colours.T).astype(float), vectors.copy()
+        cross = (amounts @ amounts.T).astype(float)
+        target = (amounts @ colours.T).astype(float)
+        last = vectors.copy()
         for _ in range(5):
             for stain in (0, 1):
                 moved = (target[stain] - cross[stain, 1 - stain] * vectors[1 - stain]).clip(0)

@@ -150,7 +150,7 @@ def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Prof
 def _layouts_of(sample: Sample, vectors: np.ndarray) -> list[TissueLayout]:
     """A layout of each slide, or none. Those of many slides are smaller."""
     side = max(SIDE // 3, round(SIDE / np.sqrt(max(1, len(sample.areas) / 2))))
-    layouts = [layout_of(slide, area, np.linalg.inv(vectors), side) for slide, area in sample.areas]
+    layouts = [layout_of(each, np.linalg.inv(vectors), side) for each in sample.areas]
     return [each for each in layouts if each] if all(layouts) else []
 
 

@@ -67,12 +67,17 @@ def _map_rows(
 ) -> None:
     """The bytes of each row must be contiguous. Rows go by offset, since each view would be reference-counted."""
     for row in range(len(rows)):
-        source, out, i, size = row * rows.strides[0], row * outs.strides[0], 0, rows.shape[1]
+        source = row * rows.strides[0]
+        out = row * outs.strides[0]
+        size = rows.shape[1]
+        i = 0
         while i < size:
             # Known colours go four at a time. Each word spills a byte into the next pixel, which is written after it.
             while i + 12 < size:
-                p, q = memo[_slot(load_word(rows, source + i))], memo[_slot(load_word(rows, source + i + 3))]
-                r, s = memo[_slot(load_word(rows, source + i + 6))], memo[_slot(load_word(rows, source + i + 9))]
+                p = memo[_slot(load_word(rows, source + i))]
+                q = memo[_slot(load_word(rows, source + i + 3))]
+                r = memo[_slot(load_word(rows, source + i + 6))]
+                s = memo[_slot(load_word(rows, source + i + 9))]
                 if not p & q & r & s & KNOWN:
                     break
                 store_word(outs, out + i, p)
@@ -84,7 +89,9 @@ def _map_rows(
             if not memo[_slot(key)]:
                 memo[_slot(key)] = _work_out(key, amounts, gains, vectors, white)
             word = memo[_slot(key)]
-            outs[row, i], outs[row, i + 1], outs[row, i + 2] = word & 255, word >> 8 & 255, word >> 16 & 255
+            outs[row, i] = word & 255
+            outs[row, i + 1] = word >> 8 & 255
+            outs[row, i + 2] = word >> 16 & 255
             i += 3
 
 

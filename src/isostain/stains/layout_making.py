@@ -1,5 +1,7 @@
 """Drawing a slide's layout from its overview."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 import shapely
@@ -7,25 +9,36 @@ import shapely
 from ..slides.level import Window
 from ..slides.raster import bounds_of, rasterise
 from ..slides.slide import Slide
-from .dyes import darkness
+from .dyes import darkness, norm
 from .layout import TissueLayout
-from .overview import has_overview, overview_of
+from .overview import FAINTEST, has_overview, overview_of
 
 SIDE = 128
 
 
-def layout_of(slide: Slide, area: shapely.Geometry, unmixing: np.ndarray, side: int = SIDE) -> TissueLayout | None:
+class SampledArea(NamedTuple):
+    """The part of a slide that a profile stands for, and the glass around it."""
+
+    slide: Slide
+    area: shapely.Geometry
+    white: np.ndarray
+
+
+def layout_of(sampled: SampledArea, unmixing: np.ndarray, side: int = SIDE) -> TissueLayout | None:
     """The layout of the tissue in an area; None if the slide has no overview, or no tissue there."""
-    if not has_overview(slide):
+    slide, area, white = sampled
+    if area.is_empty or not has_overview(slide):
         return None
     overview = overview_of(slide, bounds_of(shapely.set_precision(area.envelope, 0.01)))  # less rounding errors
     moved = shapely.transform(area, lambda xy: xy - overview.origin[::-1])
-    tissue = overview.tissue & rasterise(moved, Window(0, 0, *overview.tissue.shape), overview.downsample)
+    dark = darkness(overview.pixels, white)
+    tissue = cv2.blur(norm(dark), (3, 3)) > FAINTEST
+    tissue &= rasterise(moved, Window(0, 0, *tissue.shape), overview.downsample)
     if not tissue.any():
         return None
     left, top, width, height = cv2.boundingRect(tissue.view(np.uint8))
     within = Window(top, left, top + height, left + width).slices
-    amounts = cv2.transform(darkness(overview.pixels[within], overview.white), unmixing.T[:2])
+    amounts = cv2.transform(dark[within], unmixing.T[:2])
     inside = tissue[within].astype(np.float32)
     maps = cv2.merge([inside, *(each * inside for each in cv2.split(amounts))])
     scale = min(1, side / max(width, height))

@@ -10,7 +10,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import shapely
 
 from ..base.errors import IsostainError, Refusal
 from ..slides.regions import Region, Regions
@@ -19,6 +18,7 @@ from .cloud import Cloud, cloud_of
 from .crops import BLOCK, FEWEST_BLOCKS, RawCrop, SlideCrops, glass_of, read_crops, too_little_tissue
 from .dyes import darkness, norm
 from .glass import Glass
+from .layout_making import SampledArea
 from .looks import WrongStains, check_look, stray_masks
 from .overview import FAINTEST
 from .places import thinned
@@ -61,7 +61,7 @@ class Sample:
     stains: StainSet
     name: str
     strays: tuple[tuple[str, str], ...] = ()
-    areas: tuple[tuple[Slide, shapely.Geometry], ...] = ()
+    areas: tuple[SampledArea, ...] = ()
 
     @cached_property
     def darkness(self) -> np.ndarray:
@@ -177,7 +177,7 @@ def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: 
     strays = []
     for slide in slides:
         try:
-            kept.append((slide, _tissue_crops(slide, (slide.glass if slide.glass.seen else glass).white, stains)))
+            kept.append((slide, _tissue_crops(slide, _white_of(slide, glass), stains)))
         except WrongStains as error:
             strays.append((slide.slide.name, str(error)))
     if strays and len(kept) <= (0 if lenient else len(strays)):
@@ -187,12 +187,15 @@ def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: 
     crops = [_under_glass(crop, slide, glass.white) for slide, own in kept for crop in own]
     if sum(np.count_nonzero(crop.tissue) for crop in crops) < FEWEST_BLOCKS:
         raise too_little_tissue(name)
+    areas = tuple(SampledArea(slide.slide, slide.area, _white_of(slide, glass)) for slide, own in kept if own)
     if min(sum(np.count_nonzero(crop.tissue & (crop.fitting == side)) for crop in crops) for side in (0, 1)) < 25:
         for crop in crops:  # a speck of tissue can lie in one square
             crop.fitting[:] = np.indices(crop.fitting.shape).sum(axis=0) % 2 == 0
-    return Sample(
-        crops, glass, stains, name, tuple(strays), tuple((slide.slide, slide.area) for slide, own in kept if own)
-    )
+    return Sample(crops, glass, stains, name, tuple(strays), areas)
+
+
+def _white_of(slide: SlideCrops, batch_glass: Glass) -> np.ndarray:
+    return (slide.glass if slide.glass.seen else batch_glass).white
 
 
 def _batch_glass(slides: Sequence[SlideCrops], name: str) -> Glass:

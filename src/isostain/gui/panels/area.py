@@ -9,7 +9,7 @@ from qtpy.QtCore import QTimer
 
 from ...plots.cloud import draw_thresholds, place_thresholds
 from ...plots.scores import draw_array
-from ...scoring.area.scores import PixelRule, Thresholds, pixel_rule
+from ...scoring.area.scores import PixelRule, Thresholds
 from ...slides.regions import Region
 from ...stains.fitting import sample_of
 from ...stains.tissue import UsableTissue
@@ -86,7 +86,7 @@ class AreaPanel(ScoringPanel):
         def work() -> tuple[np.ndarray, list[Region], PixelRule]:
             survey = UsableTissue(job.slide, job.regions)
             pixels = sample_of(job.slide, job.regions, job.profile).held_out_pixels
-            return pixels, survey.rows, pixel_rule(survey, job.profile, job.marker.thresholds)
+            return pixels, survey.rows, PixelRule(job.profile, job.marker.thresholds)
 
         self.run(work, partial(self._show_preview, job), [self.lead(), *self.python(), shown(Code("result"))])
 

@@ -326,7 +326,7 @@ def _headline(nuclei: Nuclei, counted: Any, cells: Scoring) -> str:
     row = score_counts(np.bincount(nuclei.grade[counted], minlength=len(GRADES)), cells).iloc[0]
     if not nuclei.profile.stain_set.has_chromogen:
         return f"{row.cells:,} nuclei. With no chromogen they are only counted."
-    if "haematoxylin" in nuclei.profile.absent:
+    if not nuclei.profile.has_counterstain:
         return f"{row.positive:,} positive nuclei. With no counterstain, negative ones cannot be counted."
     if row.note:
         return f"{row.positive:,} of {row.cells:,} nuclei are positive; too few for a score."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from ...slides.regions import Region
 from ...slides.runner import run_tiles
 from ...slides.slide import Slide
 from ...slides.sources import Source, as_slide
-from ...stains.dyes import darkness, norm
 from ...stains.measuring import ready_to_score, require_counterstain
 from ...stains.overview import FAINTEST
 from ...stains.profile import Profile
@@ -26,7 +25,6 @@ from .kernel import BLOCK, UNIT, classify, packed_table
 
 FEWEST_PIXELS = 1000
 LEAST_OF_A_CORE = 0.005  # mm², about 50 cells; it matters where a core is cut down to its tumour
-GREYEST_GLASS = 0.06  # how much darker than the profile's a slide's own glass may be taken to be
 
 
 class Thresholds(Value):
@@ -64,16 +62,15 @@ class Thresholds(Value):
 
 @dataclass(frozen=True, eq=False)
 class PixelRule:
-    """Sorts pixels into glass, positive, negative nucleus and other tissue."""
+    """Sorts pixels into glass, positive, negative nucleus and other tissue, by a profile from `ready_to_score`."""
 
     profile: Profile
     thresholds: Thresholds
-    glass_darkness: float = 0
 
     @cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray]:
         limit = self.thresholds
-        block = max(FAINTEST, limit.tissue) + self.glass_darkness
+        block = max(FAINTEST, limit.tissue)
         limits = [*np.multiply([block, limit.tissue, limit.dab, limit.haematoxylin], UNIT), limit.factor]
         return packed_table(self.profile.amount_table), np.array(limits, np.float32)
 
@@ -84,7 +81,7 @@ class PixelRule:
 
     @property
     def token(self) -> str:
-        return digest(self.profile.token, self.thresholds.token, self.glass_darkness)
+        return digest(self.profile.token, self.thresholds.token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +141,7 @@ def score_area(
     """
     slide, profile = ready_to_score(as_slide(source, mpp), profile)
     usable = UsableTissue(slide, as_regions(regions, slide))
-    rule = pixel_rule(usable, profile, thresholds)
+    rule = PixelRule(profile, thresholds if isinstance(thresholds, Thresholds) else Thresholds(**thresholds or {}))
     if rule.thresholds.mode == "nuclear":
         require_counterstain(profile, slide.name)
     level = slide.pyramid[0]
@@ -154,14 +151,6 @@ def score_area(
         for row, count in found:
             counts[row] += count
     return AreaScores(_table(usable.rows, counts, rule.thresholds, slide.mpp), slide, usable.rows, rule)
-
-
-def pixel_rule(usable: UsableTissue, profile: Profile, thresholds: Thresholds | Mapping[str, Any] | None) -> PixelRule:
-    """The rule for a slide, given its profile from `ready_to_score`."""
-    thresholds = thresholds if isinstance(thresholds, Thresholds) else Thresholds(**thresholds or {})
-    # A slide whose glass is greyer than its batch's must not count that glass as tissue.
-    grey = float(norm(darkness(usable.glass.white, profile.white))) if usable.glass else 0
-    return PixelRule(profile, thresholds, min(grey, GREYEST_GLASS))
 
 
 def classes_of(level: Level, rule: PixelRule, window: Window) -> np.ndarray:

@@ -216,7 +216,7 @@ class NucleusScores:
     def _reason_to_withhold(self) -> str:
         if not self.nuclei.profile.stain_set.has_chromogen:
             return f"{self.nuclei.profile.stain_set} has no chromogen, so the nuclei are only counted"
-        if "haematoxylin" in self.nuclei.profile.absent:
+        if not self.nuclei.profile.has_counterstain:
             return "no counterstain was found, so negative nuclei cannot be counted"
         return ""
 

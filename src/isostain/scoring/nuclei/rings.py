@@ -38,7 +38,7 @@ class RingMaps:
         """How much a pixel looks like a nucleus of either colour."""
         profile = self.patch.profile
         gain = self.settings.sensitivity / KNEE
-        weight = DAB_WEIGHT if self.settings.nuclear_dab and profile.stains != "H&E" else 0.0
+        weight = DAB_WEIGHT if self.settings.nuclear_dab and profile.stain_set.has_chromogen else 0.0
         table = profile.amount_table.astype(np.float32)
         density = kernels.density(self.patch.pixels, table * np.float32(gain), weight, DAB_WASH * gain)
         return smooth(np.tanh(density, out=density), 0.8 / self.patch.step) * np.float32(CEILING)

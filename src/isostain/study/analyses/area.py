@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...plots.overlays import AreaOverlay
-from ...scoring.area.scores import AreaScores, Thresholds, pixel_rule, score_area
+from ...scoring.area.scores import AreaScores, PixelRule, Thresholds, score_area
 from ...slides.raster import overlap_each_other, union_of
 from ...slides.regions import Region, Regions
 from ...stains.measuring import ready_to_score
@@ -80,7 +80,7 @@ class AreaAnalysis(Analysis[AreaScores]):
         """The mask is a function of each pixel, so the stored table is all that is needed."""
         pixels, profile = ready_to_score(slide.slide, slide.profile)
         tissue = UsableTissue(pixels, regions())
-        return AreaScores(record.table, pixels, tissue.rows, pixel_rule(tissue, profile, slide.marker.thresholds))
+        return AreaScores(record.table, pixels, tissue.rows, PixelRule(profile, slide.marker.thresholds))
 
 
 class AreaBeforeAnalysis(AreaAnalysis):
