@@ -4,6 +4,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from drawn_arrays import write_array
 from synthetic import DATA, WHITE, needs_data, paint, tissue, write_pyramid
 
 import isostain as iso
@@ -80,6 +81,10 @@ def test_thick_dust_is_neither_cores_nor_fragments(draw):
     for y, x in np.random.default_rng(0).integers(0, 550, (1200, 2)).tolist():
         cv2.circle(dust, (x, y), 1, 0.12, -1)
     assert_found(iso.find_cores(np.rint(image * (1 - dust[..., None])).astype(np.uint8)), truth)
+
+
+def test_the_nuclei_of_pale_cores_are_not_dust(tmp_path):
+    assert iso.find_cores(write_array(tmp_path / "a.tif")).table.missing.tolist() == [False] * 6 + [True, False]
 
 
 def test_marker_cores_are_found_and_bring_no_missing_cores(draw):

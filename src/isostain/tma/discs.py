@@ -40,7 +40,8 @@ def tissue_in(darkness: np.ndarray) -> np.ndarray:
 def tissue_without_dust(darkness: np.ndarray, radius: float) -> np.ndarray:
     """`tissue_in`, less the specks and scratches of dirty glass. On clean glass, specks may be scraps of cores."""
     tissue = tissue_in(darkness)
-    solid = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _square(radius / 2))
+    filled = cv2.blur(tissue, _square(radius / 4).shape) > 0.7  # seen closely, a core is full of gaps
+    solid = cv2.morphologyEx(filled.view(np.uint8), cv2.MORPH_OPEN, _square(radius / 2))
     glass = cv2.dilate(solid, _square(radius)) == 0
     if radius < DUST_WIDTH or not glass.any() or not solid.any():
         return tissue
