@@ -1,6 +1,12 @@
 """Check, correct and score batch differences in immunohistochemistry slides.
 
 The public names are listed in ``__init__.pyi`` and load on first use.
+
+The examples in their docstrings run in the folder that the command ``isostain demo`` makes, after these imports:
+
+>>> import numpy as np
+>>> import pandas as pd
+>>> import isostain as iso
 """
 
 import lazy_loader

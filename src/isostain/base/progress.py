@@ -14,8 +14,18 @@ def watch(callback: Watcher) -> Iterator[None]:
 
     The callback stops a job by raising `Cancelled`.
 
-    >>> with iso.watch(lambda task, done, total: print(task, done, total)):
-    ...     iso.write_slide(slide, "out.ome.tif")
+    Parameters
+    ----------
+    callback : callable
+        It takes the name of the task, the steps that are done, and the steps in all.
+
+    Examples
+    --------
+    >>> steps = []
+    >>> with iso.watch(lambda task, done, total: steps.append(done / total)):
+    ...     path = iso.write_slide("Ki67/case-02_a.ome.tif", "watched.ome.tif")
+    >>> steps[-1]
+    1.0
     """
     token = _watcher.set(callback)
     try:

@@ -43,6 +43,27 @@ def write_table(
     """Write a result's table, or a DataFrame, as ``.csv`` or ``.xlsx``. A dict of them becomes a workbook's sheets.
 
     In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Parameters
+    ----------
+    table : DataFrame, a result with a table, or a dict of these
+        The keys of a dict name the sheets.
+    path : path
+        It ends in ``.csv`` or ``.xlsx``.
+    overwrite : bool
+        Replace an existing file.
+    inputs : list of Path
+        Files that must not be replaced, even so.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> iso.write_table(iso.score_area("Ki67/case-02_a.ome.tif"), "area.xlsx").name
+    'area.xlsx'
     """
     path = Path(path).expanduser()
     given = table if isinstance(table, Mapping) else {"scores": table}

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
 from .errors import IsostainError
+from .field_help import with_parameters
 from .files import PathLike, read_text, write_text
 
 MOST_PIXEL_BYTES = 1 << 26
@@ -51,9 +52,23 @@ Pixels = Annotated[np.ndarray, PlainValidator(_pixels), PlainSerializer(_packed)
 
 
 class Value(BaseModel):
-    """An immutable record. Two are equal when all that they would save is equal."""
+    """An immutable record. Two are equal when all that they would save is equal.
+
+    Examples
+    --------
+    >>> class SizeSettings(iso.Value):
+    ...     unit: float = 1000.0
+    >>> SizeSettings().replace(unit=10) == SizeSettings(unit=10)
+    True
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: object) -> None:
+        """Let `help` show the titles and descriptions of the fields, which the docks and the commands show too."""
+        super().__pydantic_init_subclass__(**options)
+        cls.__doc__ = with_parameters(cls.__doc__ or "", cls.model_fields) or None
 
     def __init__(self, **fields: object) -> None:
         try:

@@ -40,6 +40,12 @@ class RegionMap:
     map : (y, x) uint8 array
         0 for glass or outside the regions, then the `classes` from 1. `origin` is its top left corner and `scale` a
         cell's size, both (y, x) in level-0 pixels.
+
+    Examples
+    --------
+    >>> found = iso.find_regions("Ki67/case-02_a.ome.tif")
+    >>> list(found.table.columns)
+    ['region', 'area_mm2', 'percent']
     """
 
     slide: Slide
@@ -139,6 +145,7 @@ def find_regions(
     Parameters
     ----------
     source : source
+        A path, a Slide, a napari Image layer or an RGB array.
     model : RegionModel, Network or path, optional
         From `train_regions`, or an ONNX file. The slide is resampled to its pixel size. By default `tumour_model`,
         which parts tumour from stroma with no teaching.
@@ -150,11 +157,13 @@ def find_regions(
     Returns
     -------
     RegionMap
+        The class of each part of the tissue, and a table of each class's area in mm².
 
     Examples
     --------
-    >>> found = iso.find_regions(slide, model)
-    >>> iso.score_area(slide, iso.combine_regions(slide, grid, within=found.select("tumour")))
+    >>> found = iso.find_regions("Ki67/case-02_a.ome.tif")
+    >>> tumour = iso.combine_regions("Ki67/case-02_a.ome.tif", within=found.select("tumour"))
+    >>> scores = iso.score_area("Ki67/case-02_a.ome.tif", tumour)
     """
     slide = as_slide(source, mpp)
     model = as_region_model(model)

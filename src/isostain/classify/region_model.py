@@ -99,6 +99,16 @@ class RegionModel(Model):
     network : uint8 array or None
         The ONNX file whose maps the trees read. None for a model of 0.2.0, or one taught on scans too coarse for it.
     notes : tuple of str
+        What a user of the model should know.
+    classes : tuple of str
+        The kinds of tissue that it tells apart.
+    mpp : float
+        µm per pixel at which it looks at the tissue.
+
+    Examples
+    --------
+    >>> path = iso.tumour_model().save("tumour.model")
+    >>> found = iso.find_regions("Ki67/case-02_a.ome.tif", iso.RegionModel.load(path))
     """
 
     kind = "region-model"
@@ -172,10 +182,12 @@ def tumour_model(network: CellNetwork | None = None) -> RegionModel:
     Returns
     -------
     RegionModel
+        For `find_regions`, or to save for a marker of a study.
 
     Examples
     --------
-    >>> iso.find_regions(slide, iso.tumour_model()).table
+    >>> sorted(iso.tumour_model().classes)
+    ['stroma', 'tumour']
     """
     network = network or shipped_network()
     if network.classes != CELL_CLASSES:
@@ -232,11 +244,15 @@ def train_regions(
     Returns
     -------
     RegionModel
+        For `find_regions`. Its table says how well it does on regions that were left out of training.
 
     Examples
     --------
-    >>> model = iso.train_regions([(slide, reader.layers["classes"])])
-    >>> model.table
+    >>> left = [(50, 50), (50, 350), (350, 350), (350, 50)]
+    >>> right = [(50, 450), (50, 750), (350, 750), (350, 450)]
+    >>> model = iso.train_regions([("Ki67/case-02_a.ome.tif", {"tumour": [left], "stroma": [right]})])
+    >>> sorted(model.classes)
+    ['stroma', 'tumour']
     """
     settings = RegionSettings(self_training=self_training)
     if not isinstance(examples, list | tuple) or not examples or any(not _is_pair(each) for each in examples):

@@ -23,7 +23,20 @@ FREE_SIDE = 512  # for a network that takes any size
 class Network(Value):
     """A network from RGB (1, 3, y, x) to a score for each class (1, classes, y, x). Channels may also come last.
 
-    >>> iso.find_regions(slide, Network.open("tumour.onnx", classes=["stroma", "tumour"], mpp=1.0))
+    Attributes
+    ----------
+    path : Path
+        The ONNX file.
+    stains : {"H-DAB", "H&E"} or None
+        The stains that it was trained on, if it must not be used on others.
+
+    Examples
+    --------
+    With a network of your own in ``tumour.onnx``:
+
+    >>> network = iso.Network.open("tumour.onnx", classes=["stroma", "tumour"], mpp=1.0)
+    >>> iso.find_regions("Ki67/case-02_a.ome.tif", network).classes
+    ('stroma', 'tumour')
     """
 
     path: Path

@@ -55,6 +55,13 @@ class Textures:
     nearest : (n, 3) array
         Those examples as indices into the model's `names` and `thumbnails`; -1 for a row with no label.
     thumbnails : (n, 64, 64, 3) array
+
+    Examples
+    --------
+    >>> images = [scan.path for scan in iso.list_scans("Ki67", "HER2")][2:6]
+    >>> model = iso.train_texture(images, ["nuclear", "nuclear", "membranous", "membranous"])
+    >>> model.classify("Ki67/case-02_a.ome.tif").nearest.shape
+    (1, 3)
     """
 
     table: pd.DataFrame
@@ -75,8 +82,18 @@ class TextureModel(Model):
     ----------
     table : DataFrame
         For each k: the leave-one-out accuracy in percent, overall and for each class, and whether it is the one used.
-    names, thumbnails
-        Of the examples.
+    names : tuple of str
+        The name of each example.
+    classes : tuple of str
+        The textures that it tells apart.
+    thumbnails : uint8 array
+        A small picture of each example.
+
+    Examples
+    --------
+    >>> images = [scan.path for scan in iso.list_scans("Ki67", "HER2")][2:6]
+    >>> model = iso.train_texture(images, ["nuclear", "nuclear", "membranous", "membranous"])
+    >>> path = model.save("pattern.model")
     """
 
     kind = "texture-model"
@@ -176,6 +193,7 @@ def train_texture(
     labels : list, optional
         The class of each source. Without it, each region's name is its class.
     mask_nuclei : bool
+        Leave the nuclei out, and describe only what lies between them.
     regions : regions, optional
         Each is one example. For a list of sources, a list with the regions of each.
     mpp : float, optional
@@ -186,11 +204,19 @@ def train_texture(
     Returns
     -------
     TextureModel
+        Its `predict` and `classify` label other images.
+
+    References
+    ----------
+    Fauzi et al., "A multi-resolution textural approach to diagnostic neuropathology reporting", 2015.
 
     Examples
     --------
-    >>> model = iso.train_texture("smears", mask_nuclei=True)
-    >>> model.table, model.predict(["new.tif"])
+    >>> from skimage.data import brick, grass
+    >>> halves = [np.dstack([half] * 3) for image in (brick(), grass()) for half in np.split(image, 2)]
+    >>> model = iso.train_texture(halves, ["brick", "brick", "grass", "grass"], mask_nuclei=False)
+    >>> model.predict(halves[3])
+    ['grass']
     """
     settings = TextureSettings(mask_nuclei=mask_nuclei, k=k)
     if _is_folder(sources):

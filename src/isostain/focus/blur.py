@@ -95,6 +95,13 @@ class Focus:
         region could not be judged.
     baseline, limit : float
         The edge width in µm of sharp tissue, and the one above which tissue is blurred.
+
+    Examples
+    --------
+    >>> focus = iso.measure_focus("Ki67/case-02_a.ome.tif")
+    >>> flagged = focus.flag(iso.score_area("Ki67/case-02_a.ome.tif"))
+    >>> "blurred" in flagged
+    True
     """
 
     slide: Slide
@@ -240,7 +247,9 @@ def measure_focus(
     source : source
         A scan of up to 0.55 µm per pixel.
     regions : regions, optional
+        Cores or drawn regions; all the tissue by default.
     mpp : float, optional
+        µm per pixel, overriding what the source states.
     method : {"edge", "wavelet"}
         The index to report: the 10–90 % width of edges in µm, or Ogura's. Flags always rest on edge width.
     quick : bool
@@ -255,12 +264,18 @@ def measure_focus(
     Returns
     -------
     Focus
+        The blur of the slide, its map, and a row for each region.
+
+    References
+    ----------
+    Ogura et al., "Impact of blurs on machine-learning aided digital pathology image analysis", 2020.
 
     Examples
     --------
-    >>> focus = iso.measure_focus(slide, grid)
-    >>> focus.flag(iso.score_area(slide, grid))
-    >>> iso.score_area(slide, iso.combine_regions(slide, grid, exclude=focus.exclusions))
+    >>> focus = iso.measure_focus("Ki67/case-02_a.ome.tif")
+    >>> focus.table.blurred.tolist()
+    [False]
+    >>> sharp = iso.combine_regions("Ki67/case-02_a.ome.tif", exclude=focus.exclusions)
     """
     settings = FocusSettings(method=method, quick=quick, tolerance=tolerance, most_blurred=most_blurred)
     slide = as_slide(source, mpp)

@@ -32,6 +32,12 @@ class PairStudy:
     table : DataFrame
         A row a pair: the scans, their results, flipped, the columns of `compare_scans`, blur (of the blurrier scan),
         blur_change, and a note that says why a pair was not measured.
+
+    Examples
+    --------
+    >>> pair = {"first": "Ki67/case-02_a.ome.tif", "second": "Ki67/case-02_a.ome.tif"}
+    >>> pd.DataFrame([pair | {"first_result": "low", "second_result": "low"}]).to_csv("pairs.csv", index=False)
+    >>> path = iso.write_table(iso.compare_pairs("pairs.csv").sheets, "pairs.xlsx")
     """
 
     table: pd.DataFrame
@@ -85,22 +91,26 @@ def compare_pairs(sheet: PathLike, *, method: str = DEFAULT.method, quick: bool 
     sheet : path
         CSV or XLSX with the columns first and second (paths, relative to the sheet), first_result and second_result.
         It may have mpp. Results that differ only in letter case are the same.
-    method, quick
-        As for `measure_focus`.
+    method : {"edge", "wavelet"}
+        The index of blur, as for `measure_focus`.
+    quick : bool
+        Sample the tissue, and do not measure all of it.
 
     Returns
     -------
     PairStudy
+        A row for each pair, how often the results agree, and the tests.
 
     References
     ----------
-    Ogura M, Kiyuna T, Yoshida H. Impact of blurs on machine-learning aided digital pathology image analysis.
-    Artificial Intelligence in Cancer 1, 31–38 (2020).
+    Ogura et al., "Impact of blurs on machine-learning aided digital pathology image analysis", 2020.
 
     Examples
     --------
-    >>> study = compare_pairs("rescans.csv")
-    >>> study.concordance, study.tests
+    >>> pair = {"first": "Ki67/case-02_a.ome.tif", "second": "Ki67/case-02_a.ome.tif"}
+    >>> pd.DataFrame([pair | {"first_result": "low", "second_result": "high"}]).to_csv("rescans.csv", index=False)
+    >>> iso.compare_pairs("rescans.csv").table.flipped.tolist()
+    [True]
     """
     settings = DEFAULT.replace(method=method, quick=quick)
     folder = Path(sheet).expanduser().parent

@@ -47,6 +47,12 @@ class ScanComparison:
     map : (y, x) float32 array
         The mean absolute difference of red, green and blue, in grey levels, NaN off the tissue. `origin` and `scale`
         place it in the first scan's level-0 pixels.
+
+    Examples
+    --------
+    >>> comparison = iso.compare_scans("Ki67/case-02_a.ome.tif", "Ki67/case-02_a.ome.tif")
+    >>> comparison.histograms.shape
+    (2, 3, 256)
     """
 
     table: pd.DataFrame
@@ -82,18 +88,29 @@ def compare_scans(
     Parameters
     ----------
     one, other : source
+        The two scans. Each is a path, a Slide, a napari Image layer or an RGB array.
     mpp : float or pair, optional
         µm per pixel of both, or of each. Where only one is known, the alignment gives the other.
-    method, quick
-        As for `measure_focus`.
+    method : {"edge", "wavelet"}
+        The index of blur, as for `measure_focus`.
+    quick : bool
+        Sample the tissue, and do not measure all of it.
 
     Returns
     -------
     ScanComparison
+        The differences in colour and blur, and where they lie.
+
+    References
+    ----------
+    Ogura et al., "Impact of blurs on machine-learning aided digital pathology image analysis", 2020.
 
     Examples
     --------
-    >>> iso.compare_scans("monday.ndpi", "friday.svs").table
+    >>> first = np.asarray(iso.open_slide("Ki67/case-02_a.ome.tif").levels[0])
+    >>> darker = (first * 0.9).astype(np.uint8)
+    >>> bool(iso.compare_scans(first, darker, mpp=0.5).table.l1_red[0] > 0)
+    True
     """
     sizes = mpp if isinstance(mpp, tuple | list) else (mpp, mpp)
     first = as_slide(one, sizes[0])

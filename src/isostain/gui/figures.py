@@ -31,14 +31,18 @@ def save_view(path: PathLike, viewer: "napari.Viewer | None" = None, overwrite: 
     viewer : napari.Viewer, optional
         By default the current one. The figure has the pixels of its canvas, so a larger window gives a larger figure.
     overwrite : bool
+        Replace an existing file.
 
     Returns
     -------
     Path
+        The file that was written.
 
     Examples
     --------
-    >>> iso.save_view("hot spot.png")
+    >>> layer = iso.show("Ki67/case-02_a.ome.tif")
+    >>> iso.save_view("view.png").name
+    'view.png'
     """
     path = Path(path).expanduser()
     if path.suffix.lower() not in FORMATS:

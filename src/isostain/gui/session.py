@@ -221,16 +221,45 @@ def session_of(viewer: Any = None) -> Session:
 
 
 def study_of(viewer: "napari.Viewer | None" = None) -> Study:
-    """The study that a viewer's docks work on. ``iso.show(study)`` puts another in its place."""
+    """The study that a viewer's docks work on.
+
+    Parameters
+    ----------
+    viewer : napari.Viewer, optional
+        By default the current viewer.
+
+    Returns
+    -------
+    Study
+        It is frozen. ``iso.show(study)`` puts another in its place.
+
+    Examples
+    --------
+    >>> layer = iso.show(iso.read_folders("Ki67"))
+    >>> len(iso.study_of().slides)
+    4
+    """
     return session_of(viewer).study
 
 
 def edit_marker(name: str, viewer: "napari.Viewer | None" = None, **fields: object) -> None:
-    """Change how the docks score a marker's slides. `fields` are those of a `Marker`; a model is given as it is.
+    """Change how the docks score a marker's slides.
+
+    Parameters
+    ----------
+    name : str
+        The marker, such as "Ki67". An empty name stands for the slides that have none.
+    viewer : napari.Viewer, optional
+        By default the current viewer.
+    **fields : object
+        The fields of `Marker` to change. Give a model as it is, not as a file.
 
     Examples
     --------
-    >>> iso.edit_marker("Ki67", region_model=model, region_classes=["tumour"])
+    >>> layer = iso.show("Ki67/case-02_a.ome.tif")
+    >>> iso.edit_marker("", thresholds=iso.Thresholds(dab=0.25))
+    >>> iso.study_of().marker("").thresholds.dab
+    0.25
     """
     session = session_of(viewer)
     kept = {field: session.keep(value) for field, value in fields.items() if isinstance(value, Model)}
@@ -245,10 +274,22 @@ def model_of(
     Parameters
     ----------
     field : {"nucleus_model", "region_model", "texture_model", "her2_model", "grader"}
+        Which of the marker's models.
+    marker : str
+        Such as "Ki67". By default the slides that have no marker.
+    viewer : napari.Viewer, optional
+        By default the current viewer.
+
+    Returns
+    -------
+    NucleusModel, RegionModel, TextureModel, Her2Model or Grader
+        The model that `field` names.
 
     Examples
     --------
-    >>> iso.model_of("region_model", "Ki67").save("tumour.model")
+    >>> layer = iso.show("Ki67/case-02_a.ome.tif")
+    >>> iso.edit_marker("", region_model=iso.tumour_model())
+    >>> path = iso.model_of("region_model").save("from the docks.model")
     """
     session = session_of(viewer)
     if field not in MODELS:
@@ -261,5 +302,23 @@ def model_of(
 
 
 def prepared(layer: "napari.layers.Image", viewer: "napari.Viewer | None" = None) -> SlideJob:
-    """A layer as the docks score it: `.slide` (normalised, if its batch is), `.regions` and `.profile`."""
+    """A layer as the docks score it.
+
+    Parameters
+    ----------
+    layer : napari.layers.Image
+        The layer of a slide. The slide is added to the study if it is not there yet.
+    viewer : napari.Viewer, optional
+        By default the current viewer.
+
+    Returns
+    -------
+    SlideJob
+        With `.slide` (normalised, if its batch is), `.regions` and `.profile`.
+
+    Examples
+    --------
+    >>> job = iso.prepared(iso.show("Ki67/case-02_a.ome.tif"))
+    >>> scores = iso.score_area(job.slide, job.regions, job.profile)
+    """
     return session_of(viewer).job(layer)

@@ -16,7 +16,7 @@ def show(result: object, viewer: "napari.Viewer | None" = None) -> "napari.layer
 
     Parameters
     ----------
-    result
+    result : source, Study or result
         A slide, a path or an RGB array, a study, or any result with something to see.
     viewer : napari.Viewer, optional
         By default the current viewer, or else a new one.
@@ -24,6 +24,12 @@ def show(result: object, viewer: "napari.Viewer | None" = None) -> "napari.layer
     Returns
     -------
     napari.layers.Layer
+        The slide's Image layer, or the main layer of a result.
+
+    Examples
+    --------
+    >>> layer = iso.show("Ki67/case-02_a.ome.tif")
+    >>> mask = iso.show(iso.score_area(layer))
     """
     if isinstance(result, str | Path) or is_array(result):
         result = as_slide(result)  # type: ignore[arg-type]

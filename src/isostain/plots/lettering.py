@@ -19,7 +19,19 @@ LONGEST_BAR = 0.3  # of the picture's width
 
 
 class LegendEntry(NamedTuple):
-    """What a colour of an overlay stands for."""
+    """What a colour of an overlay stands for.
+
+    Attributes
+    ----------
+    name : str
+        The words beside the colour.
+    colour : (int, int, int)
+        Red, green and blue, from 0 to 255.
+
+    Examples
+    --------
+    >>> entry = iso.LegendEntry("positive", (255, 0, 0))
+    """
 
     name: str
     colour: Colour

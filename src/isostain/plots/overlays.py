@@ -55,6 +55,15 @@ class Overlay:
     legend : sequence of LegendEntry
     hot_spots : dict
         The hot spot of each row that has one.
+
+    Examples
+    --------
+    >>> class Darkened(iso.Overlay):
+    ...     def draw(self, picture):
+    ...         picture.pixels[:] //= 2
+    >>> slide = iso.open_slide("Ki67/case-02_a.ome.tif")
+    >>> Darkened(slide, iso.Regions().rows(slide)).thumbnail(side=100).shape[1]
+    100
     """
 
     knows_places: ClassVar[bool] = False  # its `samples` need no pixels

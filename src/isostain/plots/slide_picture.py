@@ -37,6 +37,13 @@ class SlidePicture:
         µm per level-0 pixel.
     is_blank : bool
         The slide is large and has no pyramid, so its pixels were not read.
+
+    Examples
+    --------
+    >>> slide = iso.open_slide("Ki67/case-02_a.ome.tif")
+    >>> picture = iso.SlidePicture.of(slide, slide.pyramid[0].whole, side=200)
+    >>> max(picture.shape)
+    200
     """
 
     pixels: np.ndarray

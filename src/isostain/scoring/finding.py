@@ -65,6 +65,7 @@ def find_nuclei(
     Parameters
     ----------
     source : source
+        A path, a Slide, a napari Image layer or an RGB array.
     regions : regions, optional
         All the tissue by default. A nucleus belongs to the regions that hold its centre.
     mpp : float, optional
@@ -78,6 +79,7 @@ def find_nuclei(
     settings : Detection or dict, optional
         For the built-in detectors and an ONNX file. A taught model keeps the settings that it was taught with.
     grading : Grading, dict, three DAB thresholds or a grader, optional
+        How each cell is called negative, weak, moderate or strong. Thresholds are in log10 SDA.
     segmentation : Labels layer, array of labels or GeoJSON file, optional
         Nuclei from another tool, to be measured in place of ours. A model then only gives the classes.
     compartment : {"nucleus", "cytoplasm", "membrane"}, optional
@@ -91,11 +93,13 @@ def find_nuclei(
     Returns
     -------
     Nuclei
+        The outline, stain, grade and class of each nucleus.
 
     Examples
     --------
-    >>> nuclei = iso.find_nuclei(normalised, grid)
-    >>> iso.score_nuclei(nuclei, marker="ER").table
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif")
+    >>> positive = nuclei.table.query("grade > 0")
+    >>> scores = iso.score_nuclei(nuclei, marker="Ki67")
     """
     if tile is not None and not 64 <= tile <= 8192:
         raise IsostainError(f"A tile of {tile} px cannot be used. Give 64 to 8192.")

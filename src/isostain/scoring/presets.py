@@ -37,7 +37,9 @@ class MarkerPreset(Value):
     Examples
     --------
     >>> cd103 = iso.preset_for("CD8").replace(name="CD103", spellings=())
-    >>> iso.score_nuclei(iso.find_nuclei(slide, marker=cd103), marker=cd103).table
+    >>> scores = iso.score_nuclei(iso.find_nuclei("HER2/case-06_a.ome.tif", marker=cd103), marker=cd103)
+    >>> "density" in scores.table
+    True
     """
 
     name: str

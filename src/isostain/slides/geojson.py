@@ -64,6 +64,7 @@ def write_geojson(
     result : Grid, Regions, scores or nuclei, or a list of these
         A list, such as ``[scores, nuclei]``, goes into one file.
     path : path
+        The file to write, such as ``cells.geojson``.
     overwrite : bool
         Replace an existing file.
     inputs : list of Path
@@ -73,6 +74,12 @@ def write_geojson(
     -------
     Path
         The file. Its coordinates are the slide's level-0 pixels.
+
+    Examples
+    --------
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif")
+    >>> iso.write_geojson([iso.score_nuclei(nuclei, "Ki67"), nuclei], "cells.geojson").name
+    'cells.geojson'
     """
     results = list(result) if isinstance(result, Sequence) else [result]
     for each in results:

@@ -64,8 +64,9 @@ def combine_regions(
 
     Examples
     --------
-    >>> tumour_cores = iso.combine_regions(slide, grid, exclude=folds, within=tumour)
-    >>> iso.score_area(slide, tumour_cores)
+    >>> fold = [(0, 0), (0, 200), (200, 200), (200, 0)]
+    >>> regions = iso.combine_regions("Ki67/case-02_a.ome.tif", exclude=[fold])
+    >>> scores = iso.score_area("Ki67/case-02_a.ome.tif", regions)
     """
     slide = as_slide(source)
     regions = as_regions(regions, slide)

@@ -91,6 +91,16 @@ class Regions(Value):
     table : DataFrame
         A row for each area to use: region, its details (such as case), area_px (level-0 pixels inside the image, less
         holes and exclusions) and a note that says why it would have no score.
+    items : tuple of Region
+        Each has a name and an outline in level-0 pixels, and is to be used or left out.
+    within : shapely geometry or None
+        Only the parts of the regions that lie in it count.
+
+    Examples
+    --------
+    >>> square = [(0, 0), (0, 200), (200, 200), (200, 0)]
+    >>> int(iso.combine_regions("Ki67/case-02_a.ome.tif", [square]).table.area_px[0])
+    40000
     """
 
     items: tuple[Region, ...] = ()

@@ -185,6 +185,13 @@ def cluster(scheduler: Scheduler | None) -> Iterator[None]:
     ----------
     scheduler : str, cluster or None
         An address such as ``tcp://head-node:8786``, or a cluster object. None leaves the work on this machine.
+
+    Examples
+    --------
+    >>> from distributed import LocalCluster
+    >>> options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    >>> with LocalCluster(n_workers=1, processes=False, **options) as workers, iso.cluster(workers):
+    ...     scores = iso.score_area("Ki67/case-02_a.ome.tif")
     """
     if scheduler is None:
         yield

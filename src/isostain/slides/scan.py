@@ -45,6 +45,12 @@ class ScanDetails:
         The other files that the pixels are read from, such as those of a DICOM series.
     inherited : mapping
         If the file is an export of ours, what it records of the scan that it was made from.
+
+    Examples
+    --------
+    >>> scan = iso.open_slide("Ki67/case-02_a.ome.tif").scan
+    >>> scan.plane, scan.planes
+    (0, 1)
     """
 
     scene: SceneChoice | None = None

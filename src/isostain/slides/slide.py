@@ -51,6 +51,7 @@ class Slide:
     mpp : float or None
         µm per level-0 pixel; None where nobody stated it.
     name : str
+        That of its file or layer.
     path : Path or None
         The file that the pixels come from.
     notes : mapping
@@ -59,6 +60,13 @@ class Slide:
         The scale, units and data-to-world matrix of the layer that the slide came from, if any.
     scan : ScanDetails
         Which scan and focal plane of its file this is, its ICC profile, and how its pixels relate to the stored ones.
+
+    Examples
+    --------
+    >>> slide = iso.open_slide("control A.ome.tif")
+    >>> overview = np.asarray(slide.levels[-1])
+    >>> slide.replace(mpp=0.25).mpp
+    0.25
     """
 
     pyramid: tuple[Level, ...]

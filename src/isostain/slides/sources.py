@@ -18,7 +18,14 @@ SLIDE_KEY = "isostain"  # where a layer's metadata holds its Slide
 
 
 class PixelArray(Protocol):
-    """A y-x-channel array from NumPy, dask, zarr or the like."""
+    """An array of rows, columns and colours from NumPy, dask, zarr or the like. Any such array serves as a source.
+
+    Examples
+    --------
+    >>> pixels = iso.open_slide("Ki67/case-02_a.ome.tif").levels[0]
+    >>> iso.sda(pixels).shape == pixels.shape
+    True
+    """
 
     @property
     def shape(self) -> tuple[int, ...]: ...

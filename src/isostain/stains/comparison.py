@@ -91,6 +91,11 @@ class Comparison:
         The one that the advice calls for.
     shares : (float, float) or None
         The positive share of each control's tissue. A difference is left out of the table and of the fit.
+
+    Examples
+    --------
+    >>> comparison = iso.compare(iso.fit_profile("control B.ome.tif"), iso.fit_profile("control A.ome.tif"))
+    >>> normalised = comparison.transform.apply("control B.ome.tif")
     """
 
     source: Profile
@@ -228,7 +233,8 @@ def compare(
 
     Parameters
     ----------
-    profile, target : Profile, or the path of a saved one
+    profile, target : Profile or path
+        The profile of the batch and that of its target, or the files that they were saved to.
     controls : bool
         Both come from sections of the same reference block. Without that, the advice is never "fit".
     fit : str
@@ -237,11 +243,19 @@ def compare(
     Returns
     -------
     Comparison
+        The advice, the figures behind it, and the transform that it calls for.
+
+    References
+    ----------
+    Van Eycke et al., "Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining", Scientific Reports, 2017.
 
     Examples
     --------
-    >>> comparison = iso.compare(iso.fit_profile(control_b), iso.fit_profile(control_a), controls=True)
-    >>> comparison.sentence, comparison.table
+    >>> batch, target = iso.fit_profile("control B.ome.tif"), iso.fit_profile("control A.ome.tif")
+    >>> comparison = iso.compare(batch, target, controls=True)
+    >>> comparison.advice
+    'fit'
     """
     source = as_profile(profile)
     target = as_profile(target)

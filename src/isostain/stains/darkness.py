@@ -27,10 +27,28 @@ def sda(source: PixelArray, profile: Profile | PathLike | None = None) -> PixelA
 def sda(source: Source, profile: Profile | PathLike | None = None) -> Slide | PixelArray:
     """Staining darkness, ``-log10(min(I / glass, 1))``, of each RGB channel.
 
+    Parameters
+    ----------
+    source : source
+        A path, a Slide, a napari Image layer or an RGB array.
+    profile : Profile or path, optional
+        It gives the colour of the glass. By default the source's own glass is used.
+
     Returns
     -------
     (y, x, 3) float32
-        A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide`.
+        In log10 units. A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide`.
+
+    References
+    ----------
+    Van Eycke et al., "Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining", Scientific Reports, 2017.
+
+    Examples
+    --------
+    >>> darkness = iso.sda(np.asarray(iso.open_slide("Ki67/case-02_a.ome.tif").levels[0]))
+    >>> darkness.dtype
+    dtype('float32')
     """
     slide = _as_measured(source)
     white = (
@@ -51,10 +69,27 @@ def separate(source: PixelArray, profile: Profile | PathLike | None = None) -> P
 def separate(source: Source, profile: Profile | PathLike | None = None) -> Slide | PixelArray:
     """The amounts of haematoxylin, the second stain and the residual, in log10 SDA units as QuPath has them.
 
+    Parameters
+    ----------
+    source : source
+        A path, a Slide, a napari Image layer or an RGB array.
+    profile : Profile or path, optional
+        By default the profile that a normalised source carries, or else one fitted on the source.
+
     Returns
     -------
     (y, x, 3) float32
         Lazy where the source is, as for `sda`. Noise makes some amounts slightly negative.
+
+    References
+    ----------
+    Van Eycke et al., "Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining", Scientific Reports, 2017.
+
+    Examples
+    --------
+    >>> amounts = iso.separate(np.asarray(iso.open_slide("Ki67/case-02_a.ome.tif").levels[0]))
+    >>> dab = amounts[..., 1]
     """
     slide = _as_measured(source)
     profile = profile_for(slide, profile).colours
@@ -72,7 +107,27 @@ def stain_alone(source: np.ndarray, stain: str, profile: Profile | PathLike | No
 @overload
 def stain_alone(source: PixelArray, stain: str, profile: Profile | PathLike | None = None) -> PixelArray: ...
 def stain_alone(source: Source, stain: str, profile: Profile | PathLike | None = None) -> Slide | PixelArray:
-    """An RGB picture of one stain in its own colour, as if the other had been left out."""
+    """An RGB picture of one stain in its own colour, as if the other had been left out.
+
+    Parameters
+    ----------
+    source : source
+        A path, a Slide, a napari Image layer or an RGB array.
+    stain : str
+        One of the profile's two stains, such as "haematoxylin" or "DAB".
+    profile : Profile or path, optional
+        By default the profile that a normalised source carries, or else one fitted on the source.
+
+    Returns
+    -------
+    uint8 RGB
+        A NumPy array for a NumPy array, a dask array for a dask array, and otherwise a lazy `Slide`.
+
+    Examples
+    --------
+    >>> iso.stain_alone("Ki67/case-02_a.ome.tif", "DAB").name
+    'case-02_a DAB'
+    """
     slide = _as_measured(source)
     profile = profile_for(slide, profile).colours
     names = [name.lower() for name in profile.names]

@@ -59,15 +59,18 @@ def fit_profile(
     Parameters
     ----------
     source : source or list of sources
+        A path, a Slide, a napari Image layer or an RGB array; or a list of these, for a batch.
     regions : regions, optional
         Where to sample; all the tissue by default. For a list of sources, a list with the regions of each.
     stains : {"H-DAB", "H-AEC", "H-Red", "H&E"}, or a profile or its path
         A profile, such as one from `pick_stains`, gives its pair of stains.
     method : {"macenko", "li", "li-nmf", "snmf", "li-snmf", "vahadane", "textbook"}
+        How the stain vectors are found. "textbook" takes the published ones.
 
     Returns
     -------
     Profile
+        The colour of the glass, the stain vectors, and a sample of the tissue's colours.
 
     References
     ----------
@@ -76,8 +79,9 @@ def fit_profile(
 
     Examples
     --------
-    >>> profile = iso.fit_profile(["a1.svs", "a2.svs"])
-    >>> profile.save("batch-a.json")
+    >>> profile = iso.fit_profile(["Ki67/case-02_a.ome.tif", "Ki67/case-02_b.ome.tif"])
+    >>> profile.names
+    ('haematoxylin', 'DAB')
     """
     method = ProfileSettings(method=method).method
     return profile_of(sample_of(source, regions, stains), method)
@@ -155,7 +159,24 @@ def _layouts_of(sample: Sample, vectors: np.ndarray) -> list[TissueLayout]:
 
 
 def load_profile(path: PathLike) -> Profile:
-    """A saved profile, or a file that holds QuPath's stain string."""
+    """Read a saved profile, or a file that holds QuPath's stain string.
+
+    Parameters
+    ----------
+    path : path
+        The file to read.
+
+    Returns
+    -------
+    Profile
+        QuPath's string gives only the glass and the vectors.
+
+    Examples
+    --------
+    >>> path = iso.fit_profile("Ki67/case-02_a.ome.tif").save("batch.json")
+    >>> iso.load_profile(path).stains
+    'H-DAB'
+    """
     text = read_text(path)
     return Profile.from_qupath(text) if '"values 1' in text.lower() else Profile.load(path)
 

@@ -88,6 +88,7 @@ def even_light(source: Source, blank: Source | None = None) -> Slide | PixelArra
     Parameters
     ----------
     source : source
+        A path, a Slide, a napari Image layer or an RGB array.
     blank : source, optional
         An image of bare glass, taken with the same camera, objective and lamp setting.
 
@@ -99,7 +100,11 @@ def even_light(source: Source, blank: Source | None = None) -> Slide | PixelArra
 
     Examples
     --------
-    >>> iso.score_area(iso.even_light("field 3.jpg", blank="empty field.jpg")).table
+    >>> pixels = np.asarray(iso.open_slide("Ki67/case-02_a.ome.tif").levels[0])
+    >>> shading = np.linspace(0.8, 1, pixels.shape[1])[:, None]
+    >>> field = (pixels * shading).astype(np.uint8)
+    >>> blank = (np.full(pixels.shape, 240) * shading).astype(np.uint8)
+    >>> even = iso.even_light(field, blank)
     """
     slide = as_slide(source)
     even = evenly_lit(slide) if blank is None else lit_as_blank(slide, blank)

@@ -41,15 +41,19 @@ def match(
 
     Parameters
     ----------
-    profile, target : Profile, or the path of a saved one
+    profile, target : Profile or path
+        The profile of the batch and that of its target, or the files that they were saved to.
     controls : bool
         Declares that both profiles come from sections of the same reference block. That is checked. Only then is
         the strength of a chromogen changed, because otherwise it may be biology.
     fit : {"auto", "none", "p99", "khan", "linear", "bspline"}
+        How the amounts of each stain are fitted to the target's. "none" matches only the colours. "auto" takes the
+        usual fit for the stains, where one is allowed.
 
     Returns
     -------
     Transform
+        Its `apply` normalises any slide of the batch.
 
     Raises
     ------
@@ -64,8 +68,8 @@ def match(
 
     Examples
     --------
-    >>> transform = iso.match(iso.fit_profile(control_b), iso.fit_profile(control_a), controls=True)
-    >>> normalised = transform.apply("b1.svs")
+    >>> transform = iso.match(iso.fit_profile("control B.ome.tif"), iso.fit_profile("control A.ome.tif"), controls=True)
+    >>> normalised = transform.apply("control B.ome.tif")
     """
     settings = MatchSettings(controls=controls, fit=fit)
     source = as_profile(profile)

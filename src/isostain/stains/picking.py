@@ -35,6 +35,7 @@ def pick_stains(
     Parameters
     ----------
     source : source
+        A path, a Slide, a napari Image layer or an RGB array.
     counterstain : regions
         Around some negative nuclei.
     chromogen : regions
@@ -49,8 +50,11 @@ def pick_stains(
 
     Examples
     --------
-    >>> picked = iso.pick_stains(slide, blue_shapes, green_shapes, names=("haematoxylin", "HistoGreen"))
-    >>> iso.fit_profile("another.svs", stains=picked)
+    >>> negative = [[(0, 0), (0, 300), (300, 300), (300, 0)]]
+    >>> positive = [[(300, 300), (300, 900), (900, 900), (900, 300)]]
+    >>> picked = iso.pick_stains("Ki67/case-03_a.ome.tif", negative, positive, names=("blue", "brown"))
+    >>> iso.fit_profile("Ki67/case-02_a.ome.tif", stains=picked).names
+    ('blue', 'brown')
     """
     slide = as_slide(source)
     if counterstain is None or chromogen is None:

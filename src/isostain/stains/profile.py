@@ -46,6 +46,13 @@ class Profile(Saved):
         The name and fault of each slide that does not belong in the batch, and had no say in its vectors.
     layouts : tuple of TissueLayout
         A coarse map of each slide, with which controls prove that they are one block.
+
+    Examples
+    --------
+    >>> profile = iso.fit_profile("Ki67/case-02_a.ome.tif")
+    >>> profile.vectors.shape
+    (3, 3)
+    >>> for_qupath = profile.to_qupath()
     """
 
     kind = "profile"

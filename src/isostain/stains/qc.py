@@ -22,7 +22,20 @@ from .vectors import Method
 
 @dataclass(frozen=True, eq=False)
 class BatchQC:
-    """A comparison with the samples behind it. A sample is None where only a saved profile is at hand."""
+    """A comparison with the samples behind it. A sample is None where only a saved profile is at hand.
+
+    Attributes
+    ----------
+    name : str
+        That of the slide or batch that was checked.
+    comparison : Comparison
+        The advice, and the figures behind it.
+
+    Examples
+    --------
+    >>> qc = iso.check_batch("Ki67/case-02_a.ome.tif", "Ki67/case-02_b.ome.tif")
+    >>> table = qc.comparison.table
+    """
 
     name: str
     comparison: Comparison
@@ -117,13 +130,24 @@ def check_batch(
         The target may also be the path of a saved profile.
     regions : pair of regions
         Where to measure each.
-    **settings
+    **settings : object
         `stains` and `method` as for `fit_profile`; `controls` and `fit` as for `compare`.
 
     Returns
     -------
     BatchQC
         With `.comparison`, `.quality`, `.ranking`, `.spread` and `.settling`.
+
+    References
+    ----------
+    Van Eycke et al., "Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining", Scientific Reports, 2017.
+
+    Examples
+    --------
+    >>> qc = iso.check_batch("control B.ome.tif", "control A.ome.tif", controls=True)
+    >>> qc.comparison.advice
+    'fit'
     """
     profiling = ProfileSettings(
         **{name: settings.pop(name) for name in ProfileSettings.model_fields if name in settings}

@@ -25,6 +25,7 @@ class StainSet(Value):
     Attributes
     ----------
     name : str
+        Such as "H-DAB".
     names : (str, str)
         The counterstain and the second stain.
     vectors : (3, 3) array
@@ -44,6 +45,12 @@ class StainSet(Value):
         The SDA of a channel above which the stains no longer add up linearly.
     wrong_looks : tuple of str
         Slides that look so have other stains.
+
+    Examples
+    --------
+    >>> stains = iso.fit_profile("Ki67/case-02_a.ome.tif").stain_set
+    >>> stains.name, stains.has_chromogen
+    ('H-DAB', True)
     """
 
     name: str

@@ -33,11 +33,21 @@ class Transform(Saved):
     Attributes
     ----------
     source, target : Profile
+        The colours of the batch, and those that it is given.
     fit : str
         The intensity fit that was used; "none" if only colours are matched.
     curves : (Curve or None, Curve or None)
         One for each stain; None leaves its amounts as they are.
     notes : tuple of str
+        What a reader of the numbers should know.
+    controls : bool
+        Whether the two profiles come from sections of one block.
+
+    Examples
+    --------
+    >>> transform = iso.match(iso.fit_profile("control B.ome.tif"), iso.fit_profile("control A.ome.tif"))
+    >>> iso.Transform.load(transform.save("b to a.json")) == transform
+    True
     """
 
     kind = "transform"
@@ -155,7 +165,24 @@ class Transform(Saved):
 
 
 def transform_of(source: Source) -> Transform:
-    """The transform that made a normalised slide, layer or export."""
+    """The transform that made a normalised slide, layer or export.
+
+    Parameters
+    ----------
+    source : source
+        A path, a Slide, a napari Image layer or an RGB array.
+
+    Returns
+    -------
+    Transform
+        With the profiles of the source's batch and of the target.
+
+    Examples
+    --------
+    >>> transform = iso.match(iso.fit_profile("control B.ome.tif"), iso.fit_profile("control A.ome.tif"))
+    >>> iso.transform_of(transform.apply("control B.ome.tif")) == transform
+    True
+    """
     slide = as_slide(source)
     if "transform" not in slide.notes:
         raise IsostainError(f"{slide.name} was not normalised by isostain, so it carries no transform.")

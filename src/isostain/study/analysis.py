@@ -71,6 +71,27 @@ class Analysis(ABC, Generic[Result]):
         Columns that also stand beside the tables of the other analyses.
     tabled : tuple of str
         The tables of a study that it appears in, of "region", "slide" and "case".
+
+    Examples
+    --------
+    The result of `run` is anything with a table that has a row for each region.
+
+    >>> class Size(iso.Analysis):
+    ...     name = "size"
+    ...     prefix = "size_"
+    ...
+    ...     def run(self, slide, regions):
+    ...         return iso.combine_regions(slide.slide, regions)
+    ...
+    ...     def summary(self, result):
+    ...         return pd.DataFrame({"area_px": [result.table.area_px.sum()]})
+    ...
+    ...     def describe(self, marker):
+    ...         return "Areas were counted in pixels."
+    >>> iso.register_analysis(Size())
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif").with_marker(analyses={"size": {}})
+    >>> "size_area_px" in study.scored().score_table()
+    True
     """
 
     name: ClassVar[str]

@@ -15,7 +15,20 @@ PIECES = 64
 
 
 class File(Value):
-    """A file that a study refers to. The path is absolute in memory and relative in the saved study."""
+    """A file that a study refers to. The path is absolute in memory and relative in the saved study.
+
+    Attributes
+    ----------
+    path : str
+        Where the file is.
+    fingerprint : str
+        It changes when the file does, so that stored scores are known to be stale.
+
+    Examples
+    --------
+    >>> iso.File.of("Ki67/case-02_a.ome.tif").missing
+    False
+    """
 
     path: str
     fingerprint: str = ""

@@ -24,10 +24,17 @@ def read_folders(folder: PathLike) -> Study:
     Parameters
     ----------
     folder : path
+        A folder of slides, or of folders of slides.
 
     Returns
     -------
     Study
+        Its slides are not yet fitted or scored.
+
+    Examples
+    --------
+    >>> len(iso.read_folders("Ki67").slides)
+    4
     """
     folder = Path(folder).expanduser().absolute()
     if not folder.is_dir():

@@ -35,6 +35,12 @@ class SlideJob(PreparedSlide):
         The results so far, by the name of their analysis. It may start with those that are known already.
     objects : dict
         Objects that were found already, such as nuclei under any grading, by the name of their analysis.
+
+    Examples
+    --------
+    >>> job = iso.SlideJob(iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67"), "case-02_a")
+    >>> job.result("cells").table.marker.tolist()
+    ['Ki67']
     """
 
     results: dict[str, Any] = field(default_factory=dict)

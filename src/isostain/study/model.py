@@ -25,12 +25,25 @@ class Study(StudyContents):
 
     Every method that changes something returns a new study.
 
+    Attributes
+    ----------
+    slides : tuple of Entry
+        Each slide, with its batch, marker, case and drawings.
+    markers : tuple of Marker
+        How the slides of each marker are normalised and scored.
+    batches : tuple
+        The profiles of the batches that have been fitted.
+    scores : tuple
+        The stored results. `score_table` gives them as a table.
+    reviews : tuple of CaseReview
+        What a pathologist has decided.
+
     Examples
     --------
-    >>> study = iso.Study().add("a-control.svs", "lot A", control=True).add("b-control.svs", "lot B", control=True)
-    >>> study = study.add(["b1.svs", "b2.svs"], "lot B").with_target("lot A").fitted()
-    >>> iso.show(study.normalised("b1"))
-    >>> study.save("ki67.study.json")
+    >>> study = iso.Study().add("control A.ome.tif", "lot A", control=True)
+    >>> study = study.add("control B.ome.tif", "lot B", control=True).with_target("lot A").fitted()
+    >>> normalised = study.normalised("control B")
+    >>> path = study.save("lots.study.json")
     """
 
     kind = "study"

@@ -26,9 +26,16 @@ class PreparedSlide:
     Attributes
     ----------
     study : Study
+        The study that the slide is in.
     name : str
+        The slide's name there.
     original : Slide, optional
         The pixels of a slide that is not a file.
+
+    Examples
+    --------
+    >>> prepared = iso.PreparedSlide(iso.Study().add("Ki67/case-02_a.ome.tif"), "case-02_a")
+    >>> scores = iso.score_area(prepared.slide, prepared.drawn, prepared.profile)
     """
 
     study: StudyContents

@@ -56,11 +56,13 @@ class Entry(Value):
     name : str
         Unique in the study. Outputs are named after it.
     file : File
+        The slide's file.
     scene, plane, icc
         Which scan and focal plane of the file, and whether its ICC profile is applied; as for `open_slide`.
     batch : str
         The staining run or scanner. A slide with no batch is measured on its own.
     marker : str
+        The antibody, such as "Ki67". It decides how the slide is scored.
     control : bool
         The slide is a section of the reference block.
     case : str
@@ -93,6 +95,12 @@ class Entry(Value):
         The fingerprint of the file that the drawings were made on, if that file has since been replaced.
     upright : bool
         False while the drawings of an older study are in the pixels as stored, because the file has not been found.
+
+    Examples
+    --------
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67", case="P1")
+    >>> study.entry("case-02_a").case
+    'P1'
     """
 
     name: str
@@ -195,9 +203,8 @@ class Marker(ProfileSettings):
 
     Attributes
     ----------
-    stains, method
-        As for `fit_profile`.
     name : str
+        Such as "Ki67". A known name sets the usual analyses; see `preset_for`.
     target : str
         The batch whose colours the others get.
     fit : str
@@ -207,6 +214,7 @@ class Marker(ProfileSettings):
     thresholds : Thresholds
         For LI and QS.
     focus : FocusSettings or None
+        How blur is measured and flagged; the fields are the options of `measure_focus`.
     exclude_blurred : bool
         Leave blurred areas out of profiles and scores.
     region_model : File or None
@@ -216,15 +224,27 @@ class Marker(ProfileSettings):
     region_classes : tuple of str
         Score only these classes of the region model.
     cells : Scoring or None
+        How counted cells become scores.
     detection : Detection
+        How nuclei are found.
     grading : Grading
+        The least DAB of each grade.
     nucleus_model, grader : File or None
         Taught models that find and grade nuclei.
     her2 : Her2Settings or None
+        How membranes are graded.
     her2_model : File or None
+        A taught model that gives the HER2 grade in place of the guideline's rule.
     texture_model : File or None
+        A taught model that labels each region by its texture.
     analyses : dict
         The settings of each further analysis to run, by its name; see `register_analysis`.
+
+    Examples
+    --------
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67").with_marker("Ki67", exclude_blurred=True)
+    >>> study.marker("Ki67").exclude_blurred
+    True
     """
 
     name: str = ""
@@ -308,8 +328,17 @@ class CaseReview(Value):
     grade : str
         The grade that overrules the score; empty if the score was accepted.
     reason : str
+        Why the score was overruled.
     scores_seen : tuple of str
         The case's score in words when the decision was made.
+    marker, case, slide : str
+        What was decided on. `slide` is set only for a slide that has no case.
+
+    Examples
+    --------
+    `Study.accept` and `Study.overrule` record one in a study.
+
+    >>> review = iso.CaseReview(marker="HER2", case="P1", grade="2+", reason="Only the edge is stained.")
     """
 
     marker: str

@@ -55,10 +55,12 @@ def write_report(
 
     Parameters
     ----------
-    subject : Study, or the result of `compare`
+    subject : Study, BatchQC or Comparison
+        What to report on.
     path : path
         It ends in ``.html``.
     overwrite : bool
+        Replace an existing file.
     coded : bool
         Give slides and cases coded names, and write the key to ``NAME.key.csv``. Do not share that file.
     ranking : bool
@@ -69,6 +71,13 @@ def write_report(
     Returns
     -------
     Path
+        The page.
+
+    Examples
+    --------
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67").scored()
+    >>> iso.write_report(study, "ki67 report.html").name
+    'ki67 report.html'
     """
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):

@@ -22,7 +22,9 @@ class ReviewItem:
     Attributes
     ----------
     title : str
+        The name of the case, slide or region.
     marker, case : str
+        What it belongs to.
     places : tuple of (str, int or None)
         The slides to look at, each with the row of one of its regions, or with None for the whole slide.
     score : str
@@ -33,6 +35,11 @@ class ReviewItem:
         Whether its score is that of its whole case.
     review : CaseReview or None
         What was decided about its case.
+
+    Examples
+    --------
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67", case="P1").scored()
+    >>> doubtful = [item.title for item in iso.review_items(study) if item.doubts]
     """
 
     title: str
@@ -51,12 +58,20 @@ def review_items(study: StudyContents, per: Per = "case") -> list[ReviewItem]:
     Parameters
     ----------
     study : Study
+        One that has been scored.
     per : {"case", "slide", "region"}
         A slide with no case stands as a case of its own.
 
     Returns
     -------
     list of ReviewItem
+        Each has its score in words, and the reasons to doubt it.
+
+    Examples
+    --------
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67", case="P1").scored()
+    >>> [item.case for item in iso.review_items(study)]
+    ['P1']
     """
     if per == "case":
         items = [replace(each, is_whole_case=True) for each in _case_items(study)]

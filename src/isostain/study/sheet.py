@@ -78,6 +78,23 @@ def read_sheet(path: PathLike) -> Study:
 
     Files are found relative to the sheet. Batches and markers that differ only in letter case or spacing are one.
     With no column of batches, each slide is measured on its own. All the sheet's problems are listed in one error.
+
+    Parameters
+    ----------
+    path : path
+        A CSV or XLSX file with a row for each slide. mpp is in µm per pixel.
+
+    Returns
+    -------
+    Study
+        Its slides are not yet fitted or scored.
+
+    Examples
+    --------
+    >>> sheet = pd.DataFrame({"slide": ["Ki67/case-02_a.ome.tif"], "marker": ["Ki67"], "case": ["P1"]})
+    >>> sheet.to_csv("one slide.csv", index=False)
+    >>> iso.read_sheet("one slide.csv").entry("case-02_a").case
+    'P1'
     """
     study, problems = sheet_and_problems(path)
     if problems:

@@ -48,7 +48,10 @@ def by_case(
 
     Examples
     --------
-    >>> by_case(iso.score_area(slide, grid))[["case", "cores_scored", "li", "qs"]]
+    >>> grid = iso.find_cores("control A.ome.tif").set_case(["A1", "A2"], "P1")
+    >>> cases = iso.by_case(iso.score_area("control A.ome.tif", grid))
+    >>> int(cases.set_index("case").cores_scored["P1"])
+    2
     """
     table = scores if isinstance(scores, pd.DataFrame) else scores.table
     if "case" not in table or not (known := table["case"].fillna("").astype(str) != "").any():

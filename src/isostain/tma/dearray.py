@@ -38,6 +38,7 @@ def find_cores(
     Parameters
     ----------
     source : source
+        A path, a Slide, a napari Image layer or an RGB array.
     mpp : float, optional
         µm per pixel; needed only with `diameter`.
     diameter : float, optional
@@ -52,8 +53,11 @@ def find_cores(
 
     Examples
     --------
-    >>> grid = iso.find_cores("control.svs")
-    >>> grid.table.query("not missing")
+    >>> grid = iso.find_cores("control A.ome.tif")
+    >>> grid.shape
+    (4, 6)
+    >>> grid.table.query("missing").core.tolist()
+    ['B5', 'D1']
     """
     slide = as_slide(source, mpp)
     radius = None

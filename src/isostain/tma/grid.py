@@ -64,10 +64,16 @@ class Grid(Saved):
         core, row, column (from 0 at the image's top left), y, x, radius (level-0 pixels), missing, excluded, case,
         tissue; in the order of `cores` and `names`.
 
+    cores : tuple of Core
+        Each has its row, column and circle, and what is known of it.
+    naming : Naming
+        How rows and columns make a core's name.
+
     Examples
     --------
-    >>> grid = iso.find_cores(slide).mark("B3", excluded=True).set_case(["A1", "A2"], "007", "tonsil")
-    >>> grid.save("control.grid.json")
+    >>> grid = iso.find_cores("control A.ome.tif").mark("B3", excluded=True).set_case(["A1", "A2"], "007", "tonsil")
+    >>> iso.Grid.load(grid.save("control.grid.json")).core("A2").case
+    '007'
     """
 
     kind: ClassVar[str] = "grid"

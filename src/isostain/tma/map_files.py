@@ -42,6 +42,7 @@ class CaseMap(Value):
     Attributes
     ----------
     entries : tuple of MapEntry
+        The place of each core, with its case or tissue type.
     holds : tuple of str
         Whether the entries give cases, tissue types or both.
     notes : tuple of str
@@ -50,6 +51,12 @@ class CaseMap(Value):
         Where its headings start.
     unsure_headings : (int, int)
         How many of its first rows and columns could be headings as well as IDs, so that only the slide can tell.
+
+    Examples
+    --------
+    >>> pd.DataFrame({"core": ["A1"], "case": ["P1"], "tissue": ["colon"]}).to_csv("block.csv", index=False)
+    >>> iso.read_map("block.csv").holds
+    ('case', 'tissue')
     """
 
     entries: tuple[MapEntry, ...]
@@ -90,6 +97,7 @@ def read_map(path: PathLike, worksheet: str | None = None, holds: Holds = "case"
     Parameters
     ----------
     path : path
+        The file to read.
     worksheet : str, optional
         By default the only one, or the only one with "map" or "layout" in its title.
     holds : {"case", "tissue"}
@@ -102,7 +110,9 @@ def read_map(path: PathLike, worksheet: str | None = None, holds: Holds = "case"
 
     Examples
     --------
-    >>> grid = apply_map(grid, read_map("block 12.xlsx"), Placement(orientation="flipped left-right"))
+    >>> pd.DataFrame({"core": ["A1", "A2"], "case": ["P1", "P2"]}).to_csv("list.csv", index=False)
+    >>> len(iso.read_map("list.csv").entries)
+    2
     """
     sheets = read_sheets(path, worksheet)
     cells = only_sheet([each for each in sheets if re.search("map|layout", each.title, re.I)] or sheets, path)

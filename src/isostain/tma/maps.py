@@ -23,7 +23,16 @@ CLEARLY = 3  # cores
 
 
 class Placement(Value):
-    """How a map lies on the slide."""
+    """How a map lies on the slide.
+
+    Examples
+    --------
+    >>> cases = [[f"P{row}{column}" for column in range(6)] for row in range(4)]
+    >>> pd.DataFrame(cases).to_csv("turned.csv", index=False, header=False)
+    >>> placement = iso.Placement(orientation="turned 180°")
+    >>> iso.apply_map(iso.find_cores("control A.ome.tif"), iso.read_map("turned.csv"), placement).core("A1").case
+    'P35'
+    """
 
     orientation: Orientation = Field(
         "as drawn", title="Map is", description="What is done to the map so that it looks like the image."
@@ -55,6 +64,12 @@ class MapFit:
         What the user should know, but that is no reason to refuse.
     unlabelled : list of str
         The cores that have tissue and get nothing from the map.
+
+    Examples
+    --------
+    >>> pd.DataFrame({"core": ["A1", "A2"], "case": ["P1", "P2"]}).to_csv("two cores.csv", index=False)
+    >>> "A3" in iso.fit_map(iso.find_cores("control A.ome.tif"), iso.read_map("two cores.csv")).unlabelled
+    True
     """
 
     grid: Grid
@@ -73,6 +88,7 @@ def apply_map(grid: Grid, case_map: CaseMap, placement: Placement | None = None)
     Parameters
     ----------
     grid : Grid
+        The cores, as `find_cores` gives them.
     case_map : CaseMap
         As `read_map` gives it.
     placement : Placement, optional
@@ -81,10 +97,14 @@ def apply_map(grid: Grid, case_map: CaseMap, placement: Placement | None = None)
     Returns
     -------
     Grid
+        A copy whose cores have the map's IDs.
 
     Examples
     --------
-    >>> grid = apply_map(grid, read_map("block 12.qpmap"), Placement(orientation="turned 180°"))
+    >>> cases = [[f"P{row}{column}" for column in range(6)] for row in range(4)]
+    >>> pd.DataFrame(cases).to_csv("map.csv", index=False, header=False)
+    >>> iso.apply_map(iso.find_cores("control A.ome.tif"), iso.read_map("map.csv")).core("B3").case
+    'P12'
     """
     fit = fit_map(grid, case_map, placement)
     if fit.problems:
@@ -100,13 +120,23 @@ def fit_map(grid: Grid, case_map: CaseMap, placement: Placement | None = None) -
 
     Parameters
     ----------
-    grid, case_map, placement
-        As for `apply_map`.
+    grid : Grid
+        The cores, as `find_cores` gives them.
+    case_map : CaseMap
+        As `read_map` gives it.
+    placement : Placement, optional
+        How the map lies on the slide; by default as it is drawn.
 
     Returns
     -------
     MapFit
         The grid with the map's IDs, and what does not fit.
+
+    Examples
+    --------
+    >>> pd.DataFrame([["P1", "P2"], ["P3", "P4"]]).to_csv("too small.csv", index=False, header=False)
+    >>> bool(iso.fit_map(iso.find_cores("control A.ome.tif"), iso.read_map("too small.csv")).problems)
+    True
     """
     placement = placement or Placement()
     fit = _fit(grid, case_map, placement)

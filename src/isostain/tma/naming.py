@@ -11,7 +11,14 @@ from ..base.values import Value
 
 
 class Naming(Value):
-    """How rows and columns make a core's name."""
+    """How rows and columns make a core's name.
+
+    Examples
+    --------
+    >>> grid = iso.find_cores("control A.ome.tif").replace(naming=iso.Naming(corner="bottom left"))
+    >>> grid.names[0]
+    'D1'
+    """
 
     scheme: Literal["A1", "A01", "A-1", "1A", "1-1", "A1 by column"] = Field(
         "A1",

@@ -30,6 +30,11 @@ class GridMatch:
     pairs : dict of name to (Core, Core)
     problem : str
         Empty if the layouts agree.
+
+    Examples
+    --------
+    >>> iso.match_grids(iso.find_cores("control A.ome.tif"), iso.find_cores("control B.ome.tif")).problem
+    ''
     """
 
     pairs: dict[str, tuple[Core, Core]]
@@ -56,16 +61,21 @@ def match_grids(one: Grid, other: Grid, strict: bool = True) -> GridMatch:
     Parameters
     ----------
     one, other : Grid
+        The cores of two sections of one block.
     strict : bool
         Refuse layouts that disagree. Otherwise the reason is the result's `problem`.
 
     Returns
     -------
     GridMatch
+        The pairs of cores, and any reason to doubt them.
 
     Examples
     --------
-    >>> first, second = match_grids(grid_a, grid_b).pairs["B3"]
+    >>> grids = iso.find_cores("control A.ome.tif"), iso.find_cores("control B.ome.tif")
+    >>> first, second = iso.match_grids(*grids).pairs["B3"]
+    >>> (first.row, first.column) == (second.row, second.column)
+    True
     """
     theirs = dict(other.items())
     pairs = {name: (core, theirs[name]) for name, core in one.items() if name in theirs}

@@ -181,8 +181,21 @@ def examples_of(
     lesson : {"nuclei", "grades", "tissue", "her2"}
         For `train_nuclei`, `train_grader`, `train_regions` or `train_her2`.
 
+    marker : str
+        Such as "Ki67". By default the slides that have no marker.
+    viewer : napari.Viewer, optional
+        By default the current viewer.
+
+    Returns
+    -------
+    list of tuple
+        One example for each slide that has such marks.
+
     Examples
     --------
-    >>> model = iso.train_regions(iso.examples_of("tissue", "Ki67"))
+    Once classes of tissue are drawn in the docks, ``iso.train_regions(examples)`` learns them.
+
+    >>> layer = iso.show("Ki67/case-02_a.ome.tif")
+    >>> examples = iso.examples_of("tissue")
     """
     return [example_of(job, lesson) for job in taught_jobs(session_of(viewer), marker, lesson)]

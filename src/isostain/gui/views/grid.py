@@ -248,11 +248,27 @@ def core_layer(session: Session, slide_layer: Any, make: bool = True) -> CoreLay
 def show_cores(
     grid: Grid, layer: "napari.layers.Image", viewer: "napari.Viewer | None" = None
 ) -> "napari.layers.Shapes":
-    """Make a grid the cores of a slide's layer, in the viewer's study too. Returns the editable Shapes layer.
+    """Make a grid the cores of a slide's layer, in the viewer's study too.
+
+    Parameters
+    ----------
+    grid : Grid
+        The cores, as `find_cores` or `Grid.load` gives them.
+    layer : napari.layers.Image
+        The layer of the slide.
+    viewer : napari.Viewer, optional
+        By default the current viewer.
+
+    Returns
+    -------
+    napari.layers.Shapes
+        The cores as circles. Editing them changes the study.
 
     Examples
     --------
-    >>> iso.show_cores(iso.Grid.load("control.grid.json"), viewer.layers["control"])
+    >>> layer = iso.show("control A.ome.tif")
+    >>> len(iso.show_cores(iso.find_cores(layer), layer).data)
+    24
     """
     session = session_of(viewer)
     entry = session.entry(layer)
@@ -289,9 +305,20 @@ def show_grid(grid: Grid, viewer: Any) -> Any:
 def show_core(name: str, layers: Sequence["napari.layers.Image"], viewer: "napari.Viewer | None" = None) -> None:
     """Fill the view with one core; of several sections' layers, side by side. Their layouts must agree.
 
+    Parameters
+    ----------
+    name : str
+        The core, such as "B3".
+    layers : list of napari.layers.Image
+        The layers of slides whose cores have been found.
+    viewer : napari.Viewer, optional
+        By default the current viewer.
+
     Examples
     --------
-    >>> iso.show_core("B3", [viewer.layers["control A"], viewer.layers["control B"]])
+    >>> layer = iso.show("control A.ome.tif")
+    >>> cores = iso.show_cores(iso.find_cores(layer), layer)
+    >>> iso.show_core("B3", [layer])
     """
     session, cores = session_of(viewer), dict[Any, Core]()
     entries = [session.entry(layer) for layer in layers]

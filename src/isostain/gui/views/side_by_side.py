@@ -18,10 +18,17 @@ GROUPING = "_viewbox_groups"  # the method of napari's grid
 
 
 class SideBySide:
-    """Each panel has one slide's layer, its anchor, with all that lies over it.
+    """The panels that `side_by_side` makes. Each has one slide's layer, its anchor, with all that lies over it.
 
     napari's grid groups layers by their index alone, so `_groups` stands in for its grouping. Lining up moves all the
     layers of a panel alike, and `close` moves them back.
+
+    Examples
+    --------
+    >>> layers = [iso.show("control A.ome.tif"), iso.show("control B.ome.tif")]
+    >>> layout = iso.side_by_side(layers)
+    >>> layout.swap(*layers)
+    >>> layout.close()
     """
 
     def __init__(self, session: Session, anchors: Sequence["napari.layers.Image"], moves: Sequence[np.ndarray]) -> None:
@@ -178,9 +185,25 @@ def side_by_side(
 
     Masks and drawings stay with their slides as layers come and go.
 
+    Parameters
+    ----------
+    layers : list of napari.layers.Image, or None
+        Two or more slides that are open in the viewer.
+    viewer : napari.Viewer, optional
+        By default the current viewer.
+    moves : list of arrays, optional
+        For each layer, the 3 × 3 affine in the viewer's units that lines it up. By default they are found from the
+        tissue.
+
+    Returns
+    -------
+    SideBySide or None
+        The layout; None if it was ended.
+
     Examples
     --------
-    >>> iso.side_by_side([target_layer, source_layer, normalised_layer])
+    >>> layout = iso.side_by_side([iso.show("control A.ome.tif"), iso.show("control B.ome.tif")])
+    >>> iso.side_by_side(None)
     """
     from ...focus.lining_up import line_up
 

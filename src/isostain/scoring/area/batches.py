@@ -28,16 +28,31 @@ def score_sections(
     Parameters
     ----------
     target, source : Slide
+        The section of the target batch, and that of the other batch.
     grids : pair of Grid
         The target's first.
     transform : Transform
         From the source's batch to the target's.
     thresholds : Thresholds, optional
+        How pixels are sorted, as for `score_area`.
 
     Returns
     -------
     dict of DataFrame
         The tables of "target", "before" and "after", as `compare_scores` takes them.
+
+    References
+    ----------
+    Van Eycke et al., "Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining", Scientific Reports, 2017.
+
+    Examples
+    --------
+    >>> slides = [iso.open_slide("control A.ome.tif"), iso.open_slide("control B.ome.tif")]
+    >>> transform = iso.match(iso.fit_profile(slides[1]), iso.fit_profile(slides[0]))
+    >>> tables = iso.score_sections(*slides, [iso.find_cores(slide) for slide in slides], transform)
+    >>> list(tables)
+    ['target', 'before', 'after']
     """
     slides = {"target": (target, grids[0]), "before": (source, grids[1]), "after": (transform.apply(source), grids[1])}
     return {stage: score_area(*each, transform.target, thresholds).table for stage, each in slides.items()}
@@ -56,6 +71,18 @@ def compare_scores(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     -------
     DataFrame
         A row for each score and stage: cores, median, target_median, ks and p.
+
+    References
+    ----------
+    Van Eycke et al., "Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining", Scientific Reports, 2017.
+
+    Examples
+    --------
+    >>> target = iso.score_area("control A.ome.tif", iso.find_cores("control A.ome.tif")).table
+    >>> tests = iso.compare_scores({"target": target, "before": target, "after": target})
+    >>> float(tests.ks.max())
+    0.0
     """
     from scipy.stats import ks_2samp
 

@@ -28,7 +28,12 @@ LEAST_OF_A_CORE = 0.005  # mm², about 50 cells; it matters where a core is cut 
 
 
 class Thresholds(Value):
-    """How pixels are sorted, in log10 SDA units of the target batch."""
+    """How pixels are sorted, in log10 SDA units of the target batch.
+
+    Examples
+    --------
+    >>> scores = iso.score_area("Ki67/case-02_a.ome.tif", thresholds=iso.Thresholds(mode="nuclear", dab=0.25))
+    """
 
     mode: Literal["tissue", "nuclear"] = Field(
         "tissue", title="Share of", description="LI is a share of all the tissue, or of the area of the nuclei."
@@ -93,6 +98,11 @@ class AreaScores:
     table : DataFrame
         region, its details, artefact_percent, li (percent), qs, share_of (tissue or nuclei), mean_dab, tissue_px,
         positive_px, negative_px, tissue_mm2, and a note that says why a region has no score.
+
+    Examples
+    --------
+    >>> scores = iso.score_area("Ki67/case-02_a.ome.tif")
+    >>> path = iso.write_geojson(scores, "area.geojson")
     """
 
     table: pd.DataFrame
@@ -118,26 +128,31 @@ def score_area(
     Parameters
     ----------
     source : source
+        A path, a Slide, a napari Image layer or an RGB array.
     regions : regions, optional
         Cores or drawn regions; all the tissue by default.
     profile : Profile, optional
         By default the profile that the slide was normalised to, or else its own.
     thresholds : Thresholds or dict, optional
+        How pixels are sorted into positive, negative and glass. Amounts are in log10 SDA.
     mpp : float, optional
         µm per pixel, for the area in mm² and the sizes of artefacts.
 
     Returns
     -------
     AreaScores
+        Its table has LI (percent) and QS for each region.
 
     References
     ----------
-    Van Eycke YR et al. Image processing in digital pathology: an opportunity to solve inter-batch variability of
-    immunohistochemical staining. Scientific Reports 7, 42964 (2017).
+    Van Eycke et al., "Image processing in digital pathology: an opportunity to solve inter-batch variability of
+    immunohistochemical staining", Scientific Reports, 2017.
 
     Examples
     --------
-    >>> iso.score_area(normalised, grid, thresholds={"mode": "nuclear", "dab": 0.25}).table
+    >>> scores = iso.score_area("Ki67/case-02_a.ome.tif", thresholds={"mode": "nuclear", "dab": 0.25})
+    >>> scores.table.share_of.tolist()
+    ['nuclei']
     """
     slide, profile = ready_to_score(as_slide(source, mpp), profile)
     usable = UsableTissue(slide, as_regions(regions, slide))

@@ -31,6 +31,13 @@ class Agreement:
         Counts, with a row for each of the pathologist's calls and a column for each of ours.
     by_class : DataFrame
         For each call: how often each side made it, and our precision, sensitivity and F1.
+
+    Examples
+    --------
+    >>> ours = pd.DataFrame({"region": ["A1", "A2", "A3"], "category": ["low", "high", "high"]})
+    >>> agreement = iso.score_agreement(ours, ours.assign(category=["low", "low", "high"]))
+    >>> int(agreement.confusion.loc["low", "high"])
+    1
     """
 
     table: pd.DataFrame
@@ -79,6 +86,7 @@ def point_agreement(
     Parameters
     ----------
     nuclei : Nuclei
+        As `find_nuclei` gives them.
     points : Points layer, or table of x, y and label
         Labels that name grades, or positive and negative, are compared with the grades; others with a model's classes.
     fields : regions, optional
@@ -89,10 +97,15 @@ def point_agreement(
     Returns
     -------
     Agreement
+        Precision, sensitivity and F1 of the detection, and how the calls agree.
 
     Examples
     --------
-    >>> iso.point_agreement(nuclei, viewer.layers["marked"], viewer.layers["fields"]).table
+    Here the nuclei's own centres stand in for a pathologist's points.
+
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif")
+    >>> points = nuclei.table[["x", "y"]].assign(label=nuclei.table.grade)
+    >>> agreement = iso.point_agreement(nuclei, points)
     """
     nuclei = Nuclei.given(nuclei)
     if not 0 < radius <= 50:
@@ -137,10 +150,14 @@ def score_agreement(
     Returns
     -------
     Agreement
+        The summary figures and, for categories, the confusion matrix.
 
     Examples
     --------
-    >>> iso.score_agreement(scores.by_case, "pathologist.csv", "category", on="case").confusion
+    >>> ours = pd.DataFrame({"case": ["P1", "P2", "P3"], "category": ["low", "high", "high"]})
+    >>> theirs = ours.assign(category=["low", "low", "high"])
+    >>> iso.score_agreement(ours, theirs, "category", on="case").confusion.shape
+    (2, 2)
     """
     keys = [on] if isinstance(on, str) else list(on)
     both = pd.concat([_scores(ours, keys, column, "Our"), _scores(theirs, keys, column, "The other")], axis=1)

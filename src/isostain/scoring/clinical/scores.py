@@ -36,7 +36,13 @@ Measured = TypeVar("Measured")
 
 
 class Scoring(Value):
-    """How counts become scores."""
+    """How counts become scores.
+
+    Examples
+    --------
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67")
+    >>> study = study.with_marker("Ki67", cells=iso.Scoring(marker="Ki67", ki67_cutoff=20))
+    """
 
     marker: str = Field(
         "Ki67",
@@ -93,6 +99,11 @@ class NucleusScores:
         weighted_global (percent) with the area that it stands for. p53 adds each grade's percent. Markers such as
         CD8 add density, density_in_tumour and density_in_stroma (positive cells per mm²), with the areas and counts
         behind them. PD-L1 adds tps and cps with their categories.
+
+    Examples
+    --------
+    >>> scores = iso.score_nuclei(iso.find_nuclei("Ki67/case-02_a.ome.tif"), marker="ER")
+    >>> path = iso.write_table({"regions": scores.table, "slide": scores.by_slide}, "er.xlsx")
     """
 
     nuclei: Nuclei
@@ -250,23 +261,31 @@ def score_nuclei(
     Parameters
     ----------
     nuclei : Nuclei or path
+        As `find_nuclei` gives them, or a file that they were saved to.
     marker : str or MarkerPreset
         Such as "Ki67" (the default for graded nuclei), "ER", "CD8" or "PD-L1". A name with no preset gets percent
         positive and the H-score. If the marker stains the membrane or the cytoplasm and only the nuclei have been
         measured, the cells are measured now.
     classes : str or list of str, optional
         Count only these classes, such as "tumour". By default all cells count.
-    **options
+    **options : object
         The other fields of `Scoring`: least_cells, ki67_cutoff, hot_spot_cells, compartment and scale.
 
     Returns
     -------
     NucleusScores
+        Counts, percent positive, H-score and the marker's own scale, for each region, case and slide.
+
+    References
+    ----------
+    "Development and Validation of Fully Automatic Deep Learning-Based Algorithms for Immunohistochemistry Reporting of
+    Invasive Breast Ductal Carcinoma".
 
     Examples
     --------
-    >>> scores = iso.score_nuclei(nuclei, marker="ER", classes="tumour")
-    >>> scores.table, scores.by_case, scores.by_slide
+    >>> scores = iso.score_nuclei(iso.find_nuclei("Ki67/case-03_a.ome.tif"), marker="Ki67")
+    >>> scores.table.category.tolist()
+    ['high']
     """
     nuclei = Nuclei.given(nuclei)
     wanted = [classes] if isinstance(classes, str) else list(() if classes is None else classes)

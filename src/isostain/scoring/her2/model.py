@@ -49,6 +49,14 @@ class Her2Model(Model):
         How many regions of each given grade (rows) those forests called each grade (columns).
     method : {"network", "lines"}
         How the membranes of its examples were found. Slides are measured in the same way for it.
+
+    Examples
+    --------
+    With a model that `train_her2` made, saved as ``her2.model``:
+
+    >>> scores = iso.score_her2("HER2/case-07_a.ome.tif", model=iso.Her2Model.load("her2.model"))
+    >>> "rule_grade" in scores.table
+    True
     """
 
     kind = "her2-model"
@@ -114,11 +122,16 @@ def train_her2(
     Returns
     -------
     Her2Model
+        For `score_her2`. Its kappa and table come from cross-validation.
 
     Examples
     --------
-    >>> model = train_her2([(iso.score_her2(slide, grid), {"A-1": 0, "A-2": "3+", ...})])
-    >>> model.kappa, iso.score_her2(other, cores, model=model).table
+    Here squares of two images stand in for graded cores.
+
+    >>> corners = [(y, x) for y in (0, 400) for x in (0, 400, 800)]
+    >>> squares = [np.add(corner, [(0, 0), (0, 400), (400, 400), (400, 0)]) for corner in corners]
+    >>> weak, strong = (iso.score_her2(path, squares) for path in ("HER2/case-05_a.ome.tif", "HER2/case-07_a.ome.tif"))
+    >>> model = iso.train_her2([(weak, ["1+"] * 6), (strong, ["3+"] * 6)])
     """
     if not examples or not all(isinstance(each, tuple | list) and len(each) == 2 for each in examples):
         raise IsostainError("Give the examples as a list of (HER2 scores, grades) pairs, at least one.")

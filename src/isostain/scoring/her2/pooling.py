@@ -131,6 +131,12 @@ def pool_her2(table: pd.DataFrame, settings: Her2Settings | Mapping[str, object]
     -------
     dict
         grade, score, category, reason, the counts and percentages, and a note if there is no grade.
+
+    Examples
+    --------
+    >>> cores = pd.concat([iso.score_her2(path).table for path in ("HER2/case-06_a.ome.tif", "HER2/case-07_a.ome.tif")])
+    >>> iso.pool_her2(cores)["score"]
+    '3+'
     """
     if not isinstance(table, pd.DataFrame) or not {"dark_mm2", "intense_percent"} & set(table):
         raise IsostainError("These are not rows of HER2 scores. Give rows of the table that score_her2 gives.")

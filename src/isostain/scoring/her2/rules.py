@@ -28,7 +28,12 @@ TOUCHING = 20.0  # µm between the centres of cohesive cells
 
 
 class Her2Settings(Value):
-    """How membranes are graded. DAB is in log10 SDA units of the target batch, above the background."""
+    """How membranes are graded. DAB is in log10 SDA units of the target batch, above the background.
+
+    Examples
+    --------
+    >>> scores = iso.score_her2("HER2/case-06_a.ome.tif", settings=iso.Her2Settings(variant="gastric", biopsy=True))
+    """
 
     variant: Literal["breast", "gastric"] = Field(
         "breast", title="Guideline", description="Gastro-oesophageal grading also accepts basolateral staining as 3+."

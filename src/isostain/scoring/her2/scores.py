@@ -56,6 +56,12 @@ class Her2Scores:
         The cells, with their outlines and measures.
     pyramid : tuple of Level
         For a lazy Labels layer: the stained membranes as 1 (faint), 2 (moderate) and 3 (intense).
+
+    Examples
+    --------
+    >>> scores = iso.score_her2("HER2/case-07_a.ome.tif")
+    >>> ringed = scores.cell_table.query("completeness > 0.9")
+    >>> path = iso.write_geojson(scores, "her2.geojson")
     """
 
     nuclei: Nuclei
@@ -226,12 +232,14 @@ def score_her2(
     variant : {"breast", "gastric"}, optional
         Breast, unless `settings` or `model` says otherwise.
     settings : Her2Settings or dict, optional
+        The thresholds of membrane DAB, in log10 SDA, and which cells count.
     model : Her2Model or path, optional
         From `train_her2`. It gives the grade in place of the rule.
 
     Returns
     -------
     Her2Scores
+        The grade of each region, and the cells that led to it.
 
     References
     ----------
@@ -239,8 +247,8 @@ def score_her2(
 
     Examples
     --------
-    >>> scores = iso.score_her2(slide, grid, variant="gastric")
-    >>> scores.table, scores.by_case
+    >>> iso.score_her2("HER2/case-07_a.ome.tif").table.score.tolist()
+    ['3+']
     """
     slide = as_slide(source, mpp)
     taught = None if model is None else Her2Model.given(model)

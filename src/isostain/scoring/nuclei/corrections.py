@@ -40,6 +40,12 @@ class CellCorrection(Value):
         Its class, such as "tumour" or "stroma".
     deleted : bool
         There is no cell here.
+
+    Examples
+    --------
+    >>> correction = iso.CellCorrection(y=120, x=300, grade=3, label="tumour")
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67")
+    >>> study = study.edit("case-02_a", corrections={"cells": [correction]})
     """
 
     y: float

@@ -16,7 +16,12 @@ MOST_CLASSES = 250
 
 
 class Detection(Value):
-    """How nuclei are found when no model is given."""
+    """How nuclei are found when no model is given.
+
+    Examples
+    --------
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif", settings=iso.Detection(diameter=10))
+    """
 
     method: Literal["network", "rings", "fauzi"] = Field(
         "network", title="Detector", description="The network suits most slides. Rings and Fauzi's are simple filters."
@@ -56,6 +61,12 @@ class PatchNuclei(NamedTuple):
         Positions in the detector's `classes`, if it has any.
     tumour : (n,) bool array, optional
         Which are tumour cells. By default those of a class named tumour, if there is one.
+
+    Examples
+    --------
+    One round nucleus with a radius of 8 pixels:
+
+    >>> found = iso.PatchNuclei(centres=np.array([[40.5, 60.5]]), radii=np.full((1, 24), 8.0))
     """
 
     centres: np.ndarray
@@ -70,6 +81,20 @@ class Detector(Protocol):
 
     `detect` is called from several threads at once, and on a cluster the detector must pickle. The nuclei do not
     depend on the tiling as long as `detect` looks no further from a nucleus than `halo`.
+
+    Examples
+    --------
+    >>> class OneInEachPatch:
+    ...     title = "a toy detector"
+    ...     classes = ()
+    ...     mpp = 0.5
+    ...     halo = 16
+    ...
+    ...     def detect(self, patch):
+    ...         rows, columns = patch.window.within(patch.outer)
+    ...         centre = [(rows.start + rows.stop) / 2, (columns.start + columns.stop) / 2]
+    ...         return iso.PatchNuclei(np.array([centre]), np.full((1, 24), 8.0))
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif", model=OneInEachPatch())
     """
 
     @property

@@ -57,9 +57,11 @@ class Nuclei(Archive):
         where the nuclei have classes. A nucleus in overlapping regions is listed under the first, and scored in each.
         Whole cells add cell_area (µm²), cytoplasm_dab, membrane_dab (of the stained part) and completeness (0 to 1).
     outlines : Outlines
+        Their centres and shapes.
     measures : (n, 6) float32
         Area, haematoxylin, DAB, and the mean red, green and blue.
     grade : (n,) uint8
+        0 (negative) to 3 (strong).
     label : (n,) uint8
         Positions in `classes`.
     classed_by_network : bool
@@ -76,6 +78,19 @@ class Nuclei(Archive):
         The regions, one for each row of a score table.
     slide : Slide or None
         It is not saved.
+    classes : tuple of str
+        The names of the classes, such as tumour.
+    mpp : float
+        µm per level-0 pixel.
+    profile : Profile
+        The colours that they were measured with.
+
+    Examples
+    --------
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif")
+    >>> stricter = nuclei.regrade(iso.Grading(weak=0.3))
+    >>> len(iso.Nuclei.load(stricter.save("case-02.nuclei"))) == len(nuclei)
+    True
     """
 
     kind = "nuclei"

@@ -30,7 +30,10 @@ class FunctionDetector:
 
     Examples
     --------
-    >>> iso.find_nuclei(slide, model=iso.FunctionDetector(segment, mpp=0.25))
+    >>> from skimage.measure import label
+    >>> def segment(image):
+    ...     return label(image[..., 2] < 100)
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif", model=iso.FunctionDetector(segment, mpp=0.5))
     """
 
     function: Segmenter

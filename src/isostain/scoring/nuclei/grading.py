@@ -20,7 +20,12 @@ _NAMED = {"positive": POSITIVE} | {
 
 
 class Grading(Value):
-    """The least mean DAB of each grade, in log10 SDA units of the target batch, as in QuPath."""
+    """The least mean DAB of each grade, in log10 SDA units of the target batch, as in QuPath.
+
+    Examples
+    --------
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif", grading=iso.Grading(weak=0.25, moderate=0.45, strong=0.7))
+    """
 
     weak: float = Field(0.2, ge=0, le=5, title="Weak from DAB", description="A nucleus with less is negative.")
     moderate: float = Field(0.4, ge=0, le=5, title="Moderate from DAB", description="The least mean DAB of grade 2.")

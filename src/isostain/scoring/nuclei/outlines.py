@@ -29,6 +29,11 @@ class Outlines(Value):
         y and x, from the image's top left corner.
     radii : (n, 24) float16
         The first ray points along x, and the others follow clockwise.
+
+    Examples
+    --------
+    >>> iso.find_nuclei("Ki67/case-02_a.ome.tif").outlines.radii.shape[1]
+    24
     """
 
     centres: Array

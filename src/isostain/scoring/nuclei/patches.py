@@ -48,6 +48,24 @@ class Patch:
         The least number of pixels that `pixels` has around the window.
     computed : dict
         What one step has worked out and a later one can use, such as a network's maps.
+
+    Examples
+    --------
+    `find_nuclei` gives each patch to a detector. This one finds nothing, and notes the shapes of the pixels.
+
+    >>> shapes = []
+    >>> class Onlooker:
+    ...     title = "an onlooker"
+    ...     classes = ()
+    ...     mpp = 0.5
+    ...     halo = 16
+    ...
+    ...     def detect(self, patch):
+    ...         shapes.append(patch.pixels.shape)
+    ...         return iso.PatchNuclei(np.empty((0, 2)), np.empty((0, 24)))
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif", model=Onlooker())
+    >>> shapes[0][2]
+    3
     """
 
     level: Level

@@ -44,6 +44,14 @@ class Grader(Model):
         The cross-validated percent of examples called right: as positive or negative, and in strength.
     examples, marked : arrays
         The features and the grade of each example.
+
+    Examples
+    --------
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif")
+    >>> points = nuclei.table[["x", "y"]].assign(label=nuclei.table.grade)
+    >>> path = iso.train_grader([(nuclei, points)]).save("grader.model")
+    >>> iso.Grader.load(path).method
+    'cmyk'
     """
 
     kind = "nucleus-grader"
@@ -108,15 +116,28 @@ def train_grader(examples: Sequence[tuple[Nuclei, PointsLike]], method: Literal[
         Points are labelled negative, weak, moderate and strong (or 0 to 3), or just negative and positive. They need
         not cover a field. Points of other classes, and those on no nucleus, are passed over.
     method : {"cmyk", "fauzi"}
+        "cmyk" cuts the black and the yellow of each nucleus. "fauzi" cuts its darkness and hue, and tells strength by
+        texture.
 
     Returns
     -------
     Grader
+        For `Nuclei.regrade`, or for `find_nuclei` as its `grading`.
+
+    References
+    ----------
+    "Development and Validation of Fully Automatic Deep Learning-Based Algorithms for Immunohistochemistry Reporting of
+    Invasive Breast Ductal Carcinoma".
+
+    Fauzi et al., "A multi-resolution textural approach to diagnostic neuropathology reporting", 2015.
 
     Examples
     --------
-    >>> grader = iso.train_grader([(nuclei, viewer.layers["graded"])], "fauzi")
-    >>> nuclei.regrade(grader)
+    Here the grades that mean DAB gave stand in for a pathologist's.
+
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_a.ome.tif")
+    >>> points = nuclei.table[["x", "y"]].assign(label=nuclei.table.grade)
+    >>> regraded = nuclei.regrade(iso.train_grader([(nuclei, points)]))
     """
     if method not in TITLES:
         raise IsostainError(f"There is no grading rule {method}. Choose cmyk or fauzi.")

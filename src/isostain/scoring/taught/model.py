@@ -45,6 +45,16 @@ class NucleusModel(Model):
         Predicts the class. None for a single class.
     examples : (n, 4) array
         Each mark's position in `sources`, y, x and position in `classes` (-1 for none). `example_features` are theirs.
+    classes : tuple of str
+        The kinds of cell that it tells apart.
+
+    Examples
+    --------
+    With a model that `train_nuclei` made, saved as ``nuclei.model``:
+
+    >>> model = iso.NucleusModel.load("nuclei.model")
+    >>> iso.find_nuclei("Ki67/case-02_a.ome.tif", model=model).classes == model.classes
+    True
     """
 
     kind = "nucleus-model"

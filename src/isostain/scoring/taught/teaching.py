@@ -81,12 +81,17 @@ def train_nuclei(
     Returns
     -------
     NucleusModel
+        For `find_nuclei` as its `model`. Its table comes from cross-validation.
 
     Examples
     --------
-    >>> model = iso.train_nuclei([(slide, viewer.layers["marks"], viewer.layers["fields"])])
-    >>> model.table
-    >>> iso.find_nuclei(other_slide, model=model)
+    Here the nuclei that were found, labelled by their size, stand in for a pathologist's points.
+
+    >>> field = [[(0, 0), (0, 400), (400, 400), (400, 0)]]
+    >>> found = iso.find_nuclei("Ki67/case-02_a.ome.tif", field).table
+    >>> points = found[["x", "y"]].assign(label=np.where(found.area > found.area.median(), "large", "small"))
+    >>> model = iso.train_nuclei([("Ki67/case-02_a.ome.tif", points, field)])
+    >>> nuclei = iso.find_nuclei("Ki67/case-02_b.ome.tif", model=model)
     """
     settings = as_detection(settings)
     if detection:

@@ -29,6 +29,12 @@ class ListedScan:
         That of the file, with the scene. A DICOM series with a folder of its own is named after that.
     problem : str
         Why it will not open, as far as its header shows.
+
+    Examples
+    --------
+    >>> slides = [scan.open() for scan in iso.list_scans("Ki67") if not scan.problem]
+    >>> len(slides)
+    4
     """
 
     path: Path
@@ -59,7 +65,8 @@ def list_scans(*paths: PathLike) -> list[ListedScan]:
 
     Examples
     --------
-    >>> slides = [scan.open() for scan in iso.list_scans("two sections.ome.tif")]
+    >>> [scan.name for scan in iso.list_scans("Ki67")]
+    ['case-01_a', 'case-02_a', 'case-02_b', 'case-03_a']
     """
     given = dict.fromkeys(Path(path).expanduser().absolute() for path in paths)
     return list({(scan.path, scan.scene): scan for scan in _scans_of(given)}.values())

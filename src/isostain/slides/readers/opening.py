@@ -52,9 +52,11 @@ def open_slide(
 
     Examples
     --------
-    >>> slide = iso.open_slide("section.svs")
-    >>> corner = np.asarray(slide.levels[0][:512, :512])
-    >>> second = iso.open_slide("two sections.ome.tif", scene=1)
+    >>> slide = iso.open_slide("control A.ome.tif")
+    >>> slide.mpp
+    0.5
+    >>> np.asarray(slide.levels[0][:512, :512]).shape
+    (512, 512, 3)
     """
     path = Path(path).expanduser().absolute()
     with reading(path):

@@ -13,6 +13,14 @@ SUFFIXES = (".ome.tif", ".ome.tiff", ".tif", ".tiff", ".ome.zarr", ".zarr")
 
 
 class ExportSettings(Value):
+    """How a run writes its normalised slides.
+
+    Examples
+    --------
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif")
+    >>> run = iso.run_study(study, "lossless", export=iso.ExportSettings(lossless=True))
+    """
+
     quality: int = Field(
         90,
         ge=1,
@@ -45,7 +53,9 @@ def write_slide(
     Parameters
     ----------
     slide : source
+        A path, a Slide, a napari Image layer or an RGB array.
     path : path
+        The file or folder to write. Its ending decides the format.
     quality : int
         JPEG quality of TIFF tiles, 1 to 100. From 90 on, colour keeps its full resolution. Under 90 it is halved, which
         makes smaller files but weakens thin stained membranes.
@@ -60,6 +70,11 @@ def write_slide(
     -------
     Path
         The file or folder that was written.
+
+    Examples
+    --------
+    >>> iso.write_slide("Ki67/case-02_a.ome.tif", "for OpenSlide.tif").name
+    'for OpenSlide.tif'
     """
     from .pyramid import PyramidLayout, stream_pyramid
 

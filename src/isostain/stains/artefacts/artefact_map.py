@@ -46,6 +46,13 @@ class ArtefactMap:
         A row for each kind: kind, pieces, area_px and area_mm2.
     regions : Regions
         The same areas as exclusions.
+
+    Examples
+    --------
+    >>> pixels = np.array(iso.open_slide("control A.ome.tif").levels[-1])
+    >>> pixels[:40] = 0  # a strip that the scanner left out
+    >>> "unscanned" in iso.find_artefacts(pixels, mpp=4).areas
+    True
     """
 
     slide: Slide
@@ -156,6 +163,7 @@ def find_artefacts(source: Source, regions: RegionsLike | None = None, mpp: floa
     Parameters
     ----------
     source : source
+        A path, a Slide, a napari Image layer or an RGB array.
     regions : regions, optional
         Only their surroundings are searched. Areas given as ``combine_regions(slide, keep=…)`` are never marked.
     mpp : float, optional
@@ -164,11 +172,13 @@ def find_artefacts(source: Source, regions: RegionsLike | None = None, mpp: floa
     Returns
     -------
     ArtefactMap
+        The areas of each kind of artefact.
 
     Examples
     --------
-    >>> iso.find_artefacts(slide).table
-    >>> iso.score_area(slide, iso.combine_regions(slide, grid, keep="pigmented.geojson"))
+    >>> artefacts = iso.find_artefacts("Ki67/case-02_a.ome.tif")
+    >>> list(artefacts.table.columns)
+    ['kind', 'pieces', 'area_px', 'area_mm2']
     """
     slide = as_slide(source, mpp)
     given = as_regions(regions, slide)

@@ -25,8 +25,23 @@ def register_analysis(analysis: Analysis) -> None:
 
     Examples
     --------
-    >>> iso.register_analysis(TissueArea())
-    >>> study.with_marker("Ki67", analyses={"size": {}}).scored().score_table()
+    `Analysis` explains what a subclass must define.
+
+    >>> class RegionCount(iso.Analysis):
+    ...     name = "count"
+    ...
+    ...     def run(self, slide, regions):
+    ...         return iso.combine_regions(slide.slide, regions)
+    ...
+    ...     def summary(self, result):
+    ...         return pd.DataFrame({"regions": [len(result.table)]})
+    ...
+    ...     def describe(self, marker):
+    ...         return "The regions were counted."
+    >>> iso.register_analysis(RegionCount())
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif").with_marker(analyses={"count": {}})
+    >>> study.scored().score_table("slide").regions.tolist()
+    [1]
     """
     if not isinstance(analysis, Analysis):
         raise IsostainError("Only an instance of a subclass of Analysis can be registered.")

@@ -39,6 +39,7 @@ def write_case_pages(study: StudyContents, folder: PathLike, overwrite: bool = F
     study : Study
         Its current scores are shown; nothing stale is. Cells that it does not hold are found again.
     folder : path
+        Where to write the pages and their pictures.
     overwrite : bool
         Replace the pages that are in the folder, and remove those of cases that are gone. No other file is touched.
 
@@ -49,7 +50,9 @@ def write_case_pages(study: StudyContents, folder: PathLike, overwrite: bool = F
 
     Examples
     --------
-    >>> iso.write_case_pages(study.scored(), "review")
+    >>> study = iso.Study().add("Ki67/case-02_a.ome.tif", marker="Ki67", case="P1").scored()
+    >>> iso.write_case_pages(study, "review").name
+    'index.html'
     """
     if not isinstance(study, StudyContents):
         raise IsostainError(f"Case pages are made from a Study, not a {type(study).__name__}. Load or make one.")
