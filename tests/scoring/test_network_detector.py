@@ -39,6 +39,13 @@ def test_a_long_nucleus_is_one_nucleus_with_a_long_outline():
     assert (width > 2.3 * height).all()
 
 
+def test_a_sliver_at_the_edge_of_the_image_is_not_counted():
+    layers = np.zeros((2, 96, 96), np.float32)
+    for centre in ((-6, 30), (6, 70)):
+        cv2.circle(layers[1], centre, 9, 1.2, -1)
+    assert find(paint(cv2.GaussianBlur(np.dstack(layers), (0, 0), 0.7))).table.y.tolist() == [pytest.approx(70, abs=2)]
+
+
 def test_sensitivity_only_adds_nuclei():
     clutter = cv2.GaussianBlur(np.random.default_rng(1).normal(size=(200, 200, 2)), (0, 0), 4)
     image = paint((0.2 + 4 * clutter).clip(0))

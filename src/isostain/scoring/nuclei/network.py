@@ -16,6 +16,8 @@ from .patches import Patch
 
 NEAREST = 6.0  # pixels: a peak this near a higher one is the same nucleus
 INSIDE = 0.8  # so is one within this share of a higher one's outline
+MERGED = 0.6  # and one that is nearer than this share of the two rays that point at each other
+SLIVER = 2  # pixels: a peak this near the slide's edge is the rim of a nucleus whose centre lies beyond
 RIVAL_REACH = 14.0  # pixels; no peak gives way to one that is further, which bounds the halo
 SHORTEST_RAY = 1.0  # pixels
 LONGEST_RAY = 60.0
@@ -79,7 +81,7 @@ class NetworkDetector:
         """The centres, rays and heights of the peaks in a patch's window that are higher than `least`."""
         centres, radii, heights = nuclei_in_maps(self.maps(patch), least)
         centres = centres - patch.outer[:2]
-        own = patch.within(patch.window, centres)
+        own = patch.within(patch.window, centres) & patch.within(patch.level.whole.grown(-SLIVER), centres)
         return centres[own], radii[own], heights[own]
 
     def radii_at(self, patch: Patch, centres: np.ndarray) -> np.ndarray:
@@ -132,7 +134,7 @@ def _radii(maps: NetworkMaps, centres: np.ndarray) -> np.ndarray:
 
 @kernel
 def _unrivalled(centres: np.ndarray, radii: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """Which peaks lie neither beside a higher one nor well inside its outline. Centres are sorted by y."""
+    """Which peaks lie neither beside a higher one nor deep in its outline. Centres are sorted by y."""
     kept = np.ones(len(centres), np.bool_)
     for first in range(len(centres)):
         for second in range(first + 1, len(centres)):
@@ -145,6 +147,7 @@ def _unrivalled(centres: np.ndarray, radii: np.ndarray, heights: np.ndarray) -> 
             apart = np.sqrt(down * down + across * across)
             if apart <= RIVAL_REACH:
                 ray = int(np.rint(np.arctan2(down, across) * RAYS / (2 * np.pi))) % RAYS
-                if apart < max(NEAREST, INSIDE * radii[higher, ray]):
+                touching = radii[higher, ray] + radii[lower, (ray + RAYS // 2) % RAYS]
+                if apart < max(NEAREST, INSIDE * radii[higher, ray], MERGED * touching):
                     kept[lower] = False
     return kept
