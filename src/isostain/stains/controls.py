@@ -107,8 +107,8 @@ def _require_same_layouts(source: Profile, target: Profile, shares: tuple[float,
 def _are_sections(source: TissueLayout, target: TissueLayout, stains: Sequence[int], like_shares: bool) -> bool:
     """Near sections agree in detail once lined up. Distant ones, and even tissue, agree at large and in shares."""
     plain = as_they_lie(source, target)
-    at_large = plain.coarse[stains].mean() * np.sqrt(len(stains) / 2)  # one stain alone agrees more often by chance
-    if like_shares and plain.overlap >= LEAST_OVERLAP and at_large >= SAME_AT_LARGE:
+    # An absent stain's map still shows the tissue's tint, and one map alone would agree too often by chance.
+    if like_shares and plain.overlap >= LEAST_OVERLAP and plain.coarse.mean() >= SAME_AT_LARGE:
         return True
     found, chance = lined_up(source, target)
     detail = found.fine[stains].mean()
