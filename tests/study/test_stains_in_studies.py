@@ -82,7 +82,9 @@ def test_the_report_names_a_slide_that_does_not_belong(tmp_path, capsys):
     for seed in range(3):
         write(tmp_path, f"mate{seed}", paint(amounts(400, seed=seed)))
     write(tmp_path, "secret", paint(AMOUNTS, (HAEMATOXYLIN, unit(np.array([0.08, 0.35, 0.93])))))
-    run(tmp_path, ["slide,batch,control", *(f"{name}.tif,A," for name in ("mate0", "mate1", "mate2", "secret"))])
+    names = ["mate0", "mate1", "mate2", "secret"]
+    table = run(tmp_path, ["slide,batch,control", *(f"{name}.tif,A," for name in names)])
+    assert table.qs["secret"] == pytest.approx(table.qs["mate0"], rel=0.05)  # the same amounts in another colour
     assert "secret does not belong in its batch. Its DAB is" in capsys.readouterr().out
     report = (tmp_path / "out/report.html").read_text("utf-8")
     assert "do not belong in their batch" in report and "secret" not in report

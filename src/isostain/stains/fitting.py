@@ -151,6 +151,13 @@ def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Prof
     )
 
 
+def stray_profiles(sample: Sample, profile: Profile, method: Method) -> dict[str, Profile]:
+    """By name, the colours of each slide that shows both stains, but in other colours than its batch's profile."""
+    names = {name for name, _ in profile.strays}
+    own = {each.name: profile_of(each, method, False) for each in sample.of_each_slide if each.name in names}
+    return {name: each.replace(white=profile.white) for name, each in own.items() if not each.absent}
+
+
 def _layouts_of(sample: Sample, vectors: np.ndarray) -> list[TissueLayout]:
     """A layout of each slide, or none. Those of many slides are smaller."""
     side = max(SIDE // 3, round(SIDE / np.sqrt(max(1, len(sample.areas) / 2))))

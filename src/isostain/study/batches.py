@@ -14,7 +14,7 @@ from ..slides.runner import run_slides
 from ..slides.slide import Slide
 from ..stains.comparison import Comparison, compare
 from ..stains.curves import Fit
-from ..stains.fitting import profile_of
+from ..stains.fitting import profile_of, stray_profiles
 from ..stains.matching import match
 from ..stains.qc import BatchQC
 from ..stains.sampling import Sample, sample_tissue
@@ -76,14 +76,19 @@ def _profiled(study: StudyContents, batch: Batch) -> tuple[Batch, dict[str, Grid
     entries = study.profiled_slides(batch)
     grids = {}
     profile = None
+    strays = {}
     with Refusal() as refusal:
         for entry in entries:
             wants_cores = entry.control and entry.use_grid and not (entry.reference or entry.grid)
             if wants_cores and (grid := array_on(study.open(entry.name))):
                 grids[entry.name] = grid
-        profile = profile_of(sample_batch(study, batch), study.marker(batch.marker).method)
+        sample = sample_batch(study, batch)
+        profile = profile_of(sample, study.marker(batch.marker).method)
+        if not entries[0].is_control:
+            strays = stray_profiles(sample, profile, study.marker(batch.marker).method)
     profiled = batch.replace(
         profile=profile,
+        strays=strays,
         controls=entries[0].is_control,
         profiled_from=study.profile_inputs(batch),
         transform=None,

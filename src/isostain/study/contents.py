@@ -338,7 +338,10 @@ class StudyContents(Saved):
             )
 
     def transform(self, name: str) -> Transform | None:
-        """The transform of a slide's batch; None for a slide that is in no batch and was not normalised."""
+        """The transform of a slide's batch; None for a slide that is in no batch and was not normalised.
+
+        A slide whose stains have other colours than its batch's is separated by its own.
+        """
         entry = self.entry(name)
         if not entry.batch:
             return entry.transform
@@ -347,6 +350,8 @@ class StudyContents(Saved):
             raise NotFitted(f"The batch {batch.name} is {state}. Fit the batches first.")
         if batch.transform is None:
             raise IsostainError(f"The batch {batch.name} has no transform. {batch.problem}")
+        if name in batch.strays and batch.correction != "none":
+            return batch.transform.replace(source=batch.strays[name])
         return batch.transform
 
     def normalised(self, name: str, scan: Slide | None = None) -> Slide:

@@ -91,6 +91,8 @@ def _stain_sentences(
         sentences.append("Each slide that showed bare glass was taken under its own glass and light.")
     if strays := len(study.strays.keys() & {each.name for each in own}):
         sentences.append(f"{strays} of the slides differed in colour from their batch, and had no part in its vectors.")
+    if apart := sum(len(each.strays) for each in fitted if each.correction != "none"):
+        sentences.append(f"{apart} of those were matched to the target from their own vectors.")
     for what, chosen in _sources(fitted).items():
         if chosen:
             sentences.append(f"The stains of {coded(_listed(chosen))} were {what}.")

@@ -290,6 +290,7 @@ class Batch(Value):
     profile: Profile | None = None
     given: bool = False  # the profile was saved earlier, and is not measured from the batch's slides
     controls: bool = False  # the profile comes from sections of the reference block
+    strays: dict[str, Profile] = Field(default_factory=dict)  # the own colours of slides that do not belong in it
     profiled_from: str = ""
     transform: Transform | None = None
     matched_from: str = ""
