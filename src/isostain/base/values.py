@@ -117,10 +117,12 @@ class Saved(Value):
     migrations: ClassVar[Mapping[int, Migration]] = {}
 
     def to_dict(self) -> dict[str, object]:
+        """The value as JSON data, with its format and version."""
         return {"format": f"isostain-{self.kind}", "version": self.version, **self.model_dump(mode="json")}
 
     @classmethod
     def from_dict(cls, saved: object, name: str = "The data") -> Self:
+        """The value that `to_dict` described, migrated from any earlier version. Errors call the data `name`."""
         if not isinstance(saved, dict) or saved.get("format") != f"isostain-{cls.kind}":
             raise IsostainError(f"{name} is not an isostain {cls.kind}. Choose a file that was saved as one.")
         saved_version: Any = saved.get("version")

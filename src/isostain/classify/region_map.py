@@ -70,6 +70,7 @@ class RegionMap:
 
     @cached_property
     def regions(self) -> Regions:
+        """One region for each class."""
         return self.select(*self.classes)
 
     def _region(self, name: str) -> Region:
@@ -80,6 +81,7 @@ class RegionMap:
         return self._outlined[name]
 
     def check_fits(self, slide: Slide) -> None:
+        """Refuse a slide of another size than the one that was classified."""
         if slide.shape != self.slide.shape:
             raise IsostainError(f"These regions were found on {self.slide.name}, not {slide.name}. Find its own.")
 
@@ -97,6 +99,7 @@ class RegionMap:
         return tuple(_ClassLevel(self, level, token) for level in self.slide.pyramid)
 
     def features(self) -> Iterable[dict[str, object]]:
+        """QuPath annotations, for `write_geojson`."""
         for region, area in zip(self.regions.items, self.table.area_mm2, strict=True):
             if not region.geometry.is_empty:
                 kind = region.name, self.colours[region.name]

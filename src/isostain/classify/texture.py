@@ -72,6 +72,7 @@ class Textures:
     slide: Slide | None = None  # where all rows are regions of one
 
     def features(self) -> Iterable[dict[str, object]]:
+        """QuPath annotations, for `write_geojson`."""
         return scored_features(self.rows, self.table)
 
 

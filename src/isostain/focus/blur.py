@@ -113,6 +113,7 @@ class Focus:
 
     @property
     def unit(self) -> str:
+        """The unit of `blur`."""
         return "µm" if self.settings.method == "edge" else "of 255"
 
     @cached_property
@@ -158,6 +159,7 @@ class Focus:
 
     @cached_property
     def blurred_percent(self) -> float:
+        """The percent of the tissue that is blurred."""
         return self._percent(self._area)
 
     @property

@@ -44,10 +44,12 @@ class PairStudy:
 
     @property
     def flipped_percent(self) -> float:
+        """The percent of the pairs whose two results differ."""
         return 100 * float(self.table.flipped.mean())
 
     @property
     def summary(self) -> str:
+        """How many results flipped, in words."""
         flipped = self.table.flipped.sum()
         unmeasured = self.table.l1_red.isna().sum()
         text = f"{flipped} of {len(self.table)} results flipped ({self.flipped_percent:.0f} %)."

@@ -314,7 +314,7 @@ def prepared(layer: "napari.layers.Image", viewer: "napari.Viewer | None" = None
     Returns
     -------
     SlideJob
-        With `.slide` (normalised, if its batch is), `.regions` and `.profile`.
+        Its ``slide`` (normalised, if its batch is), ``regions`` and ``profile`` are what the docks score.
 
     Examples
     --------

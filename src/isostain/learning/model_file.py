@@ -121,6 +121,7 @@ class Model(Archive):
     stains: Stains | None = None
 
     def check_stains(self, profile: Profile) -> None:
+        """Refuse a profile of other stains than those that the model was taught on."""
         if self.stains not in (None, profile.stains):
             raise IsostainError(
                 f"This model was taught on {self.stains} slides, and the profile is {profile.stains}. "

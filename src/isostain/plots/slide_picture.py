@@ -126,10 +126,12 @@ class SlidePicture:
         cv2.polylines(self.pixels, points, closed, colour, width, cv2.LINE_AA, SUBPIXEL_BITS)
 
     def outline(self, area: shapely.Geometry, colour: Colour, width: int = 2) -> None:
+        """Draw the outline of an area that is given in level-0 pixels. `width` is in the picture's pixels."""
         rings = shapely.get_rings(shapely.get_parts(self._placed_area(area)))
         self.draw_lines([shapely.get_coordinates(ring)[:, ::-1] for ring in rings], colour, width)
 
     def tint(self, mask: np.ndarray, colour: Colour, opacity: float) -> None:
+        """Mix a colour into the pixels of a mask, with an opacity from 0 to 1."""
         mixed = np.arange(256)[:, None, None] * (1 - opacity) + np.multiply(colour, opacity)
         cv2.copyTo(cv2.LUT(self.pixels, mixed.astype(np.uint8)), mask.view(np.uint8), self.pixels)
 

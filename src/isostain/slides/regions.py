@@ -149,6 +149,7 @@ class Regions(Value):
         return union_of(each.geometry for each in self.items if each.overrules)
 
     def limited_like(self, other: "Regions") -> "Regions":
+        """These regions, limited to the area that the others are limited to."""
         return self.replace(within=other.within, within_name=other.within_name)
 
     def area(self, slide: Slide) -> shapely.Geometry:

@@ -120,6 +120,7 @@ class Slide:
         return {**self.notes, SCAN_NOTE: scan} if scan else dict(self.notes)
 
     def replace(self, **changes: Unpack[SlideChanges]) -> "Slide":
+        """A copy with some fields changed, such as `mpp` or `name`."""
         return dataclasses.replace(self, **changes)
 
     def mapped(

@@ -18,7 +18,7 @@ class TooLittleColour(IsostainError):
 
 
 @dataclass(frozen=True, eq=False)
-class Cloud:
+class ColourCloud:
     """SDA of clearly stained, unsaturated blocks (n, 3), with masks of the blocks that show each stain."""
 
     darkness: np.ndarray
@@ -28,7 +28,7 @@ class Cloud:
     present: tuple[bool, bool]
 
 
-def cloud_of(dark: np.ndarray, white: np.ndarray, stains: StainSet, name: str) -> Cloud:
+def cloud_of(dark: np.ndarray, white: np.ndarray, stains: StainSet, name: str) -> ColourCloud:
     """The cloud of tissue blocks (n, 3), given as their SDA on glass of `white`."""
     total = len(dark)
     if total >= FEWEST:
@@ -58,4 +58,4 @@ def cloud_of(dark: np.ndarray, white: np.ndarray, stains: StainSet, name: str) -
     seen = [
         bool(mask.sum() >= max(FEWEST, rarest * total)) for mask, rarest in zip((first, second), RAREST, strict=True)
     ]
-    return Cloud(dark.astype(float), first, second, stains, (seen[0], seen[1]))
+    return ColourCloud(dark.astype(float), first, second, stains, (seen[0], seen[1]))

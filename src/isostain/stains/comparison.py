@@ -120,6 +120,7 @@ class Comparison:
 
     @cached_property
     def gaps(self) -> dict[str, list[AmountGap]]:
+        """How far each stain's amounts lie from the target's, at each stage."""
         return {stage: gaps_between(self.amounts[stage], self.amounts["target"]) for stage in self.transforms}
 
     @cached_property
@@ -155,6 +156,7 @@ class Comparison:
 
     @property
     def glass_shift(self) -> float:
+        """The largest difference in red, green or blue between the two glasses, in grey levels."""
         return float(np.abs(self.source.white - self.target.white).max())
 
     @property

@@ -19,7 +19,7 @@ from .cloud import TooLittleColour
 from .glass import Glass, find_glass, flat_blocks, require_brightfield
 from .lighting import Lighting, evenly_lit, lighting_of, own_glass
 from .overview import has_overview
-from .places import CropGrid, Place, core_places
+from .places import CropGrid, CropPlace, core_places
 
 BLOCK = 4  # vectors come from the means of 4 × 4 pixels, which hold less noise and fewer JPEG artefacts
 FEWEST_BLOCKS = 100
@@ -29,7 +29,7 @@ FEWEST_BLOCKS = 100
 class RawCrop:
     """A window's pixels and block means, with the blocks that are inside the regions and those that are flat."""
 
-    place: Place
+    place: CropPlace
     pixels: np.ndarray
     blocks: np.ndarray
     inside: np.ndarray
@@ -112,7 +112,7 @@ def _bare_blocks(crops: Sequence[RawCrop], name: str) -> int:
     return int(sum(np.count_nonzero(cv2.inRange(each.blocks, white - 4, white + 4) & each.flat) for each in crops))
 
 
-def _read(level: Level, area: Pieces, artefacts: ArtefactMap, place: Place) -> RawCrop:
+def _read(level: Level, area: Pieces, artefacts: ArtefactMap, place: CropPlace) -> RawCrop:
     window = place.window
     pixels = np.ascontiguousarray(level.read(window))
     blocks = block_means(pixels.astype(np.float32), BLOCK)

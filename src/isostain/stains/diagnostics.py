@@ -17,7 +17,7 @@ from .fitting import profile_of
 from .matching import match
 from .places import thinned
 from .profile import Profile
-from .sampling import Crop, Sample
+from .sampling import Sample, TissueCrop
 from .transform import Transform
 from .vectors import Method
 
@@ -157,15 +157,15 @@ def core_notes(sample: Sample) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _groups(sample: Sample) -> list[list[Crop]]:
+def _groups(sample: Sample) -> list[list[TissueCrop]]:
     """The crops of each core, or else each crop alone."""
-    groups: dict[object, list[Crop]] = {}
+    groups: dict[object, list[TissueCrop]] = {}
     for crop in sample.crops:
         groups.setdefault((id(crop.slide), crop.core.name) if crop.core else crop, []).append(crop)
     return list(groups.values())
 
 
-def _tissue(group: Sequence[Crop]) -> str:
+def _tissue(group: Sequence[TissueCrop]) -> str:
     return str(group[0].core.details.get("tissue") or "") if group[0].core else ""
 
 

@@ -21,7 +21,7 @@ STRATA = 64
 CORE_CROP_UM = 226  # Van Eycke et al. take 500 px at 0.452 µm
 
 
-class Place(NamedTuple):
+class CropPlace(NamedTuple):
     """A window to sample. A core's crop is wholly for fitting or wholly held out; any other is split between both."""
 
     window: Window
@@ -35,7 +35,7 @@ def thinned(rows: np.ndarray, most: int) -> np.ndarray:
     return rows if len(rows) <= most else rows[((np.arange(most) + 0.5) * len(rows) / most).astype(int)]
 
 
-def core_places(slide: Slide, cores: Sequence[Region], count: int) -> list[Place]:
+def core_places(slide: Slide, cores: Sequence[Region], count: int) -> list[CropPlace]:
     """The tiled reference of a TMA: a crop left of each core's centre to fit on, and one right of it to check on."""
     most = np.sqrt(count * CROP**2 / len(cores) / 2)
     places = []
@@ -48,7 +48,7 @@ def core_places(slide: Slide, cores: Sequence[Region], count: int) -> list[Place
         for left in (middle - side, middle):
             window = Window(top, left, top + side, left + side).overlap(slide.pyramid[0].whole)
             if all(window.shape):
-                places.append(Place(window, core, left < middle))
+                places.append(CropPlace(window, core, left < middle))
     return places
 
 
@@ -67,7 +67,7 @@ class CropGrid:
         reach = self.area.buffer(self.side / 2, cap_style="square", join_style="mitre")
         return rasterise(reach, Window(0, 0, *(len(each) - 1 for each in self.edges)), (self.side, self.side))
 
-    def of_tissue(self, count: int) -> list[Place]:
+    def of_tissue(self, count: int) -> list[CropPlace]:
         """Evenly spread over how brown and how dark the cells look, so that the sample has the slide's own mix.
 
         Even places alone can miss the share of positive tissue by a tenth, which a fit would turn into stain.
@@ -84,7 +84,7 @@ class CropGrid:
         ordered = cells[np.lexsort((np.where(stratum % 2, -dark, dark), stratum))]
         return self._places(thinned(ordered, count), len(cells))
 
-    def of_glass(self) -> list[Place]:
+    def of_glass(self) -> list[CropPlace]:
         if not has_overview(self.slide):
             return self._spread(~self.inside, 4 * GLASS_CROPS)
         overview = overview_of(self.slide)
@@ -92,7 +92,7 @@ class CropGrid:
         bare = overview.share_in(near_white, *self.edges)
         return self._spread((bare > 0) & (bare >= 0.8 * bare.max()), GLASS_CROPS)
 
-    def _spread(self, wanted: np.ndarray, count: int) -> list[Place]:
+    def _spread(self, wanted: np.ndarray, count: int) -> list[CropPlace]:
         """One cell from each of `count` equal runs. A seeded pick avoids falling in step with a TMA's grid."""
         cells = np.flatnonzero(wanted)
         if len(cells) <= count:
@@ -100,11 +100,11 @@ class CropGrid:
         starts = np.arange(count + 1) * len(cells) // count
         return self._places(cells[np.random.default_rng(0).integers(starts[:-1], starts[1:])], len(cells))
 
-    def _places(self, cells: np.ndarray, among: int) -> list[Place]:
+    def _places(self, cells: np.ndarray, among: int) -> list[CropPlace]:
         share = len(cells) / max(1, among)
         rows, columns = np.divmod(cells, self.inside.shape[1])
         ys, xs = self.edges
         return [
-            Place(Window(*each), coverage=share)
+            CropPlace(Window(*each), coverage=share)
             for each in np.c_[ys[rows], xs[columns], ys[rows + 1], xs[columns + 1]].tolist()
         ]

@@ -93,14 +93,17 @@ class Profile(Saved):
 
     @property
     def stain_set(self) -> StainSet:
+        """The record of the two stains."""
         return stain_set(self.stains)
 
     @property
     def names(self) -> tuple[str, str]:
+        """The counterstain and the second stain."""
         return self.stain_set.names
 
     @property
     def has_counterstain(self) -> bool:
+        """Whether the counterstain was found. Without it, negative nuclei cannot be seen."""
         return self.names[0] not in self.absent
 
     @cached_property
@@ -110,6 +113,7 @@ class Profile(Saved):
 
     @cached_property
     def unmixing(self) -> np.ndarray:
+        """The 3 × 3 matrix by which a row of SDA is multiplied to give the amounts of the stains."""
         return np.linalg.inv(self.vectors)
 
     @cached_property
@@ -123,6 +127,7 @@ class Profile(Saved):
 
     @property
     def table(self) -> "pd.DataFrame":
+        """The red, green and blue of each vector and of the glass."""
         import pandas as pd
 
         table = pd.DataFrame(np.vstack([self.vectors, self.white]), columns=["red", "green", "blue"])

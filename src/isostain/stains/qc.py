@@ -45,10 +45,12 @@ class BatchQC:
 
     @property
     def table(self) -> pd.DataFrame:
+        """The table of the comparison."""
         return self.comparison.table
 
     @property
     def method(self) -> Method:
+        """How the batch's stain vectors were found."""
         method = self.comparison.source.method
         return method if method in get_args(Method) else "macenko"  # type: ignore[return-value]
 
@@ -78,6 +80,7 @@ class BatchQC:
 
     @property
     def notes(self) -> list[str]:
+        """What a reader should know of the batch and of the target."""
         sides = (("Batch", self.comparison.source, self.source), ("Target", self.comparison.target, self.target))
         notes = [
             f"{side}: {note}"
@@ -90,6 +93,7 @@ class BatchQC:
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
+        """The methods, tried on these two sides and ranked. It needs both slides, not a saved profile."""
         if not (self.source and self.target):
             raise IsostainError(
                 "Ranking the methods needs both slides. A saved profile holds only one method's result."

@@ -14,7 +14,7 @@ import numpy as np
 from ..base.errors import IsostainError, Refusal
 from ..slides.regions import Region, Regions
 from ..slides.slide import Slide
-from .cloud import Cloud, cloud_of
+from .cloud import ColourCloud, cloud_of
 from .crops import BLOCK, FEWEST_BLOCKS, RawCrop, SlideCrops, glass_of, read_crops, too_little_tissue
 from .dyes import darkness, norm
 from .glass import Glass
@@ -36,7 +36,7 @@ GAP = np.ones((9, 9), np.uint8)  # blocks; paler gaps of this size belong to the
 
 
 @dataclass(frozen=True, eq=False)
-class Crop:
+class TissueCrop:
     """A window of a slide, under the glass of its batch. The masks have one entry for each block."""
 
     slide: Slide
@@ -56,7 +56,7 @@ class Sample:
     `strays` has the name and fault of each slide with other stains, and `areas` what was sampled of the others.
     """
 
-    crops: Sequence[Crop]
+    crops: Sequence[TissueCrop]
     glass: Glass
     stains: StainSet
     name: str
@@ -74,12 +74,12 @@ class Sample:
         return _darkness([crop.blocks[crop.tissue] for crop in self.crops], self.glass)
 
     @cached_property
-    def cloud(self) -> Cloud:
+    def cloud(self) -> ColourCloud:
         return cloud_of(self.darkness, self.glass.white, self.stains, self.name)
 
     @cached_property
     def of_each_slide(self) -> "list[Sample]":
-        groups: dict[Slide, list[Crop]] = {}
+        groups: dict[Slide, list[TissueCrop]] = {}
         for crop in self.crops:
             groups.setdefault(crop.slide, []).append(crop)
         return [Sample(crops, self.glass, self.stains, slide.name) for slide, crops in groups.items()]
@@ -111,7 +111,7 @@ class Sample:
     def coverage(self) -> float:
         return len(self.crops) / sum(1 / crop.coverage for crop in self.crops)
 
-    def part(self, crops: Sequence[Crop]) -> "Sample":
+    def part(self, crops: Sequence[TissueCrop]) -> "Sample":
         return Sample(crops, self.glass, self.stains, self.name)
 
 
@@ -173,7 +173,7 @@ def _sample(slides: Sequence[Slide], regions: Sequence[Regions], stains: StainSe
 def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: bool) -> Sample:
     """The crops of a batch under one glass. Slides of other stains are left out if `lenient`, or if they are few."""
     glass = _batch_glass(slides, name)
-    kept: list[tuple[SlideCrops, list[Crop]]] = []
+    kept: list[tuple[SlideCrops, list[TissueCrop]]] = []
     strays = []
     for slide in slides:
         try:
@@ -209,7 +209,7 @@ def _batch_glass(slides: Sequence[SlideCrops], name: str) -> Glass:
     return glass_of([crop for slide in slides for crop in slide.crops], name)
 
 
-def _under_glass(crop: Crop, slide: SlideCrops, white: np.ndarray) -> Crop:
+def _under_glass(crop: TissueCrop, slide: SlideCrops, white: np.ndarray) -> TissueCrop:
     """The crop as it would be if its slide had the batch's glass."""
     own = slide.glass.white if slide.shows_glass else slide.lighting.glass
     if own is None or np.abs(white - own).max() < 0.5 or not slide.lighting.overrules(white):
@@ -219,7 +219,7 @@ def _under_glass(crop: Crop, slide: SlideCrops, white: np.ndarray) -> Crop:
     return dataclasses.replace(crop, pixels=cv2.LUT(crop.pixels, table[None]), blocks=crop.blocks * gains)
 
 
-def _tissue_crops(slide: SlideCrops, white: np.ndarray, stains: StainSet) -> list[Crop]:
+def _tissue_crops(slide: SlideCrops, white: np.ndarray, stains: StainSet) -> list[TissueCrop]:
     """The crops that hold tissue. A slide of other stains is refused."""
     raws = [each for each in slide.crops if each.inside.any()]
     darks = [darkness(each.blocks, white) for each in raws]
@@ -233,7 +233,7 @@ def _tissue_crops(slide: SlideCrops, white: np.ndarray, stains: StainSet) -> lis
             y, x = np.ogrid[: mask.shape[0], : mask.shape[1]]
             squares = ((y * BLOCK + window.top) // SQUARE + (x * BLOCK + window.left) // SQUARE) % 2 == 0
             split = squares if fitting is None else np.full(mask.shape, fitting)
-            crops.append(Crop(slide.slide, raw.pixels, raw.blocks, mask, stray, split, core, coverage))
+            crops.append(TissueCrop(slide.slide, raw.pixels, raw.blocks, mask, stray, split, core, coverage))
     return crops
 
 

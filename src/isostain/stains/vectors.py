@@ -6,7 +6,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from .cloud import Cloud
+from .cloud import ColourCloud
 from .dyes import basis, colour_of, darkness, degrees, held_near, norm, unit
 from .factorise import factorise, nndsvd
 from .places import thinned
@@ -19,7 +19,7 @@ SPARSITY = 0.01
 VAHADANE_SPARSITY = 0.02 / np.log(10)  # 0.02 in the natural-log units of the paper
 
 
-def macenko(cloud: Cloud) -> np.ndarray:
+def macenko(cloud: ColourCloud) -> np.ndarray:
     """The edges of the cloud in its main plane (Macenko et al., ISBI 2009).
 
     A chromogen is taken from its own blocks alone, so that it is found however rare.
@@ -39,7 +39,7 @@ def macenko(cloud: Cloud) -> np.ndarray:
     return np.outer(np.cos(edges), along) + np.outer(np.sin(edges), across)
 
 
-def li(cloud: Cloud) -> np.ndarray:
+def li(cloud: ColourCloud) -> np.ndarray:
     """Two-means on the circle of hues, weighted by saturation; each cluster's mean colour is a stain."""
     dark = _balanced(cloud)
     hues, saturation, value = cv2.cvtColor((10**-dark).astype(np.float32)[None], cv2.COLOR_RGB2HSV)[0].T
@@ -58,28 +58,28 @@ def li(cloud: Cloud) -> np.ndarray:
     return darkness(colours * 255, np.full(3, 255)).astype(float)
 
 
-def li_nmf(cloud: Cloud) -> np.ndarray:
+def li_nmf(cloud: ColourCloud) -> np.ndarray:
     """Non-negative factorisation, started from `li`."""
     return factorise(_balanced(cloud), li(cloud))
 
 
-def snmf(cloud: Cloud) -> np.ndarray:
+def snmf(cloud: ColourCloud) -> np.ndarray:
     """Sparse non-negative factorisation, as Van Eycke et al. (Scientific Reports, 2017) compare it."""
     dark = _balanced(cloud)
     return factorise(dark, nndsvd(dark), squared_l1=SPARSITY)
 
 
-def li_snmf(cloud: Cloud) -> np.ndarray:
+def li_snmf(cloud: ColourCloud) -> np.ndarray:
     """The same, started from `li`."""
     return factorise(_balanced(cloud), li(cloud), squared_l1=SPARSITY)
 
 
-def vahadane(cloud: Cloud) -> np.ndarray:
+def vahadane(cloud: ColourCloud) -> np.ndarray:
     """Factorisation with an L1 penalty on the amounts (Vahadane et al., IEEE TMI 2016)."""
     return factorise(_balanced(cloud), cloud.stains.vectors[:2], l1=VAHADANE_SPARSITY)
 
 
-def _balanced(cloud: Cloud) -> np.ndarray:
+def _balanced(cloud: ColourCloud) -> np.ndarray:
     """Blocks for the clustering methods, with up to half kept for the second stain so that a rare one has a say."""
     second = thinned(cloud.darkness[cloud.second], FACTORISED // 2)
     if not cloud.stains.has_chromogen or len(second) > len(cloud.darkness) / 5:
@@ -87,12 +87,12 @@ def _balanced(cloud: Cloud) -> np.ndarray:
     return np.vstack([thinned(cloud.darkness[~cloud.second], min(FACTORISED // 2, 4 * len(second))), second])
 
 
-METHODS: dict[str, Callable[[Cloud], np.ndarray]] = {
+METHODS: dict[str, Callable[[ColourCloud], np.ndarray]] = {
     "macenko": macenko, "li": li, "li-nmf": li_nmf, "snmf": snmf, "li-snmf": li_snmf, "vahadane": vahadane,
 }  # fmt: skip
 
 
-def estimate_pair(cloud: Cloud, method: Method) -> np.ndarray:
+def estimate_pair(cloud: ColourCloud, method: Method) -> np.ndarray:
     """The two vectors (2, 3) as a method finds them. An absent stain has the textbook's."""
     textbook = cloud.stains.vectors[:2]
     if method == "textbook" or not any(cloud.present):

@@ -226,6 +226,7 @@ class Analysis(ABC, Generic[Result]):
         raise NotImplementedError
 
     def load_objects(self, slide: PreparedSlide, path: Path) -> object:
+        """Read the objects that `save_objects` wrote."""
         raise NotImplementedError
 
     def from_objects(self, slide: PreparedSlide, objects: object) -> Result:

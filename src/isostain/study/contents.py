@@ -88,6 +88,7 @@ class StudyContents(Saved):
 
     @property
     def names(self) -> list[str]:
+        """The names of the slides."""
         return list(self._entries)
 
     def review_of(self, marker: str, case: str, slide: str) -> CaseReview | None:
@@ -99,11 +100,13 @@ class StudyContents(Saved):
         return name in self._entries
 
     def entry(self, name: str) -> Entry:
+        """The slide of this name."""
         if name not in self._entries:
             raise IsostainError(f"The study has no slide {name!r}. Use a name from its table.")
         return self._entries[name]
 
     def marker(self, name: str = "") -> Marker:
+        """The settings of a marker; its usual ones if the study has none of its own."""
         return next((each for each in self.markers if each.name == name), None) or Marker.named(name)
 
     def batch(self, name: str, marker: str | None = None) -> Batch:
@@ -123,6 +126,7 @@ class StudyContents(Saved):
 
     @property
     def missing(self) -> list[str]:
+        """The names of the slides whose files are not where they were."""
         return [each.name for each in self.slides if each.file.path and each.file.missing]
 
     @property
@@ -186,6 +190,7 @@ class StudyContents(Saved):
         return fields | {"marker": marker_as_spelt(typed, used)}
 
     def remove(self, name: str) -> Self:
+        """The study without a slide and its scores."""
         old = self.entry(name)
         slides = tuple(each for each in self.slides if each is not old)
         return self.replace(slides=slides, scores=tuple(each for each in self.scores if each.slide != name))
@@ -291,6 +296,7 @@ class StudyContents(Saved):
         return digest(profiles, batch.name == target.name, self.marker(batch.marker).fit, batch.correction)
 
     def state(self, batch: Batch) -> str:
+        """Whether a batch is "not fitted", "stale" or "fitted"; or else why it could not be fitted."""
         if not batch.matched_from:
             return "not fitted"
         if batch.matched_from != self.match_inputs(batch):

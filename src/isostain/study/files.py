@@ -35,6 +35,7 @@ class File(Value):
 
     @classmethod
     def of(cls, path: PathLike) -> Self:
+        """The record of the file at a path."""
         path = Path(path).expanduser().absolute()
         if str(path) != str(path).encode(errors="replace").decode():
             shown = path.name.encode(errors="replace").decode()
@@ -43,6 +44,7 @@ class File(Value):
 
     @property
     def missing(self) -> bool:
+        """Whether the file is no longer at its path."""
         return not is_there(self.path)
 
     def refreshed(self) -> Self:

@@ -44,10 +44,12 @@ class PreparedSlide:
 
     @cached_property
     def entry(self) -> Entry:
+        """The study's record of the slide."""
         return self.study.entry(self.name)
 
     @cached_property
     def marker(self) -> Marker:
+        """The settings of the slide's marker."""
         return self.study.marker(self.entry.marker)
 
     @cached_property

@@ -177,6 +177,7 @@ class Entry(Value):
 
     @property
     def is_control(self) -> bool:
+        """Whether the slide is a section of the reference block, or holds a piece of it."""
         return self.control or self.reference is not None
 
     @cached_property

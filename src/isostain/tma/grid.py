@@ -112,6 +112,7 @@ class Grid(Saved):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
+        """The name of each core, in the order of `cores`."""
         return tuple(core.label or self.naming.name(core.row, core.column, self.shape) for core in self.cores)
 
     @property
@@ -122,6 +123,7 @@ class Grid(Saved):
         return pd.DataFrame(rows, columns=["core", *COLUMNS])
 
     def items(self) -> Iterator[tuple[str, Core]]:
+        """Each core with its name."""
         return zip(self.names, self.cores, strict=True)
 
     def core(self, key: Key) -> Core:
@@ -153,6 +155,7 @@ class Grid(Saved):
         )
 
     def check_fits(self, slide: Slide) -> None:
+        """Refuse a slide of another size than the one that the cores were found on."""
         if self.image not in (None, slide.shape):
             raise IsostainError(f"The grid belongs to an image of another size than {slide.name}. Find its own cores.")
 
@@ -210,6 +213,7 @@ class Grid(Saved):
         return self.changed(dict.fromkeys(_keys(cores), fields))
 
     def set_case(self, cores: Key | Iterable[Key], case: str | None = None, tissue: str | None = None) -> "Grid":
+        """Give cores a case ID or a tissue type. None leaves that as it is."""
         return self.changed(dict.fromkeys(_keys(cores), _stated(case=case, tissue=tissue)))
 
     def rename(self, core: Key, name: str) -> "Grid":

@@ -79,6 +79,7 @@ class MapFit:
 
     @property
     def table(self) -> "pd.DataFrame":
+        """The table of the grid, with the map's IDs."""
         return self.grid.table
 
 

@@ -46,6 +46,7 @@ class Naming(Value):
         return self.replace(corner=corner, scheme=counterparts.get(self.scheme, self.scheme))
 
     def name(self, row: int, column: int, shape: tuple[int, int]) -> str:
+        """The name of the core at a row and a column, both from 0, in a grid of this shape."""
         row, column = self.counted(row, column, shape)
         return {
             "A1": f"{letters(row)}{column + 1}",

@@ -19,7 +19,7 @@ from .script import Code, call
 from .sections import Section, text_label
 
 
-class Marking:
+class MarkingControls:
     """The controls for marking examples of a chosen class, as points or as regions."""
 
     def __init__(

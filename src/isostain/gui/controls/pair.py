@@ -37,7 +37,7 @@ class ComparedSlide:
         return fit_profile(self.source, self.regions, **dict(self.settings))
 
 
-class Pair:
+class SlidePairControls:
     def __init__(self, panel: Panel, section: Section) -> None:
         self.panel = panel
         self.profiling = Form(ProfileSettings)

@@ -23,7 +23,7 @@ from ...study.records import Marker
 from ...study.staleness import found_from
 from ..controls.dragging import Dragger
 from ..controls.forms import Form, choice_box
-from ..controls.marking import Marking
+from ..controls.marking import MarkingControls
 from ..controls.plot_view import PlotView
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
@@ -99,7 +99,7 @@ class CellsPanel(ScoringPanel):
             "Rule", "Fauzi's also judges texture, and is slower.", [(v, k) for k, v in TITLES.items()]
         )
         section.add(self.rule)
-        self.marking = Marking(self, section, "grades", (*GRADES, "positive"), editable=False)
+        self.marking = MarkingControls(self, section, "grades", (*GRADES, "positive"), editable=False)
         self.grader = Trainer(
             self,
             section,

@@ -13,7 +13,7 @@ from ...study.job import SlideJob
 from ...study.records import Marker
 from ...study.staleness import inputs_of
 from ..controls.forms import Form
-from ..controls.marking import Marking
+from ..controls.marking import MarkingControls
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import text_label
@@ -50,7 +50,7 @@ class Her2Panel(ScoringPanel):
         self.body.add(self.headline)
         self.add_results()
         section = self.body.fold("Teach from graded regions", "Train a random forest to grade as you do.")
-        self.marking = Marking(self, section, "her2", ("0", "1+", "2+", "3+"), editable=False)
+        self.marking = MarkingControls(self, section, "her2", ("0", "1+", "2+", "3+"), editable=False)
         tooltip = "Add the regions that are chosen in the table as examples of this grade."
         section.add(self.button("Add the chosen rows", tooltip, self.add_rows))
         self.trainer = Trainer(

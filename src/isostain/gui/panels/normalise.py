@@ -13,7 +13,7 @@ from ...slides.writers import ExportSettings, write_slide
 from ...stains.matching import match
 from ...stains.transform import Transform, transform_of
 from ..controls.forms import Form, origin_of
-from ..controls.pair import Pair
+from ..controls.pair import SlidePairControls
 from ..controls.panel import Panel
 from ..controls.script import Code, call, changed, shown
 from ..controls.warm_up import colour_kernel, warm_up
@@ -27,7 +27,7 @@ FORMATS = {"OME-TIFF for QuPath": ".ome.tif", "TIFF for OpenSlide": ".tif", "OME
 class NormalisePanel(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Gives a slide of any size the colours of a target.")
-        self.pair = Pair(self, self.body)
+        self.pair = SlidePairControls(self, self.body)
         self.export_settings = Form(ExportSettings)
         self.result: tuple[Transform, Any] | None = None
         self.in_background = widgets.CheckBox(

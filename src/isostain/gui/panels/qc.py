@@ -14,7 +14,7 @@ from ...study.model import Study
 from ...study.report import write_report
 from ...study.scoring import control_scores, score_controls
 from ..controls.forms import choice_box
-from ..controls.pair import ComparedSlide, Pair
+from ..controls.pair import ComparedSlide, SlidePairControls
 from ..controls.panel import Panel
 from ..controls.script import STUDY, Code, call, changed, code, shown
 from ..controls.sections import Section, text_label
@@ -40,7 +40,7 @@ class QCPanel(Panel):
             "Compare", "Two open slides, or a batch of the study against its target.", self._subjects
         )
         self.pair_box = Section()
-        self.pair = Pair(self, self.pair_box)
+        self.pair = SlidePairControls(self, self.pair_box)
         self.advice = text_label()
         self.advice.setStyleSheet("font-weight: bold")
         self.apply_button = self.button("Apply the advice", "Add the layer that the advice calls for.", self.apply)

@@ -15,7 +15,7 @@ from ...scoring.taught.lessons import MOST_FIELDS
 from ...scoring.taught.model import NucleusModel
 from ...scoring.taught.teaching import train_nuclei
 from ...study.examples import points_table
-from ..controls.marking import Marking
+from ..controls.marking import MarkingControls
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call, changed
 from ..controls.sections import Section
@@ -40,7 +40,7 @@ class NucleiTab:
                 "Start from our detections", "Mark the nuclei found in fields with no points yet.", self.propose
             ),
         )
-        self.marking = Marking(panel, page, "nuclei", CLASSES)
+        self.marking = MarkingControls(panel, page, "nuclei", CLASSES)
         self.detection = widgets.CheckBox(
             value=True,
             text="Also learn to find nuclei",

@@ -12,7 +12,7 @@ from ...classify.region_network import Network
 from ...study.files import File
 from ...study.job import SlideJob
 from ..controls.forms import Form
-from ..controls.marking import Marking
+from ..controls.marking import MarkingControls
 from ..controls.scoring_panel import ScoringPanel
 from ..controls.script import Code, call
 from ..controls.sections import Section
@@ -35,7 +35,7 @@ class RegionsTab:
         self.form = Form(RegionSettings)
         tooltip = "Take tumour and stroma from the density of tumour cells. It needs no examples."
         page.add(panel.button("Tumour with no teaching", tooltip, self.take_untaught))
-        self.marking = Marking(panel, page, "tissue", CLASSES)
+        self.marking = MarkingControls(panel, page, "tissue", CLASSES)
         page.fold().add(*self.form.others())
         self.trainer = Trainer(
             panel,

@@ -148,6 +148,7 @@ class SideBySide:
             self.move(anchor, shift @ self.moved[anchor])
 
     def close(self) -> None:
+        """End the layout, and move the layers back."""
         layers, grid = self.viewer.layers, self.viewer.canvas.grid
         self.timer.stop()
         for events in (

@@ -111,6 +111,7 @@ class AreaScores:
     rule: PixelRule
 
     def features(self) -> Iterable[dict[str, object]]:
+        """QuPath annotations, for `write_geojson`."""
         return scored_features(self.rows, self.table)
 
 

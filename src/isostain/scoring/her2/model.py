@@ -96,6 +96,7 @@ class Her2Model(Model):
         return sorted(set(self.grades))[int(votes.argmax())]
 
     def check_settings(self, settings: Her2Settings) -> None:
+        """Refuse other settings than those that the model was taught with."""
         if settings.replace(least_cells=self.settings.least_cells) != self.settings:
             raise IsostainError(
                 f"This model was taught with other settings ({self.settings.variant} variant). "
