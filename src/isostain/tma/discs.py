@@ -40,19 +40,24 @@ def tissue_in(darkness: np.ndarray) -> np.ndarray:
 def tissue_without_dust(darkness: np.ndarray, radius: float) -> np.ndarray:
     """`tissue_in`, less the specks and scratches of dirty glass. On clean glass, specks may be scraps of cores."""
     tissue = tissue_in(darkness)
-    filled = cv2.blur(tissue, _square(radius / 4).shape) > 0.7  # seen closely, a core is full of gaps
-    solid = cv2.morphologyEx(filled.view(np.uint8), cv2.MORPH_OPEN, _square(radius / 2))
+    solid = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _square(radius / 2))
     glass = cv2.dilate(solid, _square(radius)) == 0
-    if radius < DUST_WIDTH or not glass.any() or not solid.any():
-        return tissue
-    specks = cv2.blur(tissue * glass, (round(4 * radius),) * 2)  # dust lies everywhere, and scraps of cores do not
-    if np.median(specks[glass]) < CLEAN_GLASS / 2:
+    if radius < DUST_WIDTH or not solid.any() or not glass.any() or not _is_dusty(tissue, radius):
         return tissue
     calm = cv2.GaussianBlur(cv2.medianBlur(darkness, DUST_WIDTH), (0, 0), 0.7)
     # Pale, sparse cores are counted as glass here, so the threshold stays well under the darkness of solid ones.
     least = min(np.quantile(calm[glass], 1 - CLEAN_GLASS), 0.25 * np.median(calm[solid > 0]))
     tissue = tissue_in(calm) * (calm > least)
     return cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _square(DUST_WIDTH))
+
+
+def _is_dusty(tissue: np.ndarray, radius: float) -> bool:
+    """Dust lies all over the glass, and scraps of cores do not."""
+    filled = cv2.blur(tissue, _square(radius / 4).shape) > 0.5  # seen closely, a core is full of gaps
+    solid = cv2.morphologyEx(filled.view(np.uint8), cv2.MORPH_OPEN, _square(radius / 2))
+    glass = cv2.dilate(solid, _square(radius)) == 0
+    specks = cv2.blur(tissue * glass, _square(4 * radius).shape)
+    return bool(glass.any() and np.median(specks[glass]) > CLEAN_GLASS / 2)
 
 
 def _square(side: float) -> np.ndarray:

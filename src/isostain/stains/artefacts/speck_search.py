@@ -1,5 +1,6 @@
 """A close look at the places where a speck may lie, and at no more of them than needed."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,7 @@ MARGIN = 2
 GROUP = 16  # the places in one such block are read together
 DISTRICT = 96  # the places in one such block are judged together
 PROBES = 3  # the rest of a district is looked at only if most of its likeliest places hold specks
+CRUSHED = 1.2  # SDA; stain is seldom deeper than this
 LIKE = 0.65  # the likeness that is worth a probe
 
 
@@ -84,7 +86,13 @@ class SpeckSearch:
             top, left = boxes[label, :2].tolist()
             place = SpeckPlace(Window(*crops[label]), best[label], (top // GROUP, left // GROUP))
             districts.setdefault((top // DISTRICT, left // DISTRICT), []).append(place)
-        return list(districts.values())
+        # Some scanners turn strong DAB so black that its edge has no colour either.
+        crushed = Counter(map(tuple, ((np.argwhere(likeness < -CRUSHED) + window[:2]) // DISTRICT).tolist()))
+        return [
+            places
+            for district, places in districts.items()
+            if crushed[district] < max(3, sum(place.likeness > LIKE for place in places) / 2)
+        ]
 
     def _look(self, places: list[SpeckPlace], least_depth: float = 0) -> list[SpeckCrop]:
         whole = self.fine.whole

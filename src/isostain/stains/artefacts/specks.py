@@ -77,7 +77,10 @@ def _tint(dark: np.ndarray, light: np.ndarray, smear: float) -> float:
 
 @numba.njit(nogil=True, cache=True)
 def _likeness(pixels: np.ndarray, grey: np.ndarray, y: int, x: int, sums: np.ndarray) -> float:
-    """How much the dark pixels near (y, x) look like the light ones, only dimmer; 0 if they have another colour."""
+    """How much the dark pixels near (y, x) look like the light ones, only dimmer.
+
+    If they have another colour they are stained, and their depth is given with a minus sign.
+    """
     sums[:] = 0
     dark = 1.5 * grey[y, x] + 25
     for row in range(max(0, y - 4), min(len(pixels), y + 5)):
@@ -90,7 +93,9 @@ def _likeness(pixels: np.ndarray, grey: np.ndarray, y: int, x: int, sums: np.nda
         return 0.0
     depth = np.log10(_grey(sums[0]) / max(_grey(sums[1]), 2))
     tint = _tint(sums[1], sums[0], 1.0)
-    return depth - 4 * tint if depth > 0.34 and tint < 0.13 * depth else 0.0
+    if tint > 0.13 * depth:
+        return -max(depth, 0.0)
+    return depth - 4 * tint if depth > 0.34 else 0.0
 
 
 @numba.njit("void(Array(uint8, 3, 'C', readonly=True), uint8[:, ::1], float32[:, ::1])", nogil=True, cache=True)
