@@ -24,6 +24,7 @@ COMMANDS = {
     "import": None,
     "open": None,
     "outlines": None,
+    "artefacts": None,
     "patch": None,
     "array": None,
     "view": None,

@@ -9,12 +9,13 @@ import speed_timing
 from speed_timing import report, view_time
 
 import isostain as iso
-from isostain.stains.overview import recent
+from isostain.stains.artefacts.artefact_map import recent_searches
+from isostain.stains.overview import recent_overviews
 
 
 def best(job):
-    """No run profits from the overview of the one before."""
-    return speed_timing.best(lambda: (recent.clear(), job()))
+    """No run profits from the overview or the artefact map of the one before."""
+    return speed_timing.best(lambda: (recent_overviews.clear(), recent_searches.clear(), job()))
 
 
 def codec(slide, encode):
@@ -71,6 +72,7 @@ def figures(name):
     jobs = {
         "open": lambda: iso.open_slide("b.tif").levels,
         "outlines": lambda: iso.combine_regions(scan, "drawn.geojson").table,
+        "artefacts": lambda: iso.find_artefacts("b.tif").table,
         "profile": lambda: iso.fit_profile("b.tif"),
         "normalise": lambda: iso.match(iso.fit_profile("b.tif"), iso.fit_profile("a.tif"), True).apply("b.tif"),
         "even light": lambda: iso.write_slide(iso.even_light(scan, blank), "out/even.ome.tif", 85, overwrite=True),

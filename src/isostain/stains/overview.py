@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from ..base.caches import RecentValues
 from ..slides.level import HalvedLevel, Level, MappedLevel, Window, block_means
 from ..slides.runner import read_window
 from ..slides.slide import Slide
@@ -63,19 +64,13 @@ class Overview:
         return np.asarray((rows[:, right] - rows[:, left]) / np.outer(bottom - top, right - left))
 
 
-recent: dict[tuple, Overview] = {}  # every analysis of a slide starts from its overview
+recent_overviews: RecentValues[Overview] = RecentValues(KEPT)  # every analysis of a slide starts from its overview
 
 
 def overview_of(slide: Slide, window: Window | None = None, side: int = 1024) -> Overview:
     """An overview of about `side` pixels across, or of all there are."""
     window = window or slide.pyramid[0].whole
-    key = slide.token, slide.name, window, side
-    if (overview := recent.get(key)) is None:
-        overview = _overview(slide, window, side)
-        if len(recent) >= KEPT:
-            recent.clear()
-        recent[key] = overview
-    return overview
+    return recent_overviews.get((slide.token, slide.name, window, side), lambda: _overview(slide, window, side))
 
 
 def _overview(slide: Slide, window: Window, side: int) -> Overview:

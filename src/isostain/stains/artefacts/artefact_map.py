@@ -30,7 +30,7 @@ SECTION = 768  # squares; about 6 mm
 SMALL_SECTION = 64
 CROP_SECTION = 16
 
-_searched: RecentValues[dict[Window, SearchedSection]] = RecentValues(32)  # the sections of each scan
+recent_searches: RecentValues[dict[Window, SearchedSection]] = RecentValues(32)  # the sections of each scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +197,7 @@ def artefacts_in(slide: Slide, wanted: Sequence[Window], kept: shapely.Geometry)
         scan = scan.origin[0]
     search = ArtefactSearch.of(evenly_lit(scan).replace(mpp=slide.mpp))
     windows = _windows(search, wanted)
-    known = _searched.get((search.coarse.level.token, search.scale), dict)
+    known = recent_searches.get((search.coarse.level.token, search.scale), dict)
     missing = [each for each in windows if each not in known]
     work = partial(search.section, on_threads=len(missing) == 1)
     task = f"Looking for artefacts in {slide.name}" if missing else None
