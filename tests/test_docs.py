@@ -19,7 +19,7 @@ def examples(page):
         if kind == "python":
             yield block
         for line in block.splitlines() if kind == "sh" else ():
-            if line.startswith("isostain") and re.search(r"control B.ome.tif|slides.csv|case-0| Ki67/", line):
+            if line.startswith("isostain") and re.search(r"control B.ome.tif|slides.csv|case-0| Ki67[/ ]", line):
                 yield shlex.split(line)[1:]
 
 

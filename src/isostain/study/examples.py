@@ -1,11 +1,12 @@
 """A slide's marked examples, in the form that each training function takes."""
 
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import pandas as pd
 import shapely
 
+from ..focus.blur import Focus
 from ..scoring.her2.scores import score_her2
 from ..scoring.nuclei.grading import GRADES
 from ..scoring.nuclei.marks import NEAR
@@ -38,7 +39,7 @@ def example_of(job: SlideJob, kind: ExampleKind) -> tuple[Any, ...]:
     graded = marked.her2 or Regions()
     regions = combine_regions(job.scanned, graded, exclude=job.entry.exclusions)
     if FOCUS.narrowing(job.marker):
-        regions = FOCUS.narrowed(job, regions, job.result(FOCUS.name))
+        regions = FOCUS.narrowed(job, regions, cast(Focus, job.result(FOCUS.name)))
     scores = score_her2(job.slide, regions.limited_like(job.regions), None, job.profile, settings=job.marker.her2)
     return scores, [each.name for each in graded.items if not each.excluded]
 

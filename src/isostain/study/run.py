@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..base.errors import Refusal
-from ..base.files import PathLike, is_there
+from ..base.files import PathLike
 from ..base.progress import report
 from ..slides.runner import Scheduler, cluster, cluster_threads, on_every_worker, run_slides
 from ..slides.writers import ExportSettings
@@ -18,7 +18,7 @@ from .opening import as_study
 from .outputs import check_outputs, locked, save_study, write_results
 from .records import Scores
 from .sheet import problems_error
-from .slide_task import SlideState, SlideTask
+from .slide_task import SlideState, SlideTask, can_write_to
 
 LEAST_BUSY = 0.75  # share of a cluster's threads that whole slides must fill, or else their tiles are shared out
 
@@ -115,9 +115,12 @@ def run_study(
     if problems:
         raise problems_error([*problems, *unreadable.values()])
     with locked(out), cluster(scheduler):
+        whole_slides = _workers_take_slides(sizes, out)  # asked first, so that all workers load the package at once
         study = _resumed(study.refreshed(), out).fitted()
         save_study(study, out)
-        states = _run_slides(study, out, export if slides else None, pages, sizes)
+        further = [analysis for name, analysis in ANALYSES.items() if name not in BUILT_IN]
+        task = SlideTask(study.replace(scores=()), out, export if slides else None, further, pages)
+        states = _run_slides(study, task, sizes, whole_slides)
         finished = {each.entry.name: each for each in states}
         in_order = [finished[name] for name in study.names]
         scores = [record for each in in_order for record in each.scores]
@@ -128,20 +131,16 @@ def run_study(
     return Run(study, incomplete)
 
 
-def _run_slides(
-    study: Study, out: Path, export: ExportSettings | None, pages: bool, sizes: Mapping[str, int]
-) -> Iterator[SlideState]:
+def _run_slides(study: Study, task: SlideTask, sizes: Mapping[str, int], on_workers: bool) -> Iterator[SlideState]:
     scores: dict[str, list[Scores]] = {name: [] for name in study.names}
     for record in study.scores:
         scores[record.slide].append(record)
     slides = [SlideState(entry, scores[entry.name]) for entry in study.slides]
-    further = [analysis for name, analysis in ANALYSES.items() if name not in BUILT_IN]
-    task = SlideTask(study.replace(scores=()), out, export, further, pages)
     total = sum(sizes.values())
     done = 0
     report("All slides", done, total)
     results: Iterator[SlideState] = map(task, slides)
-    if _workers_take_slides(sizes, out):
+    if on_workers:
         slides.sort(key=lambda each: -sizes.get(each.entry.name, 0))  # a large one would hold up the end
         results = run_slides(task, slides, task.lost)
     for result in results:
@@ -155,7 +154,7 @@ def _workers_take_slides(sizes: Mapping[str, int], out: Path) -> bool:
     threads = cluster_threads()
     if not threads or not sizes or sum(sizes.values()) < LEAST_BUSY * threads * max(sizes.values()):
         return False
-    return all(on_every_worker(partial(is_there, out / ".lock")))
+    return all(on_every_worker(partial(can_write_to, out)))
 
 
 def _look_at(study: Study) -> tuple[dict[str, str], dict[str, int]]:

@@ -1,5 +1,6 @@
 """One slide of a run, from its file to its scores and its export. On a cluster this is one task of a worker."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.errors import Cancelled, Refusal
+from ..base.files import is_there
 from ..base.values import Saved
 from ..slides.writers import ExportSettings
 from ..tma.grid import Grid
@@ -118,6 +120,11 @@ class SlideTask:
             study = study.edit(entry.name, grid=earlier.grid)
         known = [_with_objects_in(self._objects_folder, each) for each in earlier.scores if is_registered(each.kind)]
         return study.with_scores(each for each in known if not is_done(study, entry.name, each.kind))
+
+
+def can_write_to(out: Path) -> bool:
+    """Whether this machine sees a run's folder, and may write there."""
+    return is_there(out / ".lock") and os.access(out, os.W_OK)
 
 
 def _with_objects_in(folder: Path, scores: Scores) -> Scores:

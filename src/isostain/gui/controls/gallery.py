@@ -22,7 +22,9 @@ def item_text(item: ReviewItem, with_marker: bool) -> str:
         title += f" · {item.review.state(item.score)}"
         if item.review.grade:
             title += f" as {item.review.grade}"
-    return "\n".join(filter(None, [title, item.score, f"⚠ {'; '.join(item.doubts)}" if item.doubts else ""]))
+    return "\n".join(
+        filter(None, [title, item.score.replace("), ", ")\n"), f"⚠ {'; '.join(item.doubts)}" if item.doubts else ""])
+    )
 
 
 class Gallery(QListWidget):
@@ -36,6 +38,7 @@ class Gallery(QListWidget):
         self.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setWordWrap(True)
+        self.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.setSpacing(1)
         self.setMinimumHeight(2 * THUMBNAIL)
 

@@ -87,13 +87,17 @@ class Panel(Dockable):
 
     def refresh_when_shown(self) -> None:
         """Call `refresh` soon after the study changes; or, for a page that is hidden, when it shows again."""
-        self._refresh_timer = QTimer(self, singleShot=True, timeout=lambda: self.isVisible() and self.refresh_if_due())
+        self._refresh_timer = QTimer(self, singleShot=True, timeout=self._refresh_if_shown)
         self.listen(self.session.changed, self._refresh_soon)
         self._refresh_soon()
 
     def _refresh_soon(self) -> None:
         self.is_refresh_due = True
         self._refresh_timer.start(0)
+
+    def _refresh_if_shown(self) -> None:
+        if self.isVisible():
+            self.refresh_if_due()
 
     def refresh_if_due(self) -> None:
         if self.is_refresh_due:

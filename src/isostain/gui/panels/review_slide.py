@@ -13,7 +13,7 @@ from ...study.records import Scores
 from ...study.staleness import inputs_of, is_older
 from ..controls.panel import Panel
 from ..controls.script import STUDY, call, shown
-from ..views.cells import show_nuclei
+from ..views.cells import show_hot_spots, show_nuclei
 from ..views.overlays import look_at
 from ..views.results import is_showable, show_result
 from ..views.study import show_alone
@@ -106,6 +106,7 @@ class ReviewedSlide:
             return
         if self.cells and tool != "Look":
             show_nuclei(self.cells, self.panel.viewer, "class" if tool == "Class" else "grade")
+            show_hot_spots(self.cells.pixels(), None, self.panel.viewer)  # they would cover cells, and go out of date
         elif is_showable(self.result):
             show_result(self.result, self.panel.viewer)
 

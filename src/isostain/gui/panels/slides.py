@@ -29,7 +29,7 @@ OWN_CASE = "each slide on its own"
 AS_GIVEN = "as they were given"
 BY_PATTERN = "by a pattern"
 CASE_PATTERNS = {
-    "the name less its last part": r"^(.+)[ _.-][^ _.-]+\.[^.]+$",
+    "the name less its last part": r"^(.+)[ _-][^ _-]+$",
     "the first part of the name": r"^[^ _.-]+",
 }
 

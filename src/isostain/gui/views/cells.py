@@ -117,7 +117,7 @@ def show_hot_spots(slide: Slide, scores: NucleusScores | None, viewer: Any) -> N
     if scores and spots:
         regions, percents, outlines = zip(*spots, strict=True)
         rings = [ring_of(each) for each in outlines]
-        widths = [each.length / 200 for each in outlines]
+        widths = [each.length / 500 for each in outlines]
         layer.add_polygons(rings, edge_color=rgba(HOT_SPOT.colour), face_color="transparent", edge_width=widths)
         spotted = scores.table[scores.table.hot_spot.notna() & (scores.table.note == "")]
         layer.features = {
