@@ -124,3 +124,8 @@ def test_the_doubtful_come_first(study, tmp_path):
     items = iso.review_items(near.add(blank, marker="Ki67").scored())
     assert [each.title for each in items] == ["blank", "alone", "P1"]  # two slides narrow the interval of P1
     assert "near" in items[1].doubts[0] and not items[2].doubts and items[2].places == (("a", None), ("b", None))
+
+
+def test_a_case_whose_slides_disagree_is_doubted(study):
+    uneven = study.with_corrections("a", [at(each, grade=0) for each in POSITIVE]).scored()
+    assert iso.review_items(uneven)[0].doubts[-1].startswith("its parts range from 0 % to")

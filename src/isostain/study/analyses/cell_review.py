@@ -23,6 +23,7 @@ from ..records import Marker
 from .wording import CHANCE_ALONE, cell_details, her2_details
 
 NEAR = 0.25  # a score within this share of a cut-off is near it
+WIDEST_SPREAD = 25.0  # points of percent positive between the parts of a case
 FEW = 2  # a row has few cells below this many times the least that gives a score
 CUT_OFFS = {"Ki67": (5, 30), "ER": (1, 10), "PR": (1,)}  # percent positive
 COUNTED_CELL = (0, 110, 0)  # the colour of a cell that has no grade or no stain to show
@@ -35,6 +36,15 @@ CATEGORIES = {
 
 def _is_near(score: float, cut_off: float) -> bool:
     return abs(score - cut_off) <= NEAR * cut_off
+
+
+def _spread(row: pd.Series, column: str, least: float, form: str) -> list[str]:
+    """A case whose cores or slides are this far apart may hold another patient's tissue, or be uneven."""
+    low = row.get(f"{column}_min")
+    high = row.get(f"{column}_max")
+    if pd.isna(low) or pd.isna(high) or high - low < least:
+        return []
+    return [f"its parts range from {form.format(low)} to {form.format(high)}"]
 
 
 def _few_cells(row: pd.Series, least: int) -> list[str]:
@@ -67,7 +77,8 @@ class ReviewedCells(Analysis[NucleusScores]):
         if pd.notna(row.get("tps")):
             near += [f"TPS near {each} %" for each in TPS_CUTOFFS if _is_near(row.tps, each)]
             near += [f"CPS near {each}" for each in CPS_CUTOFFS if _is_near(row.cps, each)]
-        return near + _few_cells(row, scoring.least_cells)
+        spread = _spread(row, "percent_positive", WIDEST_SPREAD, "{:.0f} %")
+        return near + spread + _few_cells(row, scoring.least_cells)
 
     def grade_names(self, marker: Marker) -> tuple[str, ...]:
         return CATEGORIES.get((marker.cells or Scoring()).preset.scale, ("negative", "positive"))
@@ -125,7 +136,7 @@ class ReviewedHer2(Analysis[Her2Scores]):
         """Each grade needs over 10 % of the cells to be of its class or a higher one."""
         at_least = row[list(PERCENTS[:0:-1])].astype(float).cumsum()
         near = [f"near {PERCENT} % of the cells"] if any(_is_near(each, PERCENT) for each in at_least) else []
-        return near + _few_cells(row, (marker.her2 or Her2Settings()).least_cells)
+        return near + _spread(row, "grade", 2, "{:.0f}") + _few_cells(row, (marker.her2 or Her2Settings()).least_cells)
 
     def grade_names(self, marker: Marker) -> tuple[str, ...]:
         return "0", "0 (ultralow)", "1+", "2+", "3+"
