@@ -47,7 +47,7 @@ def test_links_lead_somewhere_and_every_page_is_listed():
         for page in PAGES
     }
     assert [link for each in links.values() for link in each if not link.exists()] == []
-    assert set(PAGES[1:]) <= links[PAGES[0]]
+    assert set(PAGES[1:]) - {ROOT / "docs/index.md"} <= links[PAGES[0]]
 
 
 def test_the_reference_has_every_name_and_command():

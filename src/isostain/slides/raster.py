@@ -32,7 +32,7 @@ def overlap_each_other(geometries: Sequence[shapely.Geometry]) -> bool:
     return len(geometries) > 1 and union_of(geometries).area < 0.999 * sum(each.area for each in geometries)
 
 
-class Pieces:
+class IndexedArea:
     """An area of many pieces, so that a core or a tile need only be cut with those near it."""
 
     def __init__(self, area: shapely.Geometry) -> None:

@@ -11,7 +11,7 @@ from shapely.geometry import mapping, shape
 
 from ..base.errors import IsostainError
 from ..base.values import Value
-from .raster import Pieces, union_of
+from .raster import IndexedArea, union_of
 from .scan import moved_points
 from .slide import Slide
 
@@ -128,8 +128,8 @@ class Regions(Value):
         rows = [each for each in self.items if not each.excluded] or [Region(name=ALL, geometry=whole)]
         if self.within_name:
             rows = [row.replace(details=row.details | {"within": self.within_name}) for row in rows]
-        excluded = Pieces(union_of(each.geometry for each in self.items if each.excluded and not each.overrules))
-        limits = [Pieces(each) for each in (whole, self.within) if each is not None]
+        excluded = IndexedArea(union_of(each.geometry for each in self.items if each.excluded and not each.overrules))
+        limits = [IndexedArea(each) for each in (whole, self.within) if each is not None]
 
         def cut(row: Region) -> Region:
             area = row.geometry

@@ -10,7 +10,7 @@ import shapely
 
 from ..base.errors import IsostainError
 from ..slides.level import Level, Window, block_means
-from ..slides.raster import Pieces, bounds_of, box_of, rasterise, union_of
+from ..slides.raster import IndexedArea, bounds_of, box_of, rasterise, union_of
 from ..slides.regions import Regions
 from ..slides.runner import run_tiles
 from ..slides.slide import Slide
@@ -65,7 +65,7 @@ def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarra
         if (scanned := area - artefacts.areas.get("unscanned", shapely.Polygon())).area:
             grid = CropGrid(slide, scanned)
             places = grid.of_tissue(count)
-    read = partial(_read, slide.pyramid[0], Pieces(area), artefacts)
+    read = partial(_read, slide.pyramid[0], IndexedArea(area), artefacts)
     crops = list(run_tiles(read, places, len(places), f"Sampling {slide.name}", local=True))
     inside = sum(np.count_nonzero(each.inside) for each in crops)
     if inside < FEWEST_BLOCKS:
@@ -77,7 +77,9 @@ def read_crops(scan: Slide, regions: Regions, count: int, batch_white: np.ndarra
             require_brightfield(np.concatenate([each.blocks[::4, ::4].reshape(-1, 3) for each in crops]), slide.name)
         return SlideCrops(slide, area, crops, Glass(own_glass(scan, batch_white), True), lighting_of(scan))
     if _bare_blocks(crops, slide.name) < 0.05 * inside:  # the crops are all tissue, so look further for the glass
-        crops += [_read(slide.pyramid[0], Pieces(shapely.Polygon()), artefacts, place) for place in grid.of_glass()]
+        crops += [
+            _read(slide.pyramid[0], IndexedArea(shapely.Polygon()), artefacts, place) for place in grid.of_glass()
+        ]
     glass = glass_of(crops, slide.name)
     if marked := [each for kind, each in artefacts.areas.items() if kind != "speck"]:
         area -= union_of(marked)
@@ -88,7 +90,7 @@ def crops_of_area(slide: Slide, area: shapely.Geometry, count: int) -> list[RawC
     """Up to `count` crops of an area, however small it is."""
     places = CropGrid(slide, area).of_tissue(count)
     artefacts = artefacts_in(slide, [place.window for place in places], area)
-    return [_read(slide.pyramid[0], Pieces(area), artefacts, place) for place in places]
+    return [_read(slide.pyramid[0], IndexedArea(area), artefacts, place) for place in places]
 
 
 def glass_of(crops: Sequence[RawCrop], name: str) -> Glass:
@@ -112,7 +114,7 @@ def _bare_blocks(crops: Sequence[RawCrop], name: str) -> int:
     return int(sum(np.count_nonzero(cv2.inRange(each.blocks, white - 4, white + 4) & each.flat) for each in crops))
 
 
-def _read(level: Level, area: Pieces, artefacts: ArtefactMap, place: CropPlace) -> RawCrop:
+def _read(level: Level, area: IndexedArea, artefacts: ArtefactMap, place: CropPlace) -> RawCrop:
     window = place.window
     pixels = np.ascontiguousarray(level.read(window))
     blocks = block_means(pixels.astype(np.float32), BLOCK)

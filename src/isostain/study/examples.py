@@ -39,7 +39,7 @@ def example_of(job: SlideJob, kind: ExampleKind) -> tuple[Any, ...]:
     graded = marked.her2 or Regions()
     regions = combine_regions(job.scanned, graded, exclude=job.entry.exclusions)
     if FOCUS.narrowing(job.marker):
-        regions = FOCUS.narrowed(job, regions, cast(Focus, job.result(FOCUS.name)))
+        regions = FOCUS.narrowed(job, regions, cast(Focus, cast(Focus, job.result(FOCUS.name))))
     scores = score_her2(job.slide, regions.limited_like(job.regions), None, job.profile, settings=job.marker.her2)
     return scores, [each.name for each in graded.items if not each.excluded]
 

@@ -11,7 +11,7 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from ...slides.raster import Pieces, bounds_of, outline_of, union_of
+from ...slides.raster import IndexedArea, bounds_of, outline_of, union_of
 from ...slides.regions import Region
 from ...stains.dyes import darkness, norm
 from ...stains.overview import FAINTEST, overview_of
@@ -33,7 +33,7 @@ def density_counts(nuclei: Nuclei, positive: np.ndarray, groups: Sequence[Sequen
     in_tumour = np.zeros(len(nuclei), bool)
     if tumour is not None:
         in_tumour[members_of(Region(name="tumour", geometry=tumour), nuclei.outlines)] = True
-    pieces = Pieces(shapely.Polygon() if tumour is None else tumour)
+    pieces = IndexedArea(shapely.Polygon() if tumour is None else tumour)
     tissues = [_tissue_in(nuclei, row) for row in nuclei.rows]
     mm2 = (nuclei.mpp / 1000) ** 2
     rows = []

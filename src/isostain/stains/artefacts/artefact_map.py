@@ -12,7 +12,7 @@ import shapely
 from ...base.caches import RecentValues
 from ...slides.geojson import region_features
 from ...slides.level import Window, cells_of
-from ...slides.raster import Pieces, bounds_of, box_of, rasterise, reach_of, union_of
+from ...slides.raster import IndexedArea, bounds_of, box_of, rasterise, reach_of, union_of
 from ...slides.region_sources import RegionsLike, as_regions
 from ...slides.regions import Region, Regions
 from ...slides.runner import run_tiles
@@ -72,12 +72,14 @@ class ArtefactMap:
         return {kind: area for kind, area in found.items() if not area.is_empty}
 
     @cached_property
-    def _all(self) -> Pieces:
-        return Pieces(union_of(self.areas.values()) if self.areas else shapely.Polygon())
+    def _all(self) -> IndexedArea:
+        return IndexedArea(union_of(self.areas.values()) if self.areas else shapely.Polygon())
 
     @cached_property
-    def _over_tissue(self) -> Pieces:
-        return Pieces(self._less_kept([each.over_tissue for each in self.sections if not each.over_tissue.is_empty]))
+    def _over_tissue(self) -> IndexedArea:
+        return IndexedArea(
+            self._less_kept([each.over_tissue for each in self.sections if not each.over_tissue.is_empty])
+        )
 
     @property
     def table(self) -> "pd.DataFrame":

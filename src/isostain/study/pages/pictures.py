@@ -21,7 +21,7 @@ from ...plots.slide_picture import SlidePicture, side_by_side
 from ...plots.typical_fields import field_at, typical_fields
 from ...scoring.nuclei.corrections import NOT_SET, CorrectedNuclei, cell_at
 from ...slides.level import Window
-from ...slides.raster import Pieces, box_of, union_of
+from ...slides.raster import IndexedArea, box_of, union_of
 from ...slides.regions import ALL, Region, Regions
 from ..analyses import ANALYSES, lead_analysis
 from ..job import SlideJob
@@ -101,9 +101,9 @@ class _SlidePainter:
         return SlidePicture.of(slide, slide.pyramid[0].whole, OVERVIEW_SIDE)
 
     @cached_property
-    def _excluded(self) -> Pieces:
+    def _excluded(self) -> IndexedArea:
         drawn = self.job.entry.exclusions.items if self.job.entry.exclusions else ()
-        return Pieces(union_of(each.geometry for each in drawn if not each.overrules))
+        return IndexedArea(union_of(each.geometry for each in drawn if not each.overrules))
 
     @cached_property
     def _corrected(self) -> CorrectedNuclei | None:
