@@ -116,3 +116,27 @@ def test_a_flat_folder_needs_no_batch_control_or_target(tmp_path):
     assert table.percent_positive.tolist() == pytest.approx(pd.concat(alone).percent_positive.tolist())
     cases = pd.read_csv(tmp_path / "photos/out/scores-by-case.csv")
     assert cases.case.tolist() == ["p1", "p2"] and cases.cells[0] == table.cells[:2].sum()
+
+
+def test_settings_keep_what_makes_them_the_markers_own(folder):
+    study = read(folder, "slide,marker", "Smith-1.tif,ER", "Müller-2.tif,PD-L1")
+    study = study.with_marker(cells={"least_cells": 50}, grading=iso.Grading(strong=0.7))
+    assert [study.marker(name).cells.preset.scale for name in ("ER", "PD-L1")] == ["ER", "PD-L1"]
+    assert study.marker("PD-L1").grading == iso.Grading(weak=0.1, strong=0.7, completeness=0.25)
+    study = study.with_marker("ER", cells={"compartment": "cytoplasm"}).with_marker("ER", cells={"least_cells": 5})
+    assert study.marker("ER").cells == iso.Scoring(marker="ER", compartment="cytoplasm", least_cells=5)
+    assert study.with_marker("ER", cells={"marker": "CD8"}).marker("ER").cells == iso.Scoring(marker="CD8")
+    assert study.with_marker("ER", cells=None).marker("ER").cells is None
+
+
+@pytest.mark.parametrize(("options", "weak"), [([], 0.1), (["--weak", "0.2"], 0.2)])
+def test_a_typed_option_overrules_the_preset_though_it_is_the_default(folder, monkeypatch, options, weak):
+    markers = []
+
+    def stop(slides, given, marker, *_):
+        markers.append(marker)
+        raise iso.IsostainError("Enough.")
+
+    monkeypatch.setattr("isostain.cli.cells.CommandStudy", stop)
+    status("cells", folder / "Smith-1.tif", "--marker", "PD-L1", *options, "-o", folder / "out")
+    assert markers[0].grading == iso.Grading(weak=weak, completeness=0.25)

@@ -49,7 +49,7 @@ def command(
     marker = Marker.named(
         scoring.marker,
         cells=scoring,
-        grading=scoring.preset.grading.replace(**grading.model_dump(exclude_defaults=True)),
+        grading=scoring.preset.grading.replace(**grading.model_dump(exclude_unset=True)),
         detection=detection,
         nucleus_model=file_of(model),
         grader=file_of(grader),

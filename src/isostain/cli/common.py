@@ -54,15 +54,23 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             )
 
     @functools.wraps(command)
-    def expanded(**options: Any) -> None:
-        settings = {
-            key: model(**{name: options.pop(name) for name in model.model_fields}) for key, model in models.items()
-        }
+    def expanded(context: typer.Context, **options: Any) -> None:
+        settings = {}
+        for key, model in models.items():
+            values = {name: options.pop(name) for name in model.model_fields}
+            settings[key] = model(**{name: value for name, value in values.items() if _was_typed(context, name)})
         command(**options, **settings)
 
+    parameters.append(inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context))
     expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded
+
+
+def _was_typed(context: typer.Context, option: str) -> bool:
+    """A value that was typed overrules a preset or a model, even if it is the option's default."""
+    source = context.get_parameter_source(option)
+    return source is not None and source.name != "DEFAULT"
 
 
 @contextmanager

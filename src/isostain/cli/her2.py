@@ -46,7 +46,7 @@ def command(
     check_one_slide(slides, grid)
     outputs = Outputs(slides, given, out, "her2", inputs=[model, grid])
     if model:  # it keeps the settings that it was taught with, unless an option says otherwise
-        settings = Her2Model.load(model).settings.replace(**settings.model_dump(exclude_defaults=True))
+        settings = Her2Model.load(model).settings.replace(**settings.model_dump(exclude_unset=True))
     marker = Marker.named("HER2", her2=settings, her2_model=file_of(model), **blur_fields(blur))
     study = CommandStudy(slides, given, marker, core_finder(cores, grid))
 

@@ -39,8 +39,8 @@ def command(
     study = _study(sources, target, matching.controls, icc)
     if not study.groups:
         raise IsostainError("The slides have no batches to compare. Give each slide its batch.")
-    chosen = profiling.model_dump(exclude_defaults=True)
-    chosen |= matching.model_dump(exclude_defaults=True, exclude={"controls"})
+    chosen = profiling.model_dump(exclude_unset=True)
+    chosen |= matching.model_dump(exclude_unset=True, exclude={"controls"})
     for marker in {marker for marker, _ in study.groups}:
         study = study.with_marker(marker, **chosen)
     with progress_bar():

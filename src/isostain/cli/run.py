@@ -9,7 +9,8 @@ from ..slides.writers import ExportSettings
 from ..stains.fitting import STAINS_HELP
 from ..stains.stain_sets import stain_set
 from ..study.model import Study
-from ..study.outputs import PAGES
+from ..study.opening import is_study_file
+from ..study.outputs import PAGES, edited_studies
 from ..study.pages.folder import INDEX
 from ..study.records import Entry, Marker
 from ..study.run import run_study
@@ -51,6 +52,7 @@ def command(
     settings: dict[str, Any] = {name: True for name, is_on in switches.items() if is_on}
     if stains:
         settings["stains"] = stains
+    set_aside = edited_studies(out)
     with progress_bar():
         run = run_study(
             sheet,
@@ -78,6 +80,9 @@ def command(
     for name in run.study.marker_names:
         if name and run.study.marker(name).replace(target="", stains=Marker().stains) == Marker(name=name):
             print(f"{name} has no preset, so it is scored by area alone.")
+    for path in edited_studies(out) - set_aside:
+        if not is_study_file(sheet):
+            print(f"Your edited study is now {path.name}. Run that file to use its drawings and settings too.")
     total = len(run.study.slides)
     print(f"{total - len(run.problems)} of {total} slides are done. See {out / 'report.html'} and {out / 'scores.csv'}")
     if pages:

@@ -56,7 +56,7 @@ def command(
 
     def cores_of(slide: Slide) -> Grid:
         cores = saved.on(slide) if saved else find_cores(slide, diameter=search.diameter)
-        cores = cores.named(**naming.model_dump(exclude_defaults=True))
+        cores = cores.named(**naming.model_dump(exclude_unset=True))
         if cases:
             cores = apply_map(cores, cases, placement)
             for note in fit_map(cores, cases, placement).notes:

@@ -10,6 +10,7 @@ from ..slides.regions import ALL
 
 # The names that we give to cores and regions ourselves.
 PLACE = re.compile(rf"[A-Z]{{1,2}}-?\d{{1,2}}|\d{{1,2}}(-\d{{1,2}}|[A-Z]{{1,2}})|region \d+|{ALL}")
+TYPED_COLUMNS = ["batch", "tissue", "reviewed_grade", "note", "problem"]  # their text may hold a name
 
 
 def _places_alone(regions: object) -> object:
@@ -47,9 +48,7 @@ class NameCodes:
         return self.pattern.sub(lambda found: self.words.get(found[0].lower(), "…"), text)
 
     def table(self, table: pd.DataFrame) -> pd.DataFrame:
-        coded = {
-            column: table[column].map(self.text) for column in table.columns.intersection(["batch", "note", "problem"])
-        }
+        coded = {column: table[column].map(self.text) for column in table.columns.intersection(TYPED_COLUMNS)}
         for kind in table.columns.intersection(list(self.codes)):
             coded[kind] = table[kind].map(lambda name, codes=self.codes[kind]: codes.get(name, name))
         if "regions" in table and self.codes["region"]:

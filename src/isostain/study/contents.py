@@ -179,7 +179,25 @@ class StudyContents(Saved):
         fields = entry_fields(self._with_marker_as_spelt(fields, old), partial(self.open, name))
         if any(fields[key] != getattr(old, key) for key in fields.keys() & {"grid", *DRAWINGS}):
             fields = {"drawn_on": ""} | fields
-        return self.replace(slides=tuple(each.replace(**fields) if each is old else each for each in self.slides))
+        new = old.replace(**fields)
+        study = self.replace(slides=tuple(new if each is old else each for each in self.slides))
+        if new.name != name:
+            study = study.replace(
+                scores=[each.renamed(new.name) if each.slide == name else each for each in self.scores],
+                shown=[new.name if each == name else each for each in self.shown],
+            )
+        return study._with_review_moved(old, new)
+
+    def _with_review_moved(self, old: Entry, new: Entry) -> Self:
+        """A decision follows a slide to its new name or case, if the slide stands alone before and after."""
+        review = self.review_of(old.marker, old.case, old.name)
+        if review is None or new.marker != old.marker or self.review_of(new.marker, new.case, new.name):
+            return self
+        others = [each for each in self.slides if each.marker == new.marker and each.name != new.name]
+        if any(each.cases & {old.case, new.case} for each in others):
+            return self
+        moved = review.replace(case=new.case, slide="" if new.case else new.name)
+        return self.replace(reviews=[moved if each is review else each for each in self.reviews])
 
     def _with_marker_as_spelt(self, fields: dict[str, Any], edited: Entry | None = None) -> dict[str, Any]:
         """Ki-67 joins the slides of Ki67, rather than becoming a marker with its own target and thresholds."""
@@ -193,7 +211,8 @@ class StudyContents(Saved):
         """The study without a slide and its scores."""
         old = self.entry(name)
         slides = tuple(each for each in self.slides if each is not old)
-        return self.replace(slides=slides, scores=tuple(each for each in self.scores if each.slide != name))
+        scores = [each for each in self.scores if each.slide != name]
+        return self.replace(slides=slides, scores=scores, reviews=[each for each in self.reviews if each.slide != name])
 
     def locate(self, name: str, path: PathLike) -> Self:
         """Point a slide to its file again. Other missing slides are looked for in the same folder."""

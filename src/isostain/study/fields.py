@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..base.errors import IsostainError
 from ..base.files import PathLike
+from ..base.values import Value
 from ..learning.model_file import Model
 from ..scoring.area.scores import Thresholds
+from ..scoring.clinical.scores import Scoring
 from ..slides.readers import ListedScan, list_scans
 from ..slides.readers.opening import scan_name
 from ..slides.region_sources import as_regions
@@ -22,6 +24,7 @@ from .records import Marker
 
 FILES = ("region_model", "nucleus_model", "grader", "her2_model", "texture_model", "segmentation", "blank")
 DRAWINGS = ("regions", "reference", "within")
+Settings = TypeVar("Settings", bound=Value)
 
 
 def chosen_scans(
@@ -59,14 +62,27 @@ def entry_fields(fields: Mapping[str, Any], slide: Callable[[], Slide]) -> dict[
 
 
 def marker_fields(fields: Mapping[str, Any], marker: Marker) -> dict[str, Any]:
-    """Thresholds that name no mode keep the marker's, so that LI stays a share of the same thing."""
+    """Settings keep what makes them this marker's unless they name it, so that ER is not scored on Ki67's scale."""
     found = _with_files(fields)
-    given = found.get("thresholds")
-    if isinstance(given, Mapping):
-        given = Thresholds(**given)
-    if isinstance(given, Thresholds) and "mode" not in given.model_fields_set:
-        found["thresholds"] = given.replace(mode=marker.thresholds.mode)
+    scoring = marker.cells or (Scoring(marker=marker.name) if marker.name else Scoring())
+    scoring = Scoring(marker=scoring.marker, compartment=scoring.compartment, scale=scoring.scale)
+    if found.get("cells") is not None:
+        scoring = found["cells"] = _filled_from(scoring, found["cells"])
+        if scoring.marker != (marker.cells or scoring).marker:  # the old marker's compartment and scale go with it
+            scoring = found["cells"] = _filled_from(Scoring(), fields["cells"])
+    for name, usual in (("thresholds", Thresholds(mode=marker.thresholds.mode)), ("grading", scoring.preset.grading)):
+        if name in found:
+            found[name] = _filled_from(usual, found[name])
     return found
+
+
+def _filled_from(usual: Settings, given: object) -> Settings:
+    """Settings, or a dict of them, with the usual value of each field that they leave out."""
+    if isinstance(given, type(usual)):
+        given = given.model_dump(exclude_unset=True)
+    if not isinstance(given, Mapping):
+        raise IsostainError(f"{given!r} is no {type(usual).__name__}. Give one, or a dict of its fields.")
+    return usual.replace(**given)
 
 
 def _with_files(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def study_methods(study: StudyContents, compared: Collection[str], coded: Callab
         sentences = _stain_sentences(study, marker, own, coded)
         if marker.name in compared:
             sentences.append(AGREEMENT)
-        sentences += _analysis_sentences(study, marker, own)
+        sentences += _analysis_sentences(study, marker, own) + _by_hand_sentences(study, marker, own)
         name = marker.name or stain_set(marker.stains).name
         paragraphs.append(" ".join([f"{name}.", *(sentences or ["Nothing has been measured yet."])]))
     return _with_references(paragraphs)
@@ -148,7 +148,9 @@ def _lone_slide_sentences(entries: Sequence[Entry]) -> list[str]:
     sentences = []
     if any(each.transform for each in entries):
         sentences.append("Some slides with no batch were normalised with a transform that the user supplied.")
-    if any(each.transform is None for each in entries):
+    if any(each.profile for each in entries):
+        sentences.append("Some slides with no batch were measured with a profile that the user supplied.")
+    if any(each.transform is None and each.profile is None for each in entries):
         sentences.append("Slides with no batch and no transform were each measured on their own.")
     return sentences
 
@@ -169,6 +171,26 @@ def _analysis_sentences(study: StudyContents, marker: Marker, slides: Sequence[S
             f"The scores that are marked as older were made by release {_listed(sorted(older))}, with the methods "
             "that its manual describes."
         )
+    return sentences
+
+
+def _by_hand_sentences(study: StudyContents, marker: Marker, slides: Sequence[ShownSlide]) -> list[str]:
+    """What the user drew, corrected and overruled on the slides that have scores."""
+    scored = [each for each in slides if each.records]
+    sentences = []
+    if drawn := sum(each.entry.exclusions is not None for each in scored):
+        sentences.append(f"Areas that the user had outlined were left out on {drawn} of the {len(scored)} slides.")
+    counts = [record.summary.get("corrected_cells") for each in scored for record in each.records.values()]
+    if corrected := sum(int(each) for each in counts if each):
+        sentences.append(
+            f"A reviewer regraded, reclassed, added or deleted {corrected:,} of the cells. The scores include those "
+            "corrections, and the automatic figures stand beside them."
+        )
+    cases = {case for each in slides for case in each.entry.cases}
+    lone = {each.entry.name for each in slides if not each.entry.case}
+    reviews = [each for each in study.reviews if each.marker == marker.name]
+    if overruled := sum(bool(each.grade) for each in reviews if each.case in cases or each.slide in lone):
+        sentences.append(f"A reviewer overruled {overruled} of the grades; that grade stands beside the score.")
     return sentences
 
 

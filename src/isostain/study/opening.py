@@ -42,12 +42,16 @@ def as_study(
     return study, problems
 
 
+def is_study_file(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".json"
+
+
 def _read(source: Study | PathLike) -> tuple[Study, list[str]]:
     if isinstance(source, Study):
         return source, []
     if Path(source).expanduser().is_dir():
         return read_folders(source), []
-    if Path(source).suffix.lower() == ".json":
+    if is_study_file(source):
         return Study.load(source), []
     return sheet_and_problems(source)
 

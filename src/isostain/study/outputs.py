@@ -136,6 +136,11 @@ def export_slide(study: Study, entry: Entry, out: Path, settings: ExportSettings
         stale.unlink(missing_ok=True)
 
 
+def edited_studies(out: Path) -> set[Path]:
+    """The studies that `save_study` has kept."""
+    return set(out.expanduser().glob("study-edited-*.json"))
+
+
 def save_study(study: Study, out: Path) -> None:
     """A study that somebody has edited and saved over the run's is kept under another name."""
     path = out / "study.json"

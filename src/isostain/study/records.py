@@ -180,6 +180,12 @@ class Entry(Value):
         """Whether the slide is a section of the reference block, or holds a piece of it."""
         return self.control or self.reference is not None
 
+    @property
+    def cases(self) -> set[str]:
+        """The slide's own case, and those of its cores."""
+        cores = self.grid.cores if self.grid else ()
+        return {self.case, *(core.case for core in cores)} - {""}
+
     @cached_property
     def exclusions(self) -> Regions | None:
         """The drawn areas to leave out."""
@@ -314,6 +320,9 @@ class Scores(Value):
     found_from: str = ""  # a digest of what decided those objects, whatever their grades
     automatic: "Scores | None" = None  # the same without the pathologist's corrections, if there are any
     problem: str = ""
+
+    def renamed(self, slide: str) -> Self:
+        return self.replace(slide=slide, automatic=self.automatic and self.automatic.renamed(slide))
 
     @property
     def table(self) -> pd.DataFrame:

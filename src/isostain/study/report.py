@@ -31,7 +31,7 @@ from .model import Study
 from .records import Marker
 from .report_qc import inline_image, qc_section
 from .scoring import control_scores
-from .tables import shown_slides
+from .tables import AUTOMATIC, shown_slides
 
 PACKAGES = ("napari-isostain", "numpy", "scipy", "numba", "scikit-learn", "tifffile", "imagecodecs", "matplotlib")
 MOST_ROWS = 1500
@@ -234,8 +234,10 @@ def _main_columns(study: Study, table: pd.DataFrame) -> pd.DataFrame:
         own = list(analysis.main_columns)
         if not own:
             own = [name for each in study.scores if each.kind == analysis.name for name in each.summary]
+        own += ["corrected_cells", *(AUTOMATIC + name for name in analysis.score_columns)]
         columns += [analysis.prefix + name for name in own]
-    return table[[name for name in dict.fromkeys([*columns, "note"]) if name in table]]
+    columns += ["review", "reviewed_grade", "note"]  # the reason is free text, which may name anybody
+    return table[[name for name in dict.fromkeys(columns) if name in table]]
 
 
 def _filled_columns(table: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from ..slides.runner import Scheduler, cluster, cluster_threads, on_every_worker
 from ..slides.writers import ExportSettings
 from .analyses import ANALYSES, BUILT_IN, check_analyses
 from .model import Study
-from .opening import as_study
+from .opening import as_study, is_study_file
 from .outputs import check_outputs, locked, save_study, write_results
 from .records import Scores
 from .sheet import problems_error
@@ -105,6 +105,7 @@ def run_study(
     out = Path(out).expanduser().absolute()
     export = export or ExportSettings()
     given = [] if isinstance(study, Study) else [Path(study)]
+    is_listing = any(not is_study_file(each) for each in given)
     study, problems = as_study(study, target, marker, mpp, case_pattern, plane, icc, blank)
     for name in study.marker_names:
         if settings:
@@ -116,7 +117,7 @@ def run_study(
         raise problems_error([*problems, *unreadable.values()])
     with locked(out), cluster(scheduler):
         whole_slides = _workers_take_slides(sizes, out)  # asked first, so that all workers load the package at once
-        study = _resumed(study.refreshed(), out).fitted()
+        study = _resumed(study.refreshed(), out, is_listing).fitted()
         save_study(study, out)
         further = [analysis for name, analysis in ANALYSES.items() if name not in BUILT_IN]
         task = SlideTask(study.replace(scores=()), out, export if slides else None, further, pages)
@@ -172,10 +173,15 @@ def _look_at(study: Study) -> tuple[dict[str, str], dict[str, int]]:
     return unreadable, sizes
 
 
-def _resumed(study: Study, out: Path) -> Study:
-    """The study with an earlier run's profiles and control grids. Any that are stale will be made again."""
+def _resumed(study: Study, out: Path, is_listing: bool) -> Study:
+    """The study with an earlier run's profiles and control grids. Any that are stale will be made again.
+
+    A listing, which is a sheet or a folder, cannot hold a pathologist's corrections and decisions, so those stay too.
+    """
     with Refusal():
         earlier = Study.load(out / "study.json")
+        if is_listing:
+            study = study.replace(reviews=earlier.reviews)
         for old in (each for each in earlier.slides if study.has_slide(each.name)):
             new = study.entry(old.name)
             if new.file.missing and not new.file.fingerprint:
@@ -184,6 +190,8 @@ def _resumed(study: Study, out: Path) -> Study:
             is_same_scan = (new.pixels_id, new.mpp) == (old.pixels_id, old.mpp) and old.upright
             if new.control and not new.grid and is_same_scan:
                 study = study.edit(new.name, grid=old.grid)
+            if is_listing and old.corrections and is_same_scan and new.marker == old.marker and not old.drawn_on:
+                study = study.edit(new.name, corrections=old.corrections)
         for old_batch in earlier.batches:
             if (old_batch.marker, old_batch.name) in study.groups:
                 batch = study.batch(old_batch.name, old_batch.marker)
