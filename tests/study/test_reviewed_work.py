@@ -59,3 +59,15 @@ def test_the_report_states_corrections_and_decisions_without_names(reviewed, tmp
     assert "deleted 1 of the cells" in page and "overruled 1 of the grades" in page
     assert "low, as S001" in page and "automatic" in page.partition("Methods")[0].lower()
     assert "Adler" not in page and "Cole" not in page
+
+
+def test_cores_of_no_case_are_reviewed_too(demo_folder):
+    path = demo_folder / "control A.ome.tif"
+    grid = iso.find_cores(path)
+    grid = grid.replace(cores=grid.cores[:3])
+    mapped = grid.replace(cores=[grid.cores[0].replace(case="P1"), *grid.cores[1:]])
+    study = iso.Study().add(path, grid=grid).with_marker(focus=None).scored()
+    assert [item.doubts for item in iso.review_items(study)] == [("pools cores that have no case",)]
+    items = iso.review_items(study.edit("control A", grid=mapped).scored())
+    expected = [("control A A2", ("no case",)), ("control A A3", ("no case",)), ("P1", ())]
+    assert [(item.title, item.doubts) for item in items] == expected

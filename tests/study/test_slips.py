@@ -140,3 +140,14 @@ def test_a_typed_option_overrules_the_preset_though_it_is_the_default(folder, mo
     monkeypatch.setattr("isostain.cli.cells.CommandStudy", stop)
     status("cells", folder / "Smith-1.tif", "--marker", "PD-L1", *options, "-o", folder / "out")
     assert markers[0].grading == iso.Grading(weak=weak, completeness=0.25)
+
+
+def test_slides_marked_as_having_no_case_are_not_pooled(folder):
+    lines = ["slide,case", "Smith-1.tif,N/A", "Müller-2.tif,-", "a control.tif,P\xa01", "b control.tif,P  1"]
+    assert [each.case for each in read(folder, *lines).slides] == ["", "", "P 1", "P 1"]
+
+
+def test_a_run_says_that_slides_lack_their_marker(folder, capsys):
+    read(folder, "slide,marker", "Smith-1.tif,CD99", "Müller-2.tif,")
+    assert status("run", folder / "typed.csv", "--no-pages", "-o", folder / "out") == 0
+    assert "1 of the slides have no marker" in capsys.readouterr().out

@@ -8,6 +8,8 @@ import typer
 from ..slides.writers import ExportSettings
 from ..stains.fitting import STAINS_HELP
 from ..stains.stain_sets import stain_set
+from ..study.analyses import lead_analysis
+from ..study.analyses.area import AREA
 from ..study.model import Study
 from ..study.opening import is_study_file
 from ..study.outputs import PAGES, edited_studies
@@ -80,6 +82,9 @@ def command(
     for name in run.study.marker_names:
         if name and run.study.marker(name).replace(target="", stains=Marker().stains) == Marker(name=name):
             print(f"{name} has no preset, so it is scored by area alone.")
+    unnamed = sum(not (each.marker or each.control) for each in run.study.slides)
+    if unnamed and lead_analysis(run.study.marker("")) is AREA:
+        print(f"{unnamed} of the slides have no marker, so they are scored by area alone. Give it with --marker.")
     for path in edited_studies(out) - set_aside:
         if not is_study_file(sheet):
             print(f"Your edited study is now {path.name}. Run that file to use its drawings and settings too.")

@@ -73,10 +73,7 @@ def review_items(study: StudyContents, per: Per = "case") -> list[ReviewItem]:
     >>> [item.case for item in iso.review_items(study)]
     ['P1']
     """
-    if per == "case":
-        items = [replace(each, is_whole_case=True) for each in _case_items(study)]
-    else:
-        items = list(_slide_items(study, per))
+    items = _case_items(study) if per == "case" else _slide_items(study, per)
     return sorted(items, key=lambda item: (bool(item.score), -len(item.doubts)))
 
 
@@ -109,11 +106,24 @@ def _case_items(study: StudyContents) -> Iterator[ReviewItem]:
             parts = parts[parts.tissue == tissue]
         places = dict.fromkeys((part.slide, None if part.whole else part.place) for part in parts.itertuples())
         row["blurred"] = "blurred" in parts and parts.blurred.eq(True).any()
-        yield _item(study, row, f"{row.case} {tissue}".strip(), tuple(places))
+        yield replace(_item(study, row, f"{row.case} {tissue}".strip(), tuple(places)), is_whole_case=True)
+    yield from _items_of_no_case(study, regions)
+
+
+def _items_of_no_case(study: StudyContents, regions: pd.DataFrame) -> Iterator[ReviewItem]:
+    """The slides that have no case, and the scored cores that a map of cases leaves out."""
     with_cases = set(regions.slide[regions.case != ""])
+    for _, row in regions[(regions.case == "") & regions.slide.isin(with_cases)].iterrows():
+        item = _item(study, row, f"{row.slide} {row.region}", ((row.slide, row.place),))
+        if item.score:
+            yield replace(item, doubts=("no case", *item.doubts))
+    cores = regions.slide[regions["row"].notna()].value_counts() if "row" in regions else {}
     for _, row in _patients(study, "slide").iterrows():
         if row.slide not in with_cases:
-            yield _item(study, row, row.slide, ((row.slide, None),))
+            item = replace(_item(study, row, row.slide, ((row.slide, None),)), is_whole_case=True)
+            if cores.get(row.slide, 0) > 1:
+                item = replace(item, doubts=(*item.doubts, "pools cores that have no case"))
+            yield item
 
 
 def _item(study: StudyContents, row: pd.Series, title: str, places: tuple[tuple[str, int | None], ...]) -> ReviewItem:
@@ -145,6 +155,7 @@ def with_review(study: AnyStudy, name: str, grade: str, reason: str, marker: str
         raise IsostainError("Overruling a grade needs a reason. Type one.")
     items = review_items(study, "case")
     named = [each for each in items if (each.case or each.title) == name and marker in (None, each.marker)]
+    named = [each for each in named if each.is_whole_case]
     if not named:
         raise IsostainError(f"The study has no case {name!r}. Use a case, or the name of a slide that has none.")
     if len({each.marker for each in named}) > 1:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..base.errors import IsostainError, Refusal
 from ..base.files import PathLike, is_there
-from ..base.sheets import Row, Table, fold, read_table
+from ..base.sheets import NO_NUMBER, Row, Table, fold, read_table
 from ..scoring.presets import preset_for
 from ..slides.readers import ListedScan, open_slide
 from ..slides.region_sources import as_regions
@@ -53,6 +53,7 @@ VITAL_WORDS = {
     "marker": ("marker", "antibody", "antigen"),
     "mpp": ("mpp", "pixelsize"),
 }
+NO_CASE = NO_NUMBER | {"?", "n.a.", "unknown"}
 DRAWING_COLUMNS = ("map", "grid", "regions")
 MOST_SLIDES = 20_000
 MOST_PROBLEMS = 100  # listed in one message
@@ -172,7 +173,7 @@ class _RowReader:
             scans = chosen_scans([path], scene, has_drawings=any(row[column] for column in DRAWING_COLUMNS))
         if refusal.message:
             raise IsostainError(f"{row.where}: {refusal.message}")
-        fields = {"batch": batch, "marker": self._marker(row), "control": control, "case": row["case"]}
+        fields = {"batch": batch, "marker": self._marker(row), "control": control, "case": _case(row)}
         reading = {"plane": _count_from_0(row, "plane"), "icc": row.yes_no("apply icc")}
         if row["blank"]:
             fields["blank"] = File.of(blank := _path(row, "blank", self.folder))
@@ -207,6 +208,12 @@ class _RowReader:
         if (first := self.stains.setdefault(marker, stains)) != stains:
             raise IsostainError(f"{row.where}: one marker has both {first} and {stains}. Give each its own marker.")
         return marker
+
+
+def _case(row: Row) -> str:
+    """Slides marked N/A are of no case, not all of one. A pasted space does not make a second case."""
+    case = " ".join(row["case"].split())
+    return "" if case.casefold() in NO_CASE else case
 
 
 def _count_from_0(row: Row, column: str) -> int | None:
