@@ -104,6 +104,18 @@ def test_a_slightly_different_slide_cannot_capture_the_edge():
     assert degrees(iso.fit_profile([*mates, yellower]).vectors[1], iso.fit_profile(mates).vectors[1]) < 2
 
 
+def test_a_reddish_dab_beside_a_greenish_blue_is_dab():
+    pair = unit(np.array([[0.84, 0.43, 0.33], [0.37, 0.65, 0.66]]))
+    assert degrees(iso.fit_profile(paint(AMOUNTS, pair)).vectors[:2], pair).max() < 3
+
+
+def test_dab_is_found_where_it_tints_most_of_the_blue():
+    pair = unit(np.array([[0.76, 0.58, 0.29], [0.48, 0.6, 0.64]]))
+    tinted = amounts(400, 0.6)
+    tinted[:, 90:, 1] += 0.6 * tinted[:, 90:, 0]
+    assert not iso.fit_profile(paint(tinted, pair)).absent
+
+
 @needs_data
 def test_real_pale_he_is_refused_and_real_dab_is_not():
     with pytest.raises(iso.IsostainError, match="looks like H&E"):

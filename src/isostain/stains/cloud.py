@@ -48,7 +48,10 @@ def cloud_of(dark: np.ndarray, white: np.ndarray, stains: StainSet, name: str) -
         along = along[kept]
         first = along < stains.counterstain_limit
         # The chromogen is judged from this slide's own blue, since a scanner turns all of its colours.
-        bluest = np.quantile(along[first], 0.25) if first.sum() >= FEWEST else 0
+        bluest = 0.0
+        if first.sum() >= FEWEST:
+            purest, usual = np.quantile(along[first], [0.03, 0.25])
+            bluest = min(usual, purest + 3)  # on a strongly positive slide, most of the blue has some chromogen in it
         second = (norm(dark) > STRONG) & (along > max(bluest + 0.485 * stains.separation, stains.second_limit))
     else:  # eosin differs between laboratories in every direction, so only its distance from haematoxylin counts
         brown, green = hue(dark)

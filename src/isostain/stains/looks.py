@@ -17,6 +17,7 @@ FEWEST = 30  # blocks
 RAREST = 0.001  # of the tissue; less of a red than this says nothing about the slide
 STEEPEST = -31  # from haematoxylin, DAB lies at -21 or more, and eosin and Fast Red near -43
 PINKEST = -9  # no DAB leaves the textbook's plane by more
+WARM = 25  # how far towards DAB any second stain lies
 AWAY = 18  # from the blue end, where a block is clearly of a second stain
 BEYOND = 18  # past the middle of a stain's blocks, where a colour is no longer that stain, however they spread
 ASIDE = 13  # from the line through both stains
@@ -71,8 +72,10 @@ def look_of(dark: np.ndarray) -> Look | None:
     coldest, warmest = np.quantile(warmth, [0.1, 0.9])
     blue_brown = np.median(brown[warmth <= coldest])
     blue_green = np.median(green[warmth <= coldest])
-    steep = np.degrees(np.arctan2(green - blue_green, brown - blue_brown)) < STEEPEST
-    steep &= blue_brown < 25  # with no counterstain, there is no blue to start from
+    # From a greenish blue, the way to a reddish DAB is steep too. But it ends short of pink.
+    limit = min(STEEPEST, np.degrees(np.arctan2(PINKEST - blue_green, WARM - blue_brown)))
+    steep = np.degrees(np.arctan2(green - blue_green, brown - blue_brown)) < limit
+    steep &= blue_brown < WARM  # with no counterstain, there is no blue to start from
 
     # Eosin tints all tissue, so it shows in the warm end of the whole cloud, however pale.
     tan = (brown > 20) & (green > -5) & ~steep
@@ -89,7 +92,9 @@ def look_of(dark: np.ndarray) -> Look | None:
     red = coloured & (pink | (steep & (green < 2)))
     if red.sum() >= max(FEWEST, RAREST * len(dark)) and red.sum() > 0.6 * coloured.sum():
         return "red"
-    sparse = (coloured & ~steep & ~pink).sum() >= max(FEWEST, 3 * RAREST * len(dark), 0.8 * coloured.sum())
+    sparse = (coloured & ~steep & ~pink & (brown > 12)).sum() >= max(
+        FEWEST, 3 * RAREST * len(dark), 0.8 * coloured.sum()
+    )
     if sparse or (tan.mean() > 0.01 and tan.sum() > 2 * pink.sum()):
         return "brown"
     return None

@@ -101,7 +101,7 @@ def estimate_pair(cloud: ColourCloud, method: Method) -> np.ndarray:
         return _assigned(unit(METHODS[method](cloud).clip(0)), textbook)
     pair = textbook.copy()
     only = cloud.present.index(True)
-    pair[only] = _single(cloud.darkness[cloud.second == bool(only)])
+    pair[only] = _single(cloud.darkness[cloud.second if only else cloud.first & ~cloud.second])
     return pair
 
 
