@@ -15,7 +15,7 @@ from isostain.training.scenes import cut_field, real_scene
 from isostain.training.schedule import TrainingPlan
 from isostain.training.sets import read_sets, split_by_patient, split_clumps
 from isostain.training.shapes import RAY_STEPS, StarShapes, cell_maps, nucleus_maps, shapes_of_labels, spaced
-from isostain.training.simulator import MARKER_SHARES, SOURCE_SHARES, SimulatedCrop, simulate
+from isostain.training.simulator import LATE_MARKER_SHARES, SOURCE_SHARES, SimulatedCrop, simulate
 from isostain.training.targets import training_pair, turned
 
 
@@ -30,7 +30,7 @@ def test_the_simulator_and_the_command_load_without_torch():
 
 @pytest.mark.parametrize("source", SOURCE_SHARES)
 def test_every_source_takes_every_marker_and_a_seed_fixes_the_result(sets, source):
-    for number, marker in enumerate(list(MARKER_SHARES) * 3):
+    for number, marker in enumerate(list(LATE_MARKER_SHARES) * 3):
         crop = simulate(sets, source, marker, Chance(number))
         assert crop.pixels.shape == (CROP, CROP, 3) and crop.pixels.dtype == np.uint8
         assert marker in ("membrane", "lymphocyte") or not crop.membrane.any()
@@ -146,6 +146,6 @@ def test_each_stage_warms_up_and_ends_at_rest():
 
 def test_a_run_may_change_its_length_until_its_rate_falls():
     plan = TrainingPlan(steps=20_000)
-    assert plan.starts_as(plan.replace(steps=40_000), 11_000)
-    assert not plan.starts_as(plan.replace(steps=40_000), 12_000)
+    assert plan.starts_as(plan.replace(steps=40_000), 7000)
+    assert not plan.starts_as(plan.replace(steps=40_000), 9000)
     assert not plan.starts_as(plan.replace(seed=1), 2000)

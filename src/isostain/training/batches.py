@@ -6,12 +6,13 @@ import numpy as np
 
 from .chance import Chance
 from .sets import POINT_SET, FieldSets
-from .simulator import MARKER_SHARES, SOURCE_SHARES, simulate
+from .simulator import LATE_MARKER_SHARES, MARKER_SHARES, SOURCE_SHARES, simulate
 from .targets import TrainingPair, training_pair, turned
 
 _FRESH = 3  # crops that are simulated for each step
 _DELAYS = (0, 53, 131, 239)  # steps after which each is shown again, turned: to simulate costs more than to learn
 BATCH_SIZE = _FRESH * len(_DELAYS)
+_FIRST_LATE_CROP = _FRESH * (13_000 + max(_DELAYS))  # diffuse nuclear stain is shown from step 13,000
 _OUTLINING_SOURCES = {**SOURCE_SHARES, POINT_SET: 25, "tnbc": 18, "nuinsseg": 22}
 _OUTLINING_MARKERS = {"H&E": 60, "nuclear": 25, "membrane": 15}
 
@@ -28,7 +29,8 @@ class BatchSource:
     def _simulated(self, number: int) -> TrainingPair:
         chance = Chance(self.seed, number)
         source = chance.pick(_OUTLINING_SOURCES if self.outlining else SOURCE_SHARES)
-        marker = chance.pick(_OUTLINING_MARKERS if self.outlining else MARKER_SHARES)
+        markers = MARKER_SHARES if number < _FIRST_LATE_CROP else LATE_MARKER_SHARES
+        marker = chance.pick(_OUTLINING_MARKERS if self.outlining else markers)
         if self.outlining and source == POINT_SET:
             marker = "H&E"
         return training_pair(simulate(self.sets, source, marker, chance))

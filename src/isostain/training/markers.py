@@ -55,6 +55,22 @@ def nuclear_marker(scene: TissueScene, chance: Chance) -> MarkedScene:
     return MarkedScene(_hidden_under(scene, stain, chance), stain, blank())
 
 
+def diffuse_marker(scene: TissueScene, chance: Chance) -> MarkedScene:
+    """Nuclear stain as a camera shows it: smooth, soft-edged and misshapen, with no haematoxylin under it."""
+    nuclei = scene.nuclei
+    positive = chance.rng.random(len(nuclei)) < chance.between(0.1, 0.6)
+    amounts = positive * chance.scale(0.2, 1.2) * chance.each_around(0.5, len(nuclei))
+    misshapen = roughened(nuclei.rays, chance.between(0.03, 0.14), chance) * chance.between(1, 1.3)
+    scene = with_nuclei(scene, replace(nuclei, rays=np.where(positive[:, None], misshapen, nuclei.rays)))
+    scene, amounts = _swollen(scene, amounts, chance)
+    inside = ramp(scene.maps.depth / 2)
+    stain = spread(amounts, scene.maps.owner) * inside * chance.mottle(chance.between(0.05, 0.35), 2, 3, 4)
+    stain = blurred(stain, chance.between(0.7, 1.8)) + chance.between(0, 0.3) * blurred(stain, 4)
+    hidden = min(chance.between(0.5, 1.3), 1) * spread(amounts > 0, scene.maps.owner) * inside
+    blue = blurred(scene.blue * (1 - hidden), chance.between(0.4, 1.3))
+    return MarkedScene(replace(scene, blue=blue), stain, blank())
+
+
 def _swollen(scene: TissueScene, amounts: np.ndarray, chance: Chance) -> tuple[TissueScene, np.ndarray]:
     """Heavy stain spills over the edge of its nucleus. A few grow huge, and the neighbours that they cover are lost."""
     nuclei = scene.nuclei

@@ -6,7 +6,8 @@ from ..base.values import Value
 
 _MOST_OUTLINING_STEPS = 2000
 _WARM_UP = 100  # steps
-_FALLING_SHARE = 0.5  # of each stage, over which the learning rate falls to nothing
+_OUTLINING_FALL = 1 / 2  # the share of the first stage over which the learning rate falls to nothing
+_MAIN_FALL = 2 / 3  # and of the second
 _SETTLED_SHARE = 0.08  # of the run, at its end, in which batch normalisation is fixed as it will be in use
 
 
@@ -14,7 +15,7 @@ class TrainingPlan(Value):
     """A run has two stages. The first learns outlines from the masks; the second starts by outlining the points."""
 
     seed: int = Field(0, ge=0, lt=1 << 32)
-    steps: int = Field(60_000, ge=20)
+    steps: int = Field(28_000, ge=20)
     checkpoint_steps: int = Field(1000, ge=1)
     validation_crops: int = Field(600, ge=1)
 
@@ -29,8 +30,9 @@ class TrainingPlan(Value):
 
     def pace(self, step: int) -> float:
         """The learning rate of a step, as a share of the highest."""
-        start, end = (0, self.outlining_steps) if step < self.outlining_steps else (self.outlining_steps, self.steps)
-        return min((step - start + 1) / _WARM_UP, 1, (end - step) / (_FALLING_SHARE * (end - start)))
+        if step < self.outlining_steps:
+            return _pace(step, self.outlining_steps, _OUTLINING_FALL)
+        return _pace(step - self.outlining_steps, self.steps - self.outlining_steps, _MAIN_FALL)
 
     def settled(self, step: int) -> bool:
         return step >= (1 - _SETTLED_SHARE) * self.steps
@@ -42,3 +44,7 @@ class TrainingPlan(Value):
             for plan in (self, other)
         ]
         return courses[0] == courses[1]
+
+
+def _pace(step: int, steps: int, fall: float) -> float:
+    return min((step + 1) / _WARM_UP, 1, (steps - step) / (fall * steps))

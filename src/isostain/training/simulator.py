@@ -14,7 +14,9 @@ from .shapes import NucleusMaps, StarShapes, nucleus_maps
 
 SOURCE_SHARES = {POINT_SET: 50, "tnbc": 8, "nuinsseg": 10, "dsb2018": 5, "drawn": 23, "flat": 4}
 MARKER_SHARES = {"nuclear": 43, "membrane": 26, "lymphocyte": 12, "cytoplasmic": 9, "none": 4, "H&E": 6}
+LATE_MARKER_SHARES = MARKER_SHARES | {"nuclear": 35, "diffuse": 8}
 _MARKERS = {
+    "diffuse": markers.diffuse_marker,
     "nuclear": markers.nuclear_marker,
     "membrane": markers.membrane_marker,
     "lymphocyte": markers.lymphocyte_marker,
@@ -46,7 +48,7 @@ def simulate(sets: FieldSets, source: str, marker: str, chance: Chance) -> Simul
     source : str
         A key of `SOURCE_SHARES`: one of the sets, or a kind of drawing.
     marker : str
-        A key of `MARKER_SHARES`. "H&E" leaves a field in its own dyes; a drawing then gets no marker.
+        A key of `LATE_MARKER_SHARES`. "H&E" leaves a field in its own dyes; a drawing then gets no marker.
     chance : Chance
         The same seeds give the same image.
 
