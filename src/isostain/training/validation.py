@@ -17,7 +17,7 @@ from .simulator import MARKER_SHARES, SOURCE_SHARES, SimulatedCrop, simulate
 
 CENTRE_THRESHOLDS = np.arange(0.1, 0.61, 0.02).round(2)
 MEMBRANE_THRESHOLDS = np.arange(0.2, 0.71, 0.05).round(2)
-_F1_TOLERANCE = 0.005
+_F1_TOLERANCE = 0.003
 _SEED = 1 << 32
 
 
