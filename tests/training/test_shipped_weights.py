@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -15,6 +16,7 @@ from isostain.learning.network_layout import (
 from isostain.scoring.nuclei.network import nuclei_in_maps
 from isostain.training.chance import Chance
 from isostain.training.outlining import maps_of_image, with_outlines
+from isostain.training.schedule import TrainingPlan
 from isostain.training.simulator import simulate
 from isostain.training.validation import validate
 
@@ -30,6 +32,21 @@ def test_the_file_is_small_and_states_its_layout():
     strides |= dict.fromkeys(["rays", "classes", "features"], CELL_STRIDE) | {"context": CONTEXT_STRIDE}
     assert {name: maps.stride(name) for name in maps.outputs} == strides
     np.testing.assert_allclose(maps.outputs["classes"].sum(axis=0), 1, atol=1e-5)
+
+
+def test_the_weights_come_from_the_default_plan():
+    assert shipped_network().metadata["plan"] == TrainingPlan().model_dump_json()
+
+
+@pytest.mark.parametrize("radius", [7, 9])
+def test_a_diagram_of_plain_discs_is_tumour(radius):
+    pixels = np.full((256, 256, 3), 225, np.uint8)
+    centres = np.mgrid[32:230:32, 32:230:32].reshape(2, -1).T
+    for centre in centres:
+        cv2.circle(pixels, centre.tolist(), radius, (125, 120, 180), -1)
+    maps = maps_of_image(shipped_network(), cv2.GaussianBlur(pixels, (0, 0), 0.7), GLASS)
+    assert len(nuclei_in_maps(maps, shipped_network().centre_threshold)[0]) == len(centres)
+    assert np.mean(maps.at("classes", centres).argmax(axis=1) == CELL_CLASSES.index("tumour")) > 0.9
 
 
 def test_the_input_is_zero_on_glass_of_any_colour():

@@ -138,9 +138,9 @@ def test_a_batch_does_not_depend_on_the_steps_before_it(sets):
 
 def test_each_stage_warms_up_and_ends_at_rest():
     plan = TrainingPlan()
-    paces = np.array([plan.pace(step) for step in range(plan.steps)])
-    assert plan.stops[0] == plan.outlining_steps and plan.stops[-1] == plan.steps
-    for stage in np.split(paces, [plan.outlining_steps]):
+    paces = np.array([plan.pace(step) for step in range(plan.stops[-1])])
+    assert plan.stops[0] == plan.outlining_steps and plan.stops[-1] == plan.steps + plan.class_steps
+    for stage in np.split(paces, [plan.outlining_steps, plan.steps]):
         assert stage.max() == 1 and stage.min() > 0 and max(stage[0], stage[-1]) <= 0.01
 
 

@@ -5,7 +5,7 @@ from isostain.learning.cell_network import CellNetwork
 from isostain.training import __main__ as command
 from isostain.training.schedule import TrainingPlan
 
-PLAN = TrainingPlan(steps=20, checkpoint_steps=10, validation_crops=2)
+PLAN = TrainingPlan(steps=20, class_steps=4, checkpoint_steps=10, validation_crops=2)
 
 
 def test_the_command_refuses_before_it_trains(set_folder, tmp_path, monkeypatch):
@@ -24,7 +24,6 @@ def test_an_interrupted_run_resumes_to_the_same_weights(sets, tmp_path, monkeypa
     from isostain.training import batches, export, trainer
 
     monkeypatch.setattr(batches, "_FRESH", 1)
-    monkeypatch.setattr(trainer, "_CANDIDATES", 1)
     monkeypatch.setattr(export, "_CALIBRATION_CROPS", 2)
     monkeypatch.setattr(batches, "_DELAYS", (0, 1))
     scores = trainer.train_cell_network(sets, tmp_path / "whole.onnx", PLAN, tmp_path / "whole")
@@ -40,5 +39,5 @@ def test_an_interrupted_run_resumes_to_the_same_weights(sets, tmp_path, monkeypa
     with pytest.raises(IsostainError, match="holds another run"):
         trainer.train_cell_network(sets, tmp_path / "resumed.onnx", PLAN.replace(seed=1), tmp_path / "resumed")
     trainer.train_cell_network(sets, tmp_path / "resumed.onnx", PLAN, tmp_path / "resumed")
-    for name in ("{}.onnx", "{}/step-000020.onnx"):
+    for name in ("{}.onnx", "{}/step-000024.onnx"):
         assert (tmp_path / name.format("whole")).read_bytes() == (tmp_path / name.format("resumed")).read_bytes()

@@ -67,10 +67,15 @@ class Descent:
         rate = 0.012 * pace
         with torch.no_grad():
             for weight, momentum in zip(self.inner, self.momenta, strict=True):
-                assert weight.grad is not None
+                if weight.grad is None:
+                    continue
                 momentum.lerp_(weight.grad, 0.07)
                 weight.mul_(1 - 0.02 * rate).sub_(_orthogonalised(weight.grad.lerp(momentum, 0.93)), alpha=rate)
         return parts.detach()
+
+    def fix_all_but_classes(self) -> None:
+        for name, weight in self.network.named_parameters():
+            weight.requires_grad_(name.startswith("classes"))
 
     def state(self) -> dict[str, Tensor]:
         """All that the next step depends on, by name."""

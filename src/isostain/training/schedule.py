@@ -5,17 +5,23 @@ from pydantic import Field
 from ..base.values import Value
 
 _MOST_OUTLINING_STEPS = 2000
+_CANDIDATES = 2
 _WARM_UP = 100  # steps
 _OUTLINING_FALL = 1 / 2  # the share of the first stage over which the learning rate falls to nothing
-_MAIN_FALL = 2 / 3  # and of the second
-_SETTLED_SHARE = 0.08  # of the run, at its end, in which batch normalisation is fixed as it will be in use
+_MAIN_FALL = 2 / 3  # and of the others
+_SETTLED_SHARE = 0.08  # in this last share of `steps`, and after, batch normalisation is fixed as it is in use
 
 
 class TrainingPlan(Value):
-    """A run has two stages. The first learns outlines from the masks; the second starts by outlining the points."""
+    """A run has three stages.
+
+    The first learns outlines from the masks, with which the points are outlined. The second learns everything, until
+    `steps`. The third takes `class_steps` more, in which only the layers that give the classes change.
+    """
 
     seed: int = Field(0, ge=0, lt=1 << 32)
     steps: int = Field(28_000, ge=20)
+    class_steps: int = Field(600, ge=3)
     checkpoint_steps: int = Field(1000, ge=1)
     validation_crops: int = Field(600, ge=1)
 
@@ -26,12 +32,19 @@ class TrainingPlan(Value):
     @property
     def stops(self) -> list[int]:
         """The numbers of steps after which a checkpoint is saved. The first ends the first stage."""
-        return [*range(self.outlining_steps, self.steps, self.checkpoint_steps), self.steps]
+        return [*range(self.outlining_steps, self.steps, self.checkpoint_steps), self.steps, *self.candidates]
+
+    @property
+    def candidates(self) -> list[int]:
+        """The checkpoints of the last stage, of which the best is kept."""
+        return [self.steps + self.class_steps * part // _CANDIDATES for part in range(1, _CANDIDATES + 1)]
 
     def pace(self, step: int) -> float:
         """The learning rate of a step, as a share of the highest."""
         if step < self.outlining_steps:
             return _pace(step, self.outlining_steps, _OUTLINING_FALL)
+        if step >= self.steps:
+            return _pace(step - self.steps, self.class_steps, _MAIN_FALL)
         return _pace(step - self.outlining_steps, self.steps - self.outlining_steps, _MAIN_FALL)
 
     def settled(self, step: int) -> bool:

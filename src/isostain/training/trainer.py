@@ -21,7 +21,6 @@ from .validation import ValidationScores, validate, validation_crops
 
 _log = logging.getLogger(__name__)
 _STATE = "state.npz"
-_CANDIDATES = 4  # the last checkpoints, of which the best is kept
 
 
 def train_cell_network(
@@ -57,21 +56,25 @@ def train_cell_network(
 
     first, *later = plan.stops
     if not done:
-        _learn(descent, BatchSource(training, plan.seed, outlining=True), plan, range(first))
+        _learn(descent, BatchSource(training, plan.seed, "outlines"), plan, range(first))
         _save_checkpoint(descent, plan, first, folder)
         done = first
 
     outliner = CellNetwork.open(_network_path(folder, first))
-    source = BatchSource(with_outlines(training, outliner), plan.seed)
+    training = with_outlines(training, outliner)
+    source = BatchSource(training, plan.seed)
     for stop in later:
+        if stop == plan.candidates[0]:
+            source = BatchSource(training, plan.seed, "classes")
+            descent.fix_all_but_classes()
         if stop > done:
             _learn(descent, source, plan, range(done, stop))
             _save_checkpoint(descent, plan, stop, folder)
             done = stop
 
     crops = validation_crops(with_outlines(validation, outliner), plan.validation_crops)
-    calibration = calibration_crops(source.sets)
-    candidates = {stop: quantised(_network_path(folder, stop), calibration) for stop in later[-_CANDIDATES:]}
+    calibration = calibration_crops(training)
+    candidates = {stop: quantised(_network_path(folder, stop), calibration) for stop in plan.candidates}
     scores = {stop: validate(CellNetwork(weights, "the network"), crops) for stop, weights in candidates.items()}
     best = max(scores, key=lambda stop: scores[stop].merit)
     _log.info("Step %d does best on the left-out patients: %s", best, scores[best])
@@ -85,7 +88,9 @@ def _learn(descent: Descent, source: BatchSource, plan: TrainingPlan, steps: ran
         descent.network.train(not plan.settled(step))
         total = total + descent.step(source.batch(step), plan.pace(step))
     means = ", ".join(f"{mean:.3f}" for mean in total / len(steps))
-    _log.info("Step %d of %d. Losses of centres, membrane, nucleus, rays, classes: %s", steps.stop, plan.steps, means)
+    _log.info(
+        "Step %d of %d. Losses of centres, membrane, nucleus, rays, classes: %s", steps.stop, plan.stops[-1], means
+    )
 
 
 def _metadata(plan: TrainingPlan, step: int, scores: ValidationScores) -> dict[str, str]:
