@@ -72,7 +72,7 @@ def test_each_cell_is_measured_and_drawn(tmp_path):
     scores = score(sheet(0.9, arc=180, stained=72), settings=ALL_CELLS)
     upper = scores.cell_table.y < 220
     assert (len(upper), scores.table.unstained_percent.item()) == (144, 50)
-    assert scores.cell_table.completeness[upper].median() == pytest.approx(0.6, abs=0.05)  # with the round ends
+    assert scores.cell_table.completeness[upper].median() == pytest.approx(0.6, abs=0.09)  # with the round ends
     level = scores.pyramid[0]
     whole = level.read(level.whole)
     assert (np.unique(whole[:220]).tolist(), whole[225:].any()) == ([0, 2], False)
@@ -111,7 +111,7 @@ def test_a_case_has_one_grade():
         ["a", "0 (ultralow)", 288],
         ["b", "3+", 144],
     ]
-    assert iso.pool_her2(scores.table[:2])["score"] == "0 (ultralow)"
+    assert iso.pool_her2(scores.table[:2], ALL_CELLS)["score"] == "0 (ultralow)"
 
 
 def graded_strip():

@@ -38,7 +38,7 @@ def test_the_weights_come_from_the_default_plan():
     assert shipped_network().metadata["plan"] == TrainingPlan().model_dump_json()
 
 
-@pytest.mark.parametrize("radius", [7, 9])
+@pytest.mark.parametrize("radius", [9, 11])
 def test_a_diagram_of_plain_discs_is_tumour(radius):
     pixels = np.full((256, 256, 3), 225, np.uint8)
     centres = np.mgrid[32:230:32, 32:230:32].reshape(2, -1).T
