@@ -10,6 +10,7 @@ import pytest
 import isostain as iso
 from isostain.study import contents, files, staleness
 from isostain.study.contents import NotFitted
+from isostain.study.version_1 import UNEDITED_SCORING, unedited_marker
 
 SAVED = Path(__file__).parents[1] / "formats/study-1-full"
 OLDER = "made by an older method (release 0.2.0)"
@@ -114,3 +115,17 @@ def test_a_setting_that_was_edited_by_hand_makes_its_scores_stale(study, tmp_pat
 def test_the_report_does_not_give_today_s_methods_for_older_scores(study, tmp_path):
     page = iso.write_report(study, tmp_path / "report.html").read_text("utf-8")
     assert "made by release 0.2.0" in page and "Wilson" not in page
+
+
+def test_todays_rule_does_not_regrade_an_older_case(study):
+    record = next(each for each in study.scores if each.kind == "her2" and "3+" in each.columns["score"])
+    count = len(record.table)
+    negative = {"grade": [0] * count, "score": ["0"] * count, "category": ["negative"] * count}
+    study = study.with_scores([record.replace(columns=record.columns | negative, overlapping=False)])
+    assert study.edit(record.slide, case="one").score_table("case").set_index("case").her2_score["one"] == "0"
+
+
+def test_pdl1_gets_the_grading_of_its_preset():
+    saved = json.loads((SAVED / "study.json").read_text("utf-8"))
+    saved["markers"].append(unedited_marker("ER") | {"name": "PD-L1", "cells": UNEDITED_SCORING | {"marker": "PD-L1"}})
+    assert iso.Study.from_dict(saved).marker("PD-L1").grading == iso.Grading(weak=0.1, completeness=0.25)

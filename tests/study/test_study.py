@@ -95,7 +95,7 @@ def test_markers_have_their_own_targets_and_scores(folder):
     study = iso.read_sheet(folder / "two.csv").with_target("A").scored()
     assert list(study.groups) == [("Ki-67", "A"), ("Ki-67", "B"), ("CD3", "A"), ("CD3", "B")]
     assert (study.transform("b control").fit, study.transform("Müller-2").fit) == ("bspline", "none")
-    assert study.score_table().percent_positive.notna().tolist() == [True, True, False, False]
+    assert study.score_table().density.notna().tolist() == [False, False, True, True]
 
 
 def test_a_sheet_as_people_save_it(folder):

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..scoring.presets import preset_for
 from ..slides.writers import ExportSettings
 from ..stains.fitting import STAINS_HELP
 from ..stains.stain_sets import stain_set
@@ -14,7 +15,7 @@ from ..study.model import Study
 from ..study.opening import is_study_file
 from ..study.outputs import PAGES, edited_studies
 from ..study.pages.folder import INDEX
-from ..study.records import Entry, Marker
+from ..study.records import Entry
 from ..study.run import run_study
 from .common import Blank, Coded, Icc, Mpp, Plane, progress_bar, with_settings
 
@@ -80,8 +81,9 @@ def command(
     for name, fault in run.study.strays.items():
         print(f"{name} does not belong in its batch. {fault}")
     for name in run.study.marker_names:
-        if name and run.study.marker(name).replace(target="", stains=Marker().stains) == Marker(name=name):
-            print(f"{name} has no preset, so it is scored by area alone.")
+        if name and lead_analysis(run.study.marker(name)) is AREA:
+            why = "has its cell scores switched off" if preset_for(name) else "has no preset"
+            print(f"{name} {why}, so it is scored by area alone.")
     unnamed = sum(not (each.marker or each.control) for each in run.study.slides)
     if unnamed and lead_analysis(run.study.marker("")) is AREA:
         print(f"{unnamed} of the slides have no marker, so they are scored by area alone. Give it with --marker.")

@@ -1,7 +1,8 @@
 """The steps from each format version of a study, and of a run's results, to the next."""
 
 from ..base.values import Migration
-from .version_1 import Json, unedited_marker
+from ..scoring.presets import preset_for
+from .version_1 import UNEDITED_MARKER, Json, unedited_marker
 
 FIRST_METHOD = 1
 
@@ -12,7 +13,8 @@ def _study_from_version_1(saved: Json) -> Json:
     for slide in saved["slides"]:
         markers.setdefault(slide["marker"], unedited_marker(slide["marker"]))
     slides = [slide | {"upright": False} for slide in saved["slides"]]  # see upright.py, which needs their files
-    changed = {"slides": slides, "batches": batches, "markers": [_with_network(each) for each in markers.values()]}
+    updated = [_with_preset_grading(_with_network(each)) for each in markers.values()]
+    changed = {"slides": slides, "batches": batches, "markers": updated}
     return _scores_from_version_1(saved) | changed
 
 
@@ -21,6 +23,15 @@ def _with_network(marker: Json) -> Json:
     if marker["detection"]["method"] != "rings":
         return marker
     return marker | {"detection": marker["detection"] | {"method": "network"}}
+
+
+def _with_preset_grading(marker: Json) -> Json:
+    """All markers shared one grading. PD-L1 now counts faint and partial membranes, unless the user set the cuts."""
+    preset = preset_for(marker["cells"]["marker"]) if marker["cells"] else None
+    if preset is None:
+        return marker
+    chosen = {} if marker["grading"] == UNEDITED_MARKER["grading"] else marker["grading"]
+    return marker | {"grading": preset.grading.model_dump() | chosen}
 
 
 def _results_from_version_1(saved: Json) -> Json:

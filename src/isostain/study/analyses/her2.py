@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from ...scoring.her2.model import Her2Model
-from ...scoring.her2.pooling import pool_her2
+from ...scoring.her2.pooling import pool_her2, ungraded_row
 from ...scoring.her2.rules import Her2Settings
 from ...scoring.her2.scores import Her2Scores, score_her2
 from ...scoring.nuclei.found import Nuclei
@@ -48,7 +48,10 @@ class Her2Analysis(ReviewedHer2):
         graded = rows[["grade", "cells", "complete_percent", "completeness"]].astype(float).where(rows.grade.notna())
         ranges = by_case(rows.filter([*keys, "within"]).join(graded)).drop(columns=["cells", "note"])
         cases = rows.groupby(keys, sort=False, dropna=False)
-        grades = pd.DataFrame([pool_her2(case, marker.her2) for _, case in cases])
+        if "all_cells" in rows:
+            grades = pd.DataFrame([pool_her2(case, marker.her2) for _, case in cases])
+        else:
+            grades = pd.DataFrame([_shared_grade(case, marker.her2) for _, case in cases])
         return ranges.join(grades.astype({"grade": "Int64"}))
 
     def describe(self, marker: Marker) -> str:
@@ -82,6 +85,16 @@ class Her2Analysis(ReviewedHer2):
             model.check_settings(settings)
             return Her2Scores(objects, settings, model)
         return Her2Scores(objects, settings)
+
+
+def _shared_grade(rows: pd.DataFrame, settings: Her2Settings | None) -> dict[str, object]:
+    """The first method graded no cases, and today's rule may contradict it. Its regions' grade stands if they agree."""
+    graded = rows[rows.grade.notna()]
+    row = pool_her2(rows, settings) | ungraded_row("its regions differ in grade" if len(graded) else "")
+    if graded.score.nunique() == 1:
+        row |= graded[["grade", "score", "category"]].iloc[0].to_dict()
+        row |= {"reason": "the grade of each region", "note": ""}
+    return row
 
 
 HER2 = Her2Analysis()
