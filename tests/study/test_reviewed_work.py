@@ -71,3 +71,11 @@ def test_cores_of_no_case_are_reviewed_too(demo_folder):
     items = iso.review_items(study.edit("control A", grid=mapped).scored())
     expected = [("control A A2", ("no case",)), ("control A A3", ("no case",)), ("P1", ())]
     assert [(item.title, item.doubts) for item in items] == expected
+
+
+def test_the_report_does_not_name_a_slides_other_files(reviewed, tmp_path):
+    (tmp_path / "Cole cells.geojson").write_text("{}")
+    study = reviewed[1].edit("Baker", segmentation=tmp_path / "Cole cells.geojson").scored()
+    assert "Cole cells.geojson" in study.record("Baker", "cells").problem
+    page = iso.write_report(study, tmp_path / "report.html").read_text("utf-8")
+    assert "(a file) holds no cells" in page and "Cole" not in page

@@ -23,8 +23,15 @@ def _places_alone(regions: object) -> object:
 class NameCodes:
     """Codes for slides, cases and the regions that users named, numbered in the study's order."""
 
-    def __init__(self, slides: Mapping[str, str], cases: Iterable[str], regions: Iterable[str], on: bool) -> None:
-        """`slides` gives each slide's file name."""
+    def __init__(
+        self,
+        slides: Mapping[str, str],
+        cases: Iterable[str],
+        regions: Iterable[str],
+        on: bool,
+        files: Iterable[str] = (),
+    ) -> None:
+        """`slides` gives each slide's file name. Other `files`, such as outlines and models, go unnamed."""
         drawn = (name for name in regions if not PLACE.fullmatch(name))
         self.codes: dict[str, dict[str, str]] = {}
         for kind, names in (("slide", slides), ("case", cases), ("region", drawn)):
@@ -32,6 +39,7 @@ class NameCodes:
             self.codes[kind] = {name: f"{kind[0].upper()}{number:03}" for number, name in enumerate(unique, 1)}
         # Short case IDs would match the numbers in a sentence, so they are replaced only as whole cells.
         words = {name: code for name, code in self.codes["case"].items() if len(name) > (3 if name.isdigit() else 2)}
+        words |= {name: "(a file)" for name in files if name and on}
         words |= self.codes["slide"]
         words |= {slides[name]: code for name, code in self.codes["slide"].items() if slides[name]}
         self.words = {name.lower(): code for name, code in words.items()}

@@ -169,7 +169,9 @@ def _codes_of(study: Study, regions: pd.DataFrame, coded: bool) -> NameCodes:
     of_regions = [each for each in study.scores if is_registered(each.kind) and "region" in ANALYSES[each.kind].tabled]
     drawn = [str(name) for each in of_regions for name in each.columns.get("region", ())]
     files = {entry.name: Path(entry.file.path).name for entry in study.slides}
-    return NameCodes(files, cases + regions.case.dropna().tolist(), drawn, coded)
+    records = (*study.slides, *study.markers)
+    others = [Path(value.path).name for record in records for _, value in record if isinstance(value, File)]
+    return NameCodes(files, cases + regions.case.dropna().tolist(), drawn, coded, others)
 
 
 def _array_pictures(study: Study, codes: NameCodes) -> dict[str, str]:
