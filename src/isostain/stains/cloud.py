@@ -52,7 +52,10 @@ def cloud_of(dark: np.ndarray, white: np.ndarray, stains: StainSet, name: str) -
         if first.sum() >= FEWEST:
             purest, usual = np.quantile(along[first], [0.03, 0.25])
             bluest = min(usual, purest + 3)  # on a strongly positive slide, most of the blue has some chromogen in it
-        second = (norm(dark) > STRONG) & (along > max(bluest + 0.485 * stains.separation, stains.second_limit))
+        # It lies about half of the way on from there; or less, if that is past the middle of the reference colours.
+        near, usual_gap, middle = np.multiply((0.38, 0.485, 0.55), stains.separation)
+        start = np.clip(middle, bluest + near, bluest + usual_gap)
+        second = (norm(dark) > STRONG) & (along > max(start, stains.second_limit))
     else:  # eosin differs between laboratories in every direction, so only its distance from haematoxylin counts
         brown, green = hue(dark)
         distance = np.hypot(brown, green)
