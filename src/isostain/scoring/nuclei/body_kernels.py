@@ -24,7 +24,10 @@ FAINTEST = 0.015  # the least rise of a ridge
 WASH = 0.25  # the DAB beside a membrane is taken off it as background, up to this much
 DARK = 0.5
 
-EVIDENCE = 0.03  # the least product of the network's probability and the share of its DAB by which a ridge rises
+# The evidence for a ridge is the network's probability times the share of its DAB by which it rises.
+EVIDENCE = 0.02  # with this much it is membrane
+LEAST_EVIDENCE = 0.006  # with this much it is barely membrane,
+BARELY = 0.09  # and counts as no darker than this
 PLAIN = 0.3  # a ridge this dark needs nothing from the network,
 PLAIN_RISE = 0.8  # if it rises by this share of its DAB
 BROWN = 0.3  # the least share of DAB in the stain of a ridge; the edges of granules and fibres are grey
@@ -32,9 +35,9 @@ FURTHER = 1.5  # a ridge behind another is chosen only if it has this many times
 FEWEST_TO_CLOSE = 10  # stained rays
 SOLID = 0.65  # a cell whose nucleus has this share of its membrane's DAB is brown throughout
 RIM = 0.9  # its rim is membrane if it has this share of the middle's DAB; a stained nucleus pales towards its edge
-RIM_CREDIT = 3.0  # the share falls by this many times the network's probability
-CLEAR = 0.6  # the DAB outside a rim falls to this share of the rim's
-RINGED = 0.3  # the network's probability on a ring around a nucleus
+RIM_CREDIT = 5.0  # the share falls by this many times the network's probability
+CLEAR = 0.75  # the DAB outside a rim falls to this share of the rim's
+RINGED = 0.12  # the network's probability on a ring around a nucleus
 MOST_MISSED = 2  # of eight rays
 
 # What a pixel is, besides 0 for other tissue.
@@ -97,11 +100,11 @@ def trace_bodies(
         _unroll(dab, kinds, y * dab.shape[1] + x, offsets[: (lasts.max() + SIDE + 1) * RAYS], along, met)
         _stop_at(met, NUCLEUS, edges, lasts, 1)
         found = _find_ridges(along, edges, lasts, beside, ridges)
-        _choose_ridges(pixels, both, likely, y, x, along, beside, ridges[:found], scratch, steps, amounts)
+        _choose_ridges(pixels, both, likely, y, x, along, beside, edges, ridges[:found], scratch, steps, amounts)
         if _keep_lines(steps, amounts) >= FEWEST_TO_CLOSE:
             _close_over_dark(along, met, edges, steps, amounts)
         middle = _ring_mean(along, nuclei[cell], 0.3)
-        if middle > WASH:
+        if middle > DARK:
             _add_rim(along, likely, y, x, edges, middle, steps, amounts)
         _stop_at(met, GLASS, edges, ends, 0)
         stained = red = green = blue = 0
@@ -217,6 +220,7 @@ def _choose_ridges(
     x: int,
     along: np.ndarray,
     beside: np.ndarray,
+    edges: np.ndarray,
     ridges: np.ndarray,
     weights: np.ndarray,
     steps: np.ndarray,
@@ -232,9 +236,13 @@ def _choose_ridges(
         row = np.uint64(y + STEP_DOWN[step, turn])
         column = np.uint64(x + STEP_ACROSS[step, turn])
         peak = along[step, turn]
-        least = EVIDENCE / PLAIN_RISE if peak >= PLAIN else 0.0
-        weight = max(likely[row // np.uint64(2), column // np.uint64(2)], least) * (peak - beside[step, turn])
-        if weight < max(EVIDENCE * peak, FURTHER * weights[turn]):
+        rise = peak - beside[step, turn]
+        weight = likely[row // np.uint64(2), column // np.uint64(2)] * rise
+        if peak >= PLAIN and rise >= PLAIN_RISE * peak:
+            weight = max(weight, 2 * EVIDENCE * peak)
+        # The rim of a nucleus is a ridge too, so there it takes the full evidence.
+        needed = LEAST_EVIDENCE if np.int64(step) > edges[turn] else EVIDENCE
+        if weight < max(needed * peak, FURTHER * weights[turn]):
             continue
         stain = both[0, pixels[row, column, 0]] + both[1, pixels[row, column, 1]] + both[2, pixels[row, column, 2]]
         if peak >= BROWN * stain:
@@ -243,6 +251,8 @@ def _choose_ridges(
     for ray in range(RAYS):
         if steps[ray]:
             amounts[ray] = _across(along, steps[ray], ray, beside[steps[ray], ray])
+            if weights[ray] < EVIDENCE * along[steps[ray], ray]:
+                amounts[ray] = min(amounts[ray], BARELY)
 
 
 @kernel
@@ -326,7 +336,7 @@ def _add_rim(
             outside[ray] = min(outside[ray], max(along[beyond, ray], 0))
     vouched = _median(probability)
     rim = _median(peak)
-    if vouched < EVIDENCE or rim < (RIM - RIM_CREDIT * vouched) * middle or _median(outside) > CLEAR * rim:
+    if vouched < LEAST_EVIDENCE or rim < (RIM - RIM_CREDIT * vouched) * middle or _median(outside) > CLEAR * rim:
         return
     for ray in range(RAYS):
         amount = _across(along, darkest[ray], ray, outside[ray])

@@ -105,9 +105,9 @@ class WholeCells(Value):
     def graded_membrane(self, completeness: float) -> np.ndarray:
         """The DAB of each membrane that is stained along a share of its outline, and 0 for the others.
 
-        It is what three quarters of that share reach, since even a strong membrane has pale stretches.
+        It is what two thirds of that share reach, since even a strong membrane has pale stretches.
         """
-        return np.where(self.reached_along(completeness) > 0, self.reached_along(0.75 * completeness), np.float32(0))
+        return np.where(self.reached_along(completeness) > 0, self.reached_along(2 / 3 * completeness), np.float32(0))
 
     def reached_along_arc(self, share: float) -> np.ndarray:
         """As `reached_along`, in one unbroken arc."""
