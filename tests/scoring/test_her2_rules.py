@@ -113,7 +113,7 @@ def test_stroma_does_not_dilute_the_grade():
     ("graded", "why"),
     [
         (row((200, 0, 0, 0), dark_mm2=0.01), "much dark DAB"),
-        (row((100, 100, 0, 0), dark_mm2=0.03), "much dark DAB"),
+        (row((160, 40, 0, 0), dark_mm2=0.03), "much dark DAB"),
         (row((10, 0, 50, 0), others=(2000, 0, 0, 0)), "too few tumour cells: 60"),
         (row((50, 0, 0, 0)), "too few cells: 50"),
     ],

@@ -10,7 +10,9 @@ from ...base.errors import IsostainError
 from .rules import CATEGORIES, CLASSES, PERCENT, PERCENTS, Her2Grade, Her2Settings, by_the_guideline
 
 CELL_MM2 = 150e-6  # the area of a tumour cell
-MOST_DARK = (0.25, 0.75)  # the dark stain that a 0 and a 1+ can have, as shares of the counted cells' area
+# The dark stain that a 0 or a 1+ can have, as a share of the area of each cell, and besides that of each stained one.
+MOST_DARK = 0.25
+MOST_DARK_IF_STAINED = 2.0
 FEWEST_TO_OBJECT = 20  # tumour cells
 MUCH_DAB = "there is much dark DAB, but few stained membranes were found in it: look at the slide"
 TAUGHT = "a taught model"
@@ -83,7 +85,8 @@ def graded_row(tally: Her2Tally, settings: Her2Settings, taught: int | None = No
     row |= {name: 100 * count / cells for name, count in zip(PERCENTS, counts, strict=True)}
     ruled = by_the_guideline(counts, tally.clustered_class, settings)
     given = ruled if taught is None else Her2Grade(taught, TAUGHT, ruled.ultralow)
-    if given.grade <= 1 and tally.dark_mm2 > MOST_DARK[given.grade] * cells * CELL_MM2:
+    explained_mm2 = (MOST_DARK * cells + MOST_DARK_IF_STAINED * sum(counts[1:])) * CELL_MM2
+    if given.grade <= 1 and tally.dark_mm2 > explained_mm2:
         return row | {"note": MUCH_DAB}
     # Intense stain can hide all of the counterstain, so a 3+ stands without one.
     if not tally.counterstained and given.grade < 3:
