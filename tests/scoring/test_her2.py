@@ -142,7 +142,7 @@ def test_refusals():
     h_and_e = iso.Profile(stains="H&E", white=WHITE, vectors=basis(np.array([HAEMATOXYLIN, EOSIN])))
     for options, message in [
         ({"mpp": 2}, "too coarse"),
-        ({}, "Give mpp"),
+        ({}, "needs the pixel size"),
         ({"mpp": 0.5, "variant": "lung"}, "variant"),
         ({"mpp": 0.5, "profile": h_and_e}, "H-DAB"),
     ]:

@@ -34,8 +34,8 @@ BROWN = 0.3  # the least share of DAB in the stain of a ridge; the edges of gran
 FURTHER = 1.5  # a ridge behind another is chosen only if it has this many times the weight
 FEWEST_TO_CLOSE = 10  # stained rays
 SOLID = 0.65  # a cell whose nucleus has this share of its membrane's DAB is brown throughout
-RIM = 0.9  # its rim is membrane if it has this share of the middle's DAB; a stained nucleus pales towards its edge
-RIM_CREDIT = 5.0  # the share falls by this many times the network's probability
+RIM = 1.0  # its rim is membrane if it has this share of the middle's DAB; a stained nucleus pales towards its edge
+RIM_CREDIT = 6.0  # the share falls by this many times the square of the network's probability
 CLEAR = 0.75  # the DAB outside a rim falls to this share of the rim's
 RINGED = 0.12  # the network's probability on a ring around a nucleus
 MOST_MISSED = 2  # of eight rays
@@ -336,7 +336,7 @@ def _add_rim(
             outside[ray] = min(outside[ray], max(along[beyond, ray], 0))
     vouched = _median(probability)
     rim = _median(peak)
-    if vouched < LEAST_EVIDENCE or rim < (RIM - RIM_CREDIT * vouched) * middle or _median(outside) > CLEAR * rim:
+    if vouched < EVIDENCE or rim < (RIM - RIM_CREDIT * vouched**2) * middle or _median(outside) > CLEAR * rim:
         return
     for ray in range(RAYS):
         amount = _across(along, darkest[ray], ray, outside[ray])
