@@ -31,7 +31,7 @@ class Grading(Value):
     moderate: float = Field(0.4, ge=0, le=5, title="Moderate from DAB", description="The least mean DAB of grade 2.")
     strong: float = Field(0.6, ge=0, le=5, title="Strong from DAB", description="The least mean DAB of grade 3.")
     completeness: float = Field(
-        0.75,
+        0.8,
         gt=0,
         le=1,
         title="Membrane completeness",
