@@ -28,6 +28,19 @@ def test_it_is_the_default_and_tells_the_tumour_cells(tmp_path):
     assert [each["properties"]["measurements"]["Tumour cell"] for each in features] == nuclei.tumour.tolist()
 
 
+def test_marks_are_compared_with_its_classes_only_if_they_name_those():
+    nuclei = find(field()[0])
+    table = nuclei.table[["y", "x"]]
+    own = iso.point_agreement(nuclei, table.assign(label=nuclei.table.label.replace("tumour", "Tumor"))).table.iloc[0]
+    assert (own.compared, own.percent_agreement) == (len(table), 100)
+    foreign = iso.point_agreement(nuclei, table.assign(label="benign")).table.iloc[0]
+    assert (foreign.compared, foreign.f1) == (0, 1)
+    graded = np.where(nuclei.grade > 0, "positive", "negative").astype(object)
+    graded[:5] = "lymphocyte"
+    mixed = iso.point_agreement(nuclei, table.assign(label=graded)).table.iloc[0]
+    assert (mixed.compared, mixed.percent_agreement) == (len(table) - 5, 100)
+
+
 def test_a_long_nucleus_is_one_nucleus_with_a_long_outline():
     layers = np.zeros((2, 200, 200), np.float32)
     layers[0] = 0.06

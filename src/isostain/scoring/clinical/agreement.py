@@ -10,6 +10,7 @@ import shapely
 
 from ...base.errors import IsostainError
 from ...base.sheets import number, read_table
+from ...learning.cell_types import TUMOUR, is_tumour
 from ...slides.region_sources import RegionsLike, as_regions
 from ..nuclei.found import Nuclei
 from ..nuclei.grading import GRADES, POSITIVE, grade_named
@@ -118,6 +119,8 @@ def point_agreement(
     marks = marks.where(shapely.intersects_xy(area, *marks.points.T[::-1]))
     if not len(marks.points):
         raise IsostainError("No point lies where the nuclei were looked for. Check the points and the fields.")
+    if nuclei.classed_by_network:
+        marks = marks._replace(labels=_comparable(marks.labels, nuclei.classes))
     named = {label: grade_named(label) for label in set(marks.labels) - {""}}
     if named and None not in named.values():
         words = ("negative", *["positive"] * 3) if POSITIVE in named.values() else GRADES
@@ -128,6 +131,14 @@ def point_agreement(
         theirs = marks.labels if nuclei.classes else np.full(len(marks.labels), "", object)
     inside = shapely.intersects_xy(area, *nuclei.outlines.centres.T[::-1])
     return agreement_of_points(nuclei.outlines.centres[inside], ours[inside], marks.points, theirs, radius / nuclei.mpp)
+
+
+def _comparable(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """Labels as the untaught network's classes if all are such. Otherwise only those that name a grade are kept."""
+    known = {label: TUMOUR if is_tumour(label) else label.casefold() for label in set(labels) - {""}}
+    if not set(known.values()) <= set(classes):
+        known = {label: label for label in known if grade_named(label) is not None}
+    return np.array([known.get(label, "") for label in labels], object)
 
 
 def score_agreement(
