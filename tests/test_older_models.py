@@ -1,4 +1,4 @@
-"""Models that 0.2.0 saved give the scores that 0.2.0 gave with them on these drawn images."""
+"""Saved models give the scores that the release which saved them gave on these drawn images."""
 
 import json
 from pathlib import Path
@@ -49,3 +49,18 @@ def test_the_same_textures():
     model = iso.TextureModel.load(FORMATS / "texture-model-1.zip")
     table = model.classify([image("fibrillary"), image("smooth")]).table
     pd.testing.assert_frame_equal(table[gave.columns], gave, check_dtype=False, atol=2e-3)
+
+
+def test_models_of_format_2_give_what_they_gave_with_their_own_network():
+    """The network's sums are rounded differently on other processors, so the figures may move a little."""
+    labels = find(image("nuclei"), model=FORMATS / "nucleus-model-2.zip").table.label
+    assert labels.value_counts().to_dict() == pytest.approx({"strong": 60, "tumour": 13}, abs=3)
+    regions = iso.find_regions(image("section"), FORMATS / "region-model-2.zip", mpp=1)
+    assert regions.table.percent.tolist() == pytest.approx([52.5, 47.5], abs=1.5)
+
+
+def test_nuclei_of_format_2_open_whole():
+    nuclei = iso.Nuclei.load(FORMATS / "nuclei-2.zip")
+    assert (len(nuclei), nuclei.compartment, nuclei.classed_by_network) == (9, "cytoplasm", True)
+    assert nuclei.tumour.all()
+    assert nuclei.table.loc[0, ["area", "cell_area"]].tolist() == pytest.approx([39.34, 174.70], abs=0.01)

@@ -6,7 +6,6 @@ from .features import smooth
 
 SPREAD = 16.0  # µm: σ of the neighbourhood that cells are counted in
 LEAST_DENSITY = 600.0  # tumour cells per mm²
-OTHERS_WEIGHT = 0.5  # how many tumour cells each other cell cancels
 
 
 def tumour_excess(tumour: np.ndarray, others: np.ndarray, side: float) -> np.ndarray:
@@ -23,5 +22,5 @@ def tumour_excess(tumour: np.ndarray, others: np.ndarray, side: float) -> np.nda
     -------
     (y, x) float32 array
     """
-    balance = (tumour - OTHERS_WEIGHT * others).astype(np.float32)
+    balance = (tumour - others).astype(np.float32)
     return smooth(balance, SPREAD / side) * np.float32(1e6 / side**2) - np.float32(LEAST_DENSITY)
