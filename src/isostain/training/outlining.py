@@ -28,7 +28,7 @@ def maps_of_image(network: CellNetwork, pixels: np.ndarray, glass: np.ndarray) -
 
 def _outlined(field: LabelledField, network: CellNetwork) -> LabelledField:
     maps = maps_of_image(network, field.pixels, field.glass)
-    peaks, _, heights = nuclei_in_maps(maps, _LEAST_PEAK)
+    peaks, _, heights = nuclei_in_maps(maps, _LEAST_PEAK, merged=0)  # the points tell which are separate nuclei
     points, found = paired(field.nuclei.centres, peaks, _SNAP)
     centres = field.nuclei.centres.copy()
     centres[points] = peaks[found]

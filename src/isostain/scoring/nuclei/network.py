@@ -98,7 +98,9 @@ class NetworkDetector:
         return PatchNuclei(centres, radii, self.maps(patch).at("classes", centres + patch.outer[:2]).argmax(axis=1))
 
 
-def nuclei_in_maps(maps: NetworkMaps, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def nuclei_in_maps(
+    maps: NetworkMaps, least: float, merged: float = MERGED
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The nuclei that the outputs `centres` and `rays` show.
 
     Parameters
@@ -106,6 +108,8 @@ def nuclei_in_maps(maps: NetworkMaps, least: float) -> tuple[np.ndarray, np.ndar
     maps : NetworkMaps
     least : float
         The least height of a peak, from 0 to 1.
+    merged : float
+        Two peaks are one nucleus within this share of the rays that point at each other.
 
     Returns
     -------
@@ -124,7 +128,7 @@ def nuclei_in_maps(maps: NetworkMaps, least: float) -> tuple[np.ndarray, np.ndar
     centres = centres[order]
     heights = heights[order]
     radii = _radii(maps, centres)
-    kept = _unrivalled(centres, radii, heights)
+    kept = _unrivalled(centres, radii, heights, float(merged))
     return centres[kept], radii[kept], heights[kept]
 
 
@@ -133,7 +137,7 @@ def _radii(maps: NetworkMaps, centres: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _unrivalled(centres: np.ndarray, radii: np.ndarray, heights: np.ndarray) -> np.ndarray:
+def _unrivalled(centres: np.ndarray, radii: np.ndarray, heights: np.ndarray, merged: float) -> np.ndarray:
     """Which peaks lie neither beside a higher one nor deep in its outline. Centres are sorted by y."""
     kept = np.ones(len(centres), np.bool_)
     for first in range(len(centres)):
@@ -148,6 +152,6 @@ def _unrivalled(centres: np.ndarray, radii: np.ndarray, heights: np.ndarray) -> 
             if apart <= RIVAL_REACH:
                 ray = int(np.rint(np.arctan2(down, across) * RAYS / (2 * np.pi))) % RAYS
                 touching = radii[higher, ray] + radii[lower, (ray + RAYS // 2) % RAYS]
-                if apart < max(NEAREST, INSIDE * radii[higher, ray], MERGED * touching):
+                if apart < max(NEAREST, INSIDE * radii[higher, ray], merged * touching):
                     kept[lower] = False
     return kept
