@@ -74,7 +74,9 @@ def test_they_reach_the_exports_and_a_run_keeps_the_cells(study, tmp_path, monke
 
 @pytest.fixture(scope="module")
 def nuclei():
-    return find(IMAGE, [box(0, 0, 384, 208), box(0, 112, 384, 384)])
+    """With every optional array filled in."""
+    found = find(IMAGE, [box(0, 0, 384, 208), box(0, 112, 384, 384)], compartment="membrane")
+    return found.replace(overlaid=np.arange(len(found)) % 5 == 0)
 
 
 PLACES = st.sampled_from([*map(tuple, NEGATIVE[:6]), *map(tuple, POSITIVE[-3:]), (48.0, 48.0), (112.0, 304.0)])
@@ -129,3 +131,8 @@ def test_the_doubtful_come_first(study, tmp_path):
 def test_a_case_whose_slides_disagree_is_doubted(study):
     uneven = study.with_corrections("a", [at(each, grade=0) for each in POSITIVE]).scored()
     assert iso.review_items(uneven)[0].doubts[-1].startswith("its parts range from 0 % to")
+
+
+def test_a_case_that_has_lost_a_slide_is_doubted(study, tmp_path):
+    items = iso.review_items(study.add(tmp_path / "lost.tif", marker="Ki67", case="P1").scored())
+    assert "1 of 3 parts not scored" in items[0].doubts

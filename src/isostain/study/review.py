@@ -133,6 +133,8 @@ def _item(study: StudyContents, row: pd.Series, title: str, places: tuple[tuple[
         doubts.append("blurred")
     if pd.notna(row.get("artefact_percent")) and row.artefact_percent > MOST_ARTEFACT:
         doubts.append(f"{row.artefact_percent:.0f} % artefact")
+    if score and row.get("cores_scored", 0) < row.get("cores", 0):
+        doubts.append(f"{row.cores - row.cores_scored} of {row.cores} parts not scored")
     if not score:
         doubts.insert(0, row.note or NO_SCORE)
     review = study.review_of(marker.name, row.case, places[0][0])

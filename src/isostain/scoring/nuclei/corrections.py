@@ -188,10 +188,10 @@ def _joined_fields(nuclei: Nuclei, gone: np.ndarray, added: Outlines) -> dict[st
     fields["outlines"] = Outlines.model_construct(
         centres=joined(outlines.centres, added.centres), radii=joined(outlines.radii, added.radii)
     )
-    blank = np.where(np.array(MEASURES) == "area", np.pi * ADDED_RADIUS_UM**2, 0)
-    fields |= {"measures": joined(nuclei.measures, blank), "grade": joined(nuclei.grade), "label": joined(nuclei.label)}
-    if nuclei.tumour is not None:
-        fields["tumour"] = joined(nuclei.tumour, True)
+    of_added = {"measures": np.where(np.array(MEASURES) == "area", np.pi * ADDED_RADIUS_UM**2, 0), "tumour": True}
+    for name, value in fields.items():
+        if isinstance(value, np.ndarray):  # every array of `Nuclei` has a row for each nucleus
+            fields[name] = joined(value, of_added.get(name, 0))
     if nuclei.cells is not None:
         per_cell = {name: array for name, array in nuclei.cells if name != "dark_spots"}
         cells = {name: joined(array, added.radii if name == "radii" else 0) for name, array in per_cell.items()}
