@@ -22,6 +22,7 @@ PARTIAL = 0.25
 LATERAL = 0.5
 COMPLETE = 0.75
 
+THIN_WALL = 0.75  # the share of `moderate` that the thin side walls of a gland's cells must reach
 PERCENT = 10
 CLUSTER = 5  # cells
 TOUCHING = 20.0  # µm between the centres of cohesive cells
@@ -98,7 +99,7 @@ def classes_of(cells: WholeCells, settings: Her2Settings) -> np.ndarray:
     else:
         # The stain of a tall cell is judged on its side walls, which are nearest to its nucleus.
         intense = (lateral >= settings.faint) & (partial >= settings.intense)
-        moderate = (lateral >= settings.faint) & (partial >= settings.moderate)
+        moderate = (lateral >= settings.faint) & (partial >= THIN_WALL * settings.moderate)
     return np.select([cells.solid, intense, moderate, partial >= settings.faint], [0, 3, 2, 1]).astype(np.uint8)
 
 
