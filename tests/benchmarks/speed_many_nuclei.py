@@ -1,7 +1,7 @@
 """The peak memory of finding and scoring ten million nuclei: ``python tests/benchmarks/speed_many_nuclei.py``.
 
-The network runs on the first tiles, so that its memory counts. Every tile then gets the same made-up nuclei, to
-save time.
+The network runs on the tiles along two edges, so that its memory counts. Every tile then gets the same made-up
+nuclei, to save time.
 """
 
 import resource
@@ -14,7 +14,7 @@ from isostain.scoring.nuclei.network import NetworkDetector
 from isostain.slides.level import Level
 from isostain.stains.dyes import basis
 
-SIDE = 57 * 1024
+SIDE = 57_600
 PROFILE = iso.Profile(white=[240] * 3, vectors=basis(np.array([[0.65, 0.70, 0.29], [0.27, 0.57, 0.78]])))
 
 
@@ -29,9 +29,10 @@ class Tissue(Level):
 
 class Lattice(NetworkDetector):
     def detect(self, patch):
-        if patch.window.top == 1024 and patch.window.left < 8192:
+        if patch.window.left == 0 or patch.window.top == 0:
             super().detect(patch)
-        centres = np.mgrid[9:1024:18, 9:1024:18].reshape(2, -1).T + np.subtract(patch.window[:2], patch.outer[:2])
+        height, width = patch.window.shape
+        centres = np.mgrid[9:height:18, 9:width:18].reshape(2, -1).T + np.subtract(patch.window[:2], patch.outer[:2])
         return iso.PatchNuclei(centres, np.full((len(centres), 24), 2), np.arange(len(centres)) % 3)
 
 

@@ -15,7 +15,7 @@ from ..learning.cell_network import CellNetwork
 from ..learning.cell_types import tumour_of
 from ..slides.level import Window
 from ..slides.region_sources import RegionsLike, as_regions
-from ..slides.runner import run_tiles
+from ..slides.runner import THREADS, run_tiles
 from ..slides.scaled import known_mpp
 from ..slides.sources import Source, as_slide
 from ..stains.measuring import ready_to_score
@@ -42,6 +42,9 @@ from .nuclei.patches import TILE, Patch, PatchCutter
 from .nuclei.sources import ImportedNuclei, Segmentation, import_nuclei
 from .presets import MarkerPreset, as_preset
 from .taught.model import NucleusModel
+
+# A larger tile spends less on its halo, but each thread holds one in memory.
+NUCLEUS_TILE = 1536 if THREADS <= 4 else TILE
 
 DetectorLike: TypeAlias = Detector | Segmenter | PathLike
 
@@ -113,7 +116,7 @@ def find_nuclei(
     detector = as_detector(model, as_detection(settings))
     # The network shows nuclei and membranes at once. After any other detector it makes a pass of its own.
     in_one_pass = compartment != "nucleus" and segmentation is None and shows_membranes(detector)
-    tile = tile or (WHOLE_CELL_TILE if in_one_pass else TILE)
+    tile = tile or (WHOLE_CELL_TILE if in_one_pass else NUCLEUS_TILE)
     slide, profile = ready_to_score(slide, profile, chromogen=compartment != "nucleus")
     tissue = UsableTissue(slide, as_regions(regions, slide))
     cutter = PatchCutter.of(slide, profile, detector.mpp, detector.halo)
