@@ -6,7 +6,7 @@ import numpy as np
 
 from ..base.errors import Refusal
 from .dyes import degrees, held_near, unit
-from .sampling import Sample
+from .sampling import TissueSample
 from .stain_sets import StainSet
 from .vectors import Method, estimate_pair
 
@@ -23,7 +23,7 @@ class Consensus(NamedTuple):
     strays: list[tuple[str, str]]
 
 
-def consensus_of(sample: Sample, method: Method) -> Consensus:
+def consensus_of(sample: TissueSample, method: Method) -> Consensus:
     """The vectors of the slides that belong, taken together, and held near the median of each slide's own.
 
     Together the slides show purer stains than most do alone, but one of them could then pull a vector its way.

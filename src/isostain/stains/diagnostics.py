@@ -17,7 +17,7 @@ from .fitting import profile_of
 from .matching import match
 from .places import thinned
 from .profile import Profile
-from .sampling import Sample, TissueCrop
+from .sampling import TissueCrop, TissueSample
 from .transform import Transform
 from .vectors import Method
 
@@ -48,7 +48,7 @@ class CropPair(NamedTuple):
     after: np.ndarray
 
 
-def structure_kept(sample: Sample, transform: Transform, most: int = 48) -> list[CropPair]:
+def structure_kept(sample: TissueSample, transform: Transform, most: int = 48) -> list[CropPair]:
     """Crops with much tissue, the worst kept first. Erased nuclei lower the score; a change of colour does not."""
     crops = sorted(sample.crops, key=lambda crop: -np.count_nonzero(crop.tissue))
     crops = [crop for crop in crops if np.count_nonzero(crop.tissue) >= np.count_nonzero(crops[0].tissue) / 2]
@@ -68,7 +68,7 @@ def _detail(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.blur(grey, (3, 3)) - cv2.blur(grey, (31, 31)))
 
 
-def vector_spread(sample: Sample, method: Method) -> pd.DataFrame:
+def vector_spread(sample: TissueSample, method: Method) -> pd.DataFrame:
     """How many degrees each vector moves when it is estimated again from random halves of the crops."""
     whole = profile_of(sample, method, with_pixels=False)
     rng = np.random.default_rng(0)
@@ -85,7 +85,7 @@ def vector_spread(sample: Sample, method: Method) -> pd.DataFrame:
     )
 
 
-def rank_methods(source: Sample, target: Sample, controls: bool) -> pd.DataFrame:
+def rank_methods(source: TissueSample, target: TissueSample, controls: bool) -> pd.DataFrame:
     """Every vector method with every fit that is allowed, the best first.
 
     All are measured alike: the held-out pixels are normalised, then separated with the target's Macenko vectors. The
@@ -112,7 +112,7 @@ def rank_methods(source: Sample, target: Sample, controls: bool) -> pd.DataFrame
     return table
 
 
-def settling(source: Sample, target: Profile, method: Method, controls: bool) -> pd.DataFrame:
+def settling(source: TissueSample, target: Profile, method: Method, controls: bool) -> pd.DataFrame:
     """The gap that is left, on all held-out crops, when the source is profiled from ever more of its cores.
 
     Cores are added so that the tissue types stay in proportion. The table is empty for a control that is no array.
@@ -146,7 +146,7 @@ def settling(source: Sample, target: Profile, method: Method, controls: bool) ->
     return pd.DataFrame(rows, columns=["cores", "stain", "ks", "rmse"])
 
 
-def core_notes(sample: Sample) -> tuple[str, ...]:
+def core_notes(sample: TissueSample) -> tuple[str, ...]:
     """What a control TMA lacks of the 20 cores, and 3 of each tissue type, that Van Eycke et al. found enough."""
     kinds = Counter(_tissue(group) for group in _groups(sample) if group[0].core)
     notes = []
@@ -157,7 +157,7 @@ def core_notes(sample: Sample) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _groups(sample: Sample) -> list[list[TissueCrop]]:
+def _groups(sample: TissueSample) -> list[list[TissueCrop]]:
     """The crops of each core, or else each crop alone."""
     groups: dict[object, list[TissueCrop]] = {}
     for crop in sample.crops:
@@ -169,7 +169,7 @@ def _tissue(group: Sequence[TissueCrop]) -> str:
     return str(group[0].core.details.get("tissue") or "") if group[0].core else ""
 
 
-def _profile_if_any(sample: Sample, method: Method, with_pixels: bool) -> Profile | None:
+def _profile_if_any(sample: TissueSample, method: Method, with_pixels: bool) -> Profile | None:
     try:
         return profile_of(sample, method, with_pixels) if len(sample.darkness) else None
     except IsostainError:

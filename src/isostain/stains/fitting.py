@@ -20,7 +20,7 @@ from .layout import TissueLayout
 from .layout_making import SIDE, layout_of
 from .looks import third_colour_share
 from .profile import NO_PIXELS, Profile
-from .sampling import Sample, sample_tissue
+from .sampling import TissueSample, sample_tissue
 from .stain_sets import STAIN_SETS, StainChoice, StainSet, stains_named
 from .vectors import Method, plausible_vectors
 
@@ -104,7 +104,7 @@ def sample_of(
     source: Source | Sequence[Source],
     regions: RegionsLike | Sequence[RegionsLike | None] | None,
     stains: StainChoice | Profile | PathLike,
-) -> Sample:
+) -> TissueSample:
     chosen = ProfileSettings(stains=stains).stains
     if not isinstance(source, list | tuple):
         slide = as_slide(cast(Source, source))
@@ -120,7 +120,7 @@ def sample_of(
 
 
 @one_blas_thread()
-def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Profile:
+def profile_of(sample: TissueSample, method: Method, with_pixels: bool = True) -> Profile:
     stains = sample.stains
     pair, present, strays = consensus_of(sample, method)
     vectors, changes = plausible_vectors(pair, stains)
@@ -151,14 +151,14 @@ def profile_of(sample: Sample, method: Method, with_pixels: bool = True) -> Prof
     )
 
 
-def stray_profiles(sample: Sample, profile: Profile, method: Method) -> dict[str, Profile]:
+def stray_profiles(sample: TissueSample, profile: Profile, method: Method) -> dict[str, Profile]:
     """By name, the colours of each slide that shows both stains, but in other colours than its batch's profile."""
     names = {name for name, _ in profile.strays}
     own = {each.name: profile_of(each, method, False) for each in sample.of_each_slide if each.name in names}
     return {name: each.replace(white=profile.white) for name, each in own.items() if not each.absent}
 
 
-def _layouts_of(sample: Sample, vectors: np.ndarray) -> list[TissueLayout]:
+def _layouts_of(sample: TissueSample, vectors: np.ndarray) -> list[TissueLayout]:
     """A layout of each slide, or none. Those of many slides are smaller."""
     side = max(SIDE // 3, round(SIDE / np.sqrt(max(1, len(sample.areas) / 2))))
     layouts = [layout_of(each, np.linalg.inv(vectors), side) for each in sample.areas]

@@ -16,7 +16,7 @@ from .comparison import Comparison, compare
 from .fitting import ProfileSettings, is_profile_file, load_profile, profile_of, sample_of
 from .icc_notes import icc_notes
 from .profile import Profile
-from .sampling import Sample
+from .sampling import TissueSample
 from .vectors import Method
 
 
@@ -39,8 +39,8 @@ class BatchQC:
 
     name: str
     comparison: Comparison
-    source: Sample | None = None
-    target: Sample | None = None
+    source: TissueSample | None = None
+    target: TissueSample | None = None
     scores: Mapping[str, pd.DataFrame] | None = None  # of the cores, as `compare_scores` takes them
 
     @property

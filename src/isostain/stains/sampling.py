@@ -50,7 +50,7 @@ class TissueCrop:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TissueSample:
     """Crops of tissue and the glass around them.
 
     `strays` has the name and fault of each slide with other stains, and `areas` what was sampled of the others.
@@ -78,11 +78,11 @@ class Sample:
         return cloud_of(self.darkness, self.glass.white, self.stains, self.name)
 
     @cached_property
-    def of_each_slide(self) -> "list[Sample]":
+    def of_each_slide(self) -> "list[TissueSample]":
         groups: dict[Slide, list[TissueCrop]] = {}
         for crop in self.crops:
             groups.setdefault(crop.slide, []).append(crop)
-        return [Sample(crops, self.glass, self.stains, slide.name) for slide, crops in groups.items()]
+        return [TissueSample(crops, self.glass, self.stains, slide.name) for slide, crops in groups.items()]
 
     @cached_property
     def fitting_pixels(self) -> np.ndarray:
@@ -111,19 +111,19 @@ class Sample:
     def coverage(self) -> float:
         return len(self.crops) / sum(1 / crop.coverage for crop in self.crops)
 
-    def part(self, crops: Sequence[TissueCrop]) -> "Sample":
-        return Sample(crops, self.glass, self.stains, self.name)
+    def part(self, crops: Sequence[TissueCrop]) -> "TissueSample":
+        return TissueSample(crops, self.glass, self.stains, self.name)
 
 
 def _darkness(blocks: Sequence[np.ndarray], glass: Glass) -> np.ndarray:
     return darkness(thinned(np.concatenate(blocks), BLOCKS), glass.white)
 
 
-_kept: ContextVar[dict[Any, Sample] | None] = ContextVar("kept", default=None)
+_kept: ContextVar[dict[Any, TissueSample] | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
-def reusing(samples: dict[Any, Sample]) -> Iterator[None]:
+def reusing(samples: dict[Any, TissueSample]) -> Iterator[None]:
     """Inside the block, the last few samples are kept in `samples` and not taken again."""
     token = _kept.set(samples)
     try:
@@ -134,7 +134,7 @@ def reusing(samples: dict[Any, Sample]) -> Iterator[None]:
 
 def sample_tissue(
     slides: Sequence[Slide], regions: Sequence[Regions], stains: StainChoice, lenient: bool = False
-) -> Sample:
+) -> TissueSample:
     """Sample the slides of one batch, the same way every time. If `lenient`, damaged or dark ones are passed over."""
     if (kept := _kept.get()) is None:
         return _sample(slides, regions, stain_set(stains), lenient)
@@ -146,7 +146,7 @@ def sample_tissue(
     return sample
 
 
-def sample_to_check(slide: Slide, stains: StainSet, white: np.ndarray, count: int) -> Sample:
+def sample_to_check(slide: Slide, stains: StainSet, white: np.ndarray, count: int) -> TissueSample:
     """A few crops of one slide. `white` is its batch's glass, which serves if it shows none of its own."""
     return _merged([read_crops(slide, Regions(), count, white)], stains, slide.name, lenient=False)
 
@@ -156,7 +156,7 @@ def sample_glass(slide: Slide) -> Glass:
     return read_crops(slide, Regions(), CROPS).glass
 
 
-def _sample(slides: Sequence[Slide], regions: Sequence[Regions], stains: StainSet, lenient: bool) -> Sample:
+def _sample(slides: Sequence[Slide], regions: Sequence[Regions], stains: StainSet, lenient: bool) -> TissueSample:
     name = slides[0].name if len(slides) == 1 else f"the batch of {slides[0].name}"
     count = max(FEWEST_CROPS, CROPS // len(slides))
     names = [slide.name for slide in slides]
@@ -170,7 +170,7 @@ def _sample(slides: Sequence[Slide], regions: Sequence[Regions], stains: StainSe
     return _merged(found, stains, name, lenient)
 
 
-def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: bool) -> Sample:
+def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: bool) -> TissueSample:
     """The crops of a batch under one glass. Slides of other stains are left out if `lenient`, or if they are few."""
     glass = _batch_glass(slides, name)
     kept: list[tuple[SlideCrops, list[TissueCrop]]] = []
@@ -191,7 +191,7 @@ def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: 
     if min(sum(np.count_nonzero(crop.tissue & (crop.fitting == side)) for crop in crops) for side in (0, 1)) < 25:
         for crop in crops:  # a speck of tissue can lie in one square
             crop.fitting[:] = np.indices(crop.fitting.shape).sum(axis=0) % 2 == 0
-    return Sample(crops, glass, stains, name, tuple(strays), areas)
+    return TissueSample(crops, glass, stains, name, tuple(strays), areas)
 
 
 def _white_of(slide: SlideCrops, batch_glass: Glass) -> np.ndarray:

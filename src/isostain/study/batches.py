@@ -17,7 +17,7 @@ from ..stains.curves import Fit
 from ..stains.fitting import profile_of, stray_profiles
 from ..stains.matching import match
 from ..stains.qc import BatchQC
-from ..stains.sampling import Sample, sample_tissue
+from ..stains.sampling import TissueSample, sample_tissue
 from ..stains.stain_sets import stain_set
 from ..tma.dearray import find_cores
 from ..tma.grid import Grid
@@ -98,7 +98,7 @@ def _profiled(study: StudyContents, batch: Batch) -> tuple[Batch, dict[str, Grid
     return profiled, grids
 
 
-def sample_batch(study: StudyContents, batch: Batch, by_core: bool = False) -> Sample:
+def sample_batch(study: StudyContents, batch: Batch, by_core: bool = False) -> TissueSample:
     """Sample a batch as `fit_profile` samples its slides; or, for QC's figures of the cores, `by_core`.
 
     Every control must be usable. Without controls, the slides that cannot be read or are blank are passed over.
@@ -186,7 +186,7 @@ def batch_qc(study: StudyContents, batch: Batch) -> BatchQC:
     return BatchQC(batch.name, comparison, _sample_if_there(study, batch), target_sample)
 
 
-def _sample_if_there(study: StudyContents, batch: Batch) -> Sample | None:
+def _sample_if_there(study: StudyContents, batch: Batch) -> TissueSample | None:
     """A stored profile outlives its slides."""
     with Refusal():
         return sample_batch(study, batch, by_core=True)

@@ -19,7 +19,7 @@ from ..plots.scores import draw_array
 from ..slides.runner import run_slides
 from ..stains.comparison import Comparison
 from ..stains.qc import BatchQC
-from ..stains.sampling import Sample, reusing
+from ..stains.sampling import TissueSample, reusing
 from ..stains.stain_sets import StainSet, stain_set
 from .analyses import ANALYSES, is_registered, lead_analysis
 from .batches import batch_qc
@@ -213,7 +213,7 @@ def _marker_group(study: Study, marker: Marker, codes: NameCodes, ranking: bool)
 
 
 def _batch_section(
-    study: Study, marker: Marker, codes: NameCodes, ranking: bool, samples: dict[Any, Sample], name: str
+    study: Study, marker: Marker, codes: NameCodes, ranking: bool, samples: dict[Any, TissueSample], name: str
 ) -> tuple[Page, Comparison | None]:
     """`samples` keeps the target's sample from one batch to the next."""
     batch = study.batch(name, marker.name)

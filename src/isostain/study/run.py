@@ -30,10 +30,17 @@ class Run:
     Attributes
     ----------
     study : Study
+        With its fitted batches and its scores.
     problems : dict
         Why each slide that was skipped, or left without some score, was.
     table : DataFrame
         All scores, as in ``scores.csv``.
+
+    Examples
+    --------
+    >>> run = iso.run_study(iso.Study().add("Ki67/case-02_a.ome.tif"), "one slide", pages=False)
+    >>> run.problems
+    {}
     """
 
     study: Study
@@ -69,7 +76,8 @@ def run_study(
 
     Parameters
     ----------
-    study : Study, or the path of a slide sheet, a saved study, a folder of slides or a folder of batches
+    study : Study or path
+        A study, or the path of a slide sheet, a saved study, a folder of slides or a folder of batches.
     out : path
         The folder for ``slides/``, ``scores.csv``, ``report.html``, ``study.json`` and the case pages in ``review/``.
     target : str, optional
@@ -93,14 +101,22 @@ def run_study(
     scheduler : str or cluster, optional
         A ``dask.distributed`` scheduler; threads by default.
     export : ExportSettings, optional
+        The JPEG quality of the normalised slides, or lossless compression.
     coded : bool
         Give slides and cases coded names in the report.
-    **settings
+    **settings : object
         Fields of `Marker` to set for every marker, such as ``tma=True``.
 
     Returns
     -------
     Run
+        The scored study, its table, and the problems.
+
+    Examples
+    --------
+    >>> run = iso.run_study("Ki67", "my run", marker="Ki67", case_pattern="case-[0-9]+", pages=False)
+    >>> run.table.case.tolist()
+    ['case-01', 'case-02', 'case-02', 'case-03']
     """
     out = Path(out).expanduser().absolute()
     export = export or ExportSettings()

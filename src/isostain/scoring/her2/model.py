@@ -131,7 +131,8 @@ def train_her2(
 
     >>> corners = [(y, x) for y in (0, 400) for x in (0, 400, 800)]
     >>> squares = [np.add(corner, [(0, 0), (0, 400), (400, 400), (400, 0)]) for corner in corners]
-    >>> weak, strong = (iso.score_her2(path, squares) for path in ("HER2/case-05_a.ome.tif", "HER2/case-07_a.ome.tif"))
+    >>> weak = iso.score_her2("HER2/case-05_a.ome.tif", squares, settings={"least_cells": 20})
+    >>> strong = iso.score_her2("HER2/case-07_a.ome.tif", squares, settings={"least_cells": 20})
     >>> model = iso.train_her2([(weak, ["1+"] * 6), (strong, ["3+"] * 6)])
     """
     if not examples or not all(isinstance(each, tuple | list) and len(each) == 2 for each in examples):

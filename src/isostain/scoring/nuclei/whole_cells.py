@@ -32,6 +32,12 @@ class WholeCells(Value):
     dark_spots : (m, 2) float32
         y and x of the places, 16 µm apart, where dark DAB lies outside every nucleus. They show how much stain there
         is, whether or not cells were found in it.
+
+    Examples
+    --------
+    >>> cells = iso.find_nuclei("HER2/case-07_a.ome.tif", compartment="membrane").cells
+    >>> cells.membrane.shape[1]
+    24
     """
 
     radii: Array
