@@ -33,6 +33,20 @@ def test_a_run_s_results_of_version_1_open_whole():
     assert {each["method"] for each in again["scores"]} == {"1"}
 
 
+def test_a_run_s_results_of_version_2_open_whole():
+    saved = json.loads((FORMATS / "slide-results-2.json").read_text("utf-8"))
+    again = SlideResults.load(FORMATS / "slide-results-2.json").to_dict()
+    assert [{key: new[key] for key in old} for old, new in zip(saved["scores"], again["scores"], strict=True)] == saved[
+        "scores"
+    ]
+
+
+def test_a_saved_study_of_version_2_keeps_its_scores():
+    table = iso.Study.load(FORMATS / "study-1/study-2.json").score_table()
+    assert table.li.tolist() == pytest.approx([8.5, 6.82], abs=0.01)
+    assert table.cells.tolist() == [114, 114]
+
+
 def test_a_saved_transform_and_export_keep_their_colours():
     transform = iso.Transform.load(FORMATS / "transform-1.json")
     assert transform.apply(np.array([[[226, 229, 221], [120, 130, 170], [90, 50, 30]]], np.uint8)).tolist() == [
