@@ -76,7 +76,7 @@ def test_regions_as_examples_and_an_empty_one():
 def test_other_pixel_sizes_and_stains(model):
     finer = cv2.resize(smear("fibrillary", 30), None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
     assert model.predict(finer, mpp=0.25) == ["fibrillary"]
-    for image, mpp, message in (finer, 2, "finer scan"), (finer, None, "Give mpp"), (tissue(), 0.5, "taught on H&E"):
+    for image, mpp, message in (finer, 2, "finer scan"), (finer, None, "or give mpp"), (tissue(), 0.5, "taught on H&E"):
         with pytest.raises(iso.IsostainError, match=message):
             model.predict(image, mpp=mpp)
 

@@ -61,7 +61,7 @@ def test_cores_are_limited_to_classes_too(demo_folder, tmp_path):
     grid = iso.find_cores(slide)
     first, second = (each.geometry.centroid.buffer(60).exterior.coords for each in grid.regions.items[:2])
     model = iso.train_regions([(slide, {"a": [np.fliplr(first)], "b": [np.fliplr(second)]})])
-    path, within = model.save(tmp_path / "t.model"), iso.find_regions(slide, model).select("a")
+    path, within = model.save(tmp_path / "t.model"), iso.find_regions(slide, model, grid).select("a")
     regions = iso.combine_regions(slide, grid, within=within)
     assert status("tma", slide, "--no-focus", "--region-model", path, "--only", "a", "-o", tmp_path) == 0
     expected = iso.score_area(slide, regions).table.tissue_mm2

@@ -139,7 +139,7 @@ def test_regions_that_are_tiny_or_empty():
     ("image", "mpp", "message"),
     [
         (tissue(), 1.0, "too coarse"),
-        (tissue(), None, "Give mpp"),
+        (tissue(), None, "or give mpp"),
         (paint(np.zeros((300, 300, 2)), (HAEMATOXYLIN, EOSIN), WHITE), 0.5, "No tissue"),
         (tissue()[100:105, 100:105], 0.5, "No tissue"),
     ],

@@ -12,7 +12,7 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 from ome_zarr_models.v04.image import Image as ZarrImage
-from synthetic import amounts, other_batch, tissue, write_pyramid
+from synthetic import amounts, other_batch, paint, tissue, write_pyramid
 
 import isostain as iso
 from isostain.slides.level import block_means
@@ -23,9 +23,10 @@ NAMES = ["a.ome.tif", "a.tif", "a.ome.zarr"]
 
 @pytest.fixture(scope="module")
 def normalised(tmp_path_factory):
-    image = np.tile(other_batch(amounts(800)), (3, 3, 1))[:2311, :1333]
+    block = np.tile(amounts(800), (3, 3, 1))[:2311, :1333]
+    image = other_batch(block)
     source = write_pyramid(tmp_path_factory.mktemp("in") / "in.tif", image, mpp=0.31, tile=240)
-    return iso.match(iso.fit_profile(source), iso.fit_profile(tissue()), controls=True).apply(source)
+    return iso.match(iso.fit_profile(source), iso.fit_profile(paint(block)), controls=True).apply(source)
 
 
 @pytest.mark.parametrize("name", NAMES)
