@@ -85,8 +85,10 @@ class Cells:
         at = self.header(required, optional)
         if at is None:
             raise self._no_header(required)
-        headings, wanted = self.rows[at], _spellings(required) | _spellings(optional)
-        folded, places = [fold(each) for each in headings], {}
+        headings = self.rows[at]
+        wanted = _spellings(required) | _spellings(optional)
+        folded = [fold(each) for each in headings]
+        places = {}
         if others:
             known = {each for spellings in wanted.values() for each in spellings}
             wanted |= {each: [fold(each)] for each in headings if fold(each) and fold(each) not in known}
@@ -198,7 +200,8 @@ def _limit(name: str, passed: bool) -> None:
 
 def _cells(numbered: Iterable[tuple[int, list[str]]], name: str, title: str = "") -> Cells:
     rows: list[list[str]] = []
-    lines, width = [], 0
+    lines = []
+    width = 0
     for line, row in numbered:
         width = max(width, len(row))
         _limit(name, len(rows) >= MOST_ROWS or len(rows) * width > MOST_CELLS)

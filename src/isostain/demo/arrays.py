@@ -13,7 +13,11 @@ from ..stains.dyes import unit
 from ..stains.fitting import fit_profile
 
 MPP = 0.5
-ROWS, COLUMNS, PITCH, RADIUS, MARGIN = 4, 6, 700, 285, 180
+ROWS = 4
+COLUMNS = 6
+PITCH = 700
+RADIUS = 285
+MARGIN = 180
 LOST = {(1, 4), (3, 0)}
 
 
@@ -44,8 +48,10 @@ def _section(staining: BatchStaining, section: int) -> np.ndarray:
 
     picture = immunohistochemistry()
     amounts = separate(picture, fit_profile(picture))[..., :2].clip(0)
-    rng, vectors = np.random.default_rng([7, section]), unit(np.array(staining.vectors, np.float32))
-    height, width = ROWS * PITCH + 2 * MARGIN, COLUMNS * PITCH + 2 * MARGIN
+    rng = np.random.default_rng([7, section])
+    vectors = unit(np.array(staining.vectors, np.float32))
+    height = ROWS * PITCH + 2 * MARGIN
+    width = COLUMNS * PITCH + 2 * MARGIN
     grain = rng.normal(0, 0.8, (PITCH, PITCH, 1)).astype(np.float32)
     glass = np.rint(staining.white + grain).astype(np.uint8)
     slide = np.ascontiguousarray(np.tile(glass, (ROWS + 1, COLUMNS + 1, 1))[:height, :width])
@@ -74,8 +80,10 @@ def _core(amounts: np.ndarray, block: np.random.Generator, section: np.random.Ge
         )
 
     y, x = np.indices((side, side), np.float32) - side / 2
-    angle, (down, across) = block.uniform(0, 2 * np.pi), block.uniform(190, 320, 2).tolist()
-    cosine, sine = 0.8 * float(np.cos(angle)), 0.8 * float(np.sin(angle))
+    angle = block.uniform(0, 2 * np.pi)
+    (down, across) = block.uniform(190, 320, 2).tolist()
+    cosine = 0.8 * float(np.cos(angle))
+    sine = 0.8 * float(np.sin(angle))
     from_x = across + cosine * x - sine * y + 16 * field(block, 4) + 2 * field(section, 9)
     from_y = down + sine * x + cosine * y + 16 * field(block, 4) + 2 * field(section, 9)
     blue, brown = cv2.split(cv2.remap(amounts, from_x, from_y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT))

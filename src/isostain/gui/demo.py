@@ -19,7 +19,8 @@ def demo_viewer(study_file: Path) -> Any:
     study = Study.load(study_file)
     show(study.replace(shown=study.names), viewer)
     session = session_of(viewer)
-    session.path, session.saved = study_file, session.study
+    session.path = study_file
+    session.saved = session.study
     target, source = (session.layers_of(name) for name in study.names)
     for layer in viewer.layers:
         layer.visible = FILL_KEY not in layer.metadata  # the colours are what is to be compared

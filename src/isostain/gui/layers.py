@@ -64,7 +64,8 @@ def put_layer(viewer: Any, kind: str, data: Any, options: dict[str, Any]) -> Any
     for name in ("scale", "translate", "affine", "units", "features", "colormap", "contrast_limits"):
         if name in options and not (name in PLACING and _as_set(old, name, options[name])):
             setattr(old, name, options[name])
-    old.data, old.visible = data, options.get("visible", True)
+    old.data = data
+    old.visible = options.get("visible", True)
     return old
 
 

@@ -118,10 +118,8 @@ class Session:
         scanned = _scanned(as_slide(layer))
         if entry := self.find(layer):
             return entry
-        taken, name = (
-            {each.name.casefold() for each in self.study.slides},
-            scanned.name.replace("/", "-").replace("\\", "-"),
-        )
+        taken = {each.name.casefold() for each in self.study.slides}
+        name = scanned.name.replace("/", "-").replace("\\", "-")
         name = next(
             each
             for each in (name, *(f"{name} ({n})" for n in range(2, len(taken) + 3)))
@@ -140,8 +138,10 @@ class Session:
 
     def job(self, layer: Any) -> SlideJob:
         """The analyses of a layer's slide. A slide in a batch is always scored with that batch's transform."""
-        slide, entry = as_slide(layer), self.entry(layer)
-        scanned, transform = _scanned(slide), slide.origin and slide.origin[1]
+        slide = as_slide(layer)
+        entry = self.entry(layer)
+        scanned = _scanned(slide)
+        transform = slide.origin and slide.origin[1]
         if scanned.scan.choices != entry.reading:
             raise IsostainError(
                 f"{layer.name} shows another focal plane or ICC choice than the study has for it. "

@@ -42,7 +42,9 @@ def place_grades(figure: Figure, grading: Grading) -> None:
 
 def draw_nearest(textures: Any, row: int, figure: Figure) -> pd.DataFrame:
     """One image or region, beside the examples that it is most like."""
-    answer, model, nearest = textures.table.iloc[row], textures.model, textures.nearest[row]
+    answer = textures.table.iloc[row]
+    model = textures.model
+    nearest = textures.nearest[row]
     pictures = [(textures.thumbnails[row], f"this: {answer.label or 'no answer'}", "")]
     pictures += [(model.thumbnails[at], model.neighbours.labels[at], model.names[at]) for at in nearest if at >= 0]
     for axes, (pixels, title, name) in zip(figure.subplots(1, len(pictures), squeeze=False)[0], pictures, strict=True):

@@ -18,7 +18,8 @@ DOTS = 4000
 
 def draw_vectors(profile: Profile, figure: Figure) -> pd.DataFrame:
     """Pixels in their own colours, with the two vectors at their true angle."""
-    axes, pixels = figure.subplots(), thinned(profile.held_out, DOTS)
+    axes = figure.subplots()
+    pixels = thinned(profile.held_out, DOTS)
     first, second, normal = profile.vectors
     along = (first + second) / np.linalg.norm(first + second)
     plane = np.column_stack([along, np.cross(along, normal)])
@@ -26,7 +27,8 @@ def draw_vectors(profile: Profile, figure: Figure) -> pd.DataFrame:
     reach = max(0.3, float(np.quantile(points[:, 0], 0.995))) if len(points) else 1.0
     _scatter(axes, points, pixels)
     for name, vector in zip(profile.names, profile.vectors, strict=False):
-        tip, absent = reach * 1.05 * vector @ plane, name in profile.absent
+        tip = reach * 1.05 * vector @ plane
+        absent = name in profile.absent
         axes.plot(
             *np.column_stack([(0, 0), tip]),
             color=colour_of(0.5 * vector, np.full(3, 255)) / 255,
@@ -79,7 +81,8 @@ def draw_thresholds(
 
 def place_thresholds(figure: Figure, thresholds: Any) -> None:
     axes = figure.axes[0]
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    (left, right) = axes.get_xlim()
+    (bottom, top) = axes.get_ylim()
     corner = min(right, thresholds.dab / max(thresholds.factor, 1e-6))
     end = min(right, top / max(thresholds.factor, 1e-6))
     blue = thresholds.haematoxylin

@@ -13,8 +13,10 @@ RANGES = {"edge": (0.5, 4.5), "wavelet": (0, 255)}  # the ends of the colour sca
 
 def draw_focus(focus: Focus, figure: Figure) -> pd.DataFrame:
     """The map in mm, with the flagged regions named."""
-    axes, mm = figure.subplots(), (focus.slide.mpp or 1) / 1000
-    (top, left), (low, high) = np.multiply(focus.origin, mm), RANGES[focus.settings.method]
+    axes = figure.subplots()
+    mm = (focus.slide.mpp or 1) / 1000
+    (top, left) = np.multiply(focus.origin, mm)
+    (low, high) = RANGES[focus.settings.method]
     height, width = np.multiply(focus.map.shape, focus.scale) * mm
     shades = LinearSegmentedColormap.from_list("blur", SHADES)
     image = axes.imshow(focus.map, shades, vmin=low, vmax=high, extent=(left, left + width, top + height, top))

@@ -18,7 +18,8 @@ LINES = {"before": ":", "colour": "--", "fit": "-"}
 
 def draw_quantiles(comparison: Comparison, figure: Figure) -> pd.DataFrame:
     """Q–Q plots of each stain at each stage. A curve on the diagonal means that the batch matches the target."""
-    quantiles, tables = comparison.quantiles, []
+    quantiles = comparison.quantiles
+    tables = []
     for stain, (name, axes) in enumerate(zip(comparison.source.names, figure.subplots(1, 2), strict=True)):
         wanted = quantiles["target"][:, stain]
         top = max(0.1, 1.05 * max(each[-2, stain] for each in quantiles.values()))
@@ -48,7 +49,8 @@ def draw_quantiles(comparison: Comparison, figure: Figure) -> pd.DataFrame:
 
 def draw_clouds(comparison: Comparison, figure: Figure) -> pd.DataFrame:
     """The batch under the target's vectors and under its own, beside the target."""
-    source, target = comparison.source, comparison.target
+    source = comparison.source
+    target = comparison.target
     views = {"Before": (target, source), "Own vectors": (source, source), "Target": (target, target)}
     reach = np.maximum(np.max([each[-3] for each in comparison.quantiles.values()], axis=0) * 1.1, 0.3)
     tables = []
@@ -87,7 +89,8 @@ def draw_settling(table: pd.DataFrame, figure: Figure) -> pd.DataFrame:
 
 def draw_overview(comparisons: Mapping[str, Comparison], figure: Figure) -> pd.DataFrame:
     """A row for each batch, the furthest from the target first. A cell is red when far past its limit."""
-    first, second = ("H", next(iter(comparisons.values())).source.names[1])
+    first = "H"
+    second = next(iter(comparisons.values())).source.names[1]
     columns = ["Glass\n(levels)", f"{first}\ncolour (°)", f"{second}\ncolour (°)", f"{first}\nRMSE", f"{second}\nRMSE"]
     table = pd.DataFrame(
         [[each.glass_shift, *each.turns, *(gap.rmse for gap in each.gaps["colour"])] for each in comparisons.values()],
@@ -96,7 +99,9 @@ def draw_overview(comparisons: Mapping[str, Comparison], figure: Figure) -> pd.D
     )
     times = (table / [MOST_LEVELS, MOST_DEGREES, MOST_DEGREES, MOST_RMSE, MOST_RMSE]).fillna(0)
     order = np.argsort(-(times**2).sum(axis=1).to_numpy(), kind="stable")
-    table, times, axes = table.iloc[order], times.to_numpy()[order], figure.subplots()
+    table = table.iloc[order]
+    times = times.to_numpy()[order]
+    axes = figure.subplots()
     top = max(4, times.max())
     axes.imshow(times, cmap="OrRd", vmin=0.8, vmax=top, aspect="auto")
     for (row, column), value in np.ndenumerate(table.to_numpy()):

@@ -18,7 +18,8 @@ def draw_batch_scores(tables: Mapping[str, pd.DataFrame], figure: Figure) -> pd.
     for (measure, title), (left, right) in zip(MEASURES.items(), figure.subplots(2, 2), strict=True):
         values = {stage: tables[stage][measure].dropna().to_numpy(float) for stage in STAGES}
         count = min(map(len, values.values()))
-        ranks, top = (np.arange(count) + 0.5) / count, max(1e-3, *(each.max() * 1.05 for each in values.values()))
+        ranks = (np.arange(count) + 0.5) / count
+        top = max(1e-3, *(each.max() * 1.05 for each in values.values()))
         left.plot([0, top], [0, top], color=GREY, lw=0.8)
         for stage, marker in (("before", "x"), ("after", "o")):
             quantiles = np.quantile(values["target"], ranks), np.quantile(values[stage], ranks)

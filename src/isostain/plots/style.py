@@ -14,7 +14,11 @@ from ..base.files import PathLike, staged
 Drawing = Callable[[Figure], Any]  # draws on an empty figure and returns the plotted numbers as a DataFrame
 
 # Okabe and Ito's colours, which colour-blind readers tell apart, on dark and light grounds alike.
-ORANGE, SKY, GREEN, RED, GREY = "#e69f00", "#56b4e9", "#009e73", "#d55e00", "#8c8c8c"
+ORANGE = "#e69f00"
+SKY = "#56b4e9"
+GREEN = "#009e73"
+RED = "#d55e00"
+GREY = "#8c8c8c"
 OWN_COLOUR = "own colour"  # the gid of a text that the theme must leave alone
 
 
@@ -47,7 +51,8 @@ def render(drawing: Drawing, figure: Figure, theme: Theme = PAPER) -> Any:
 
 def picture(drawing: Drawing, size: tuple[float, float], kind: str = "png", dpi: int = 150) -> bytes:
     """A drawing on white, `size` inches, as PNG or SVG."""
-    figure, file = Figure(size), io.BytesIO()
+    figure = Figure(size)
+    file = io.BytesIO()
     render(drawing, figure)
     figure.savefig(file, format=kind, dpi=dpi, metadata={"Date": None} if kind == "svg" else None)
     return file.getvalue()

@@ -14,7 +14,10 @@ class Dragger:
     """Lets the user drag those lines of a plot that have a gid. `moved` gets the gid and the pointer's x and y."""
 
     def __init__(self, view: PlotView, moved: Callable[[str, float, float], Any], dropped: Callable[[], Any]) -> None:
-        self.view, self.moved, self.dropped, self.held = view, moved, dropped, ""
+        self.view = view
+        self.moved = moved
+        self.dropped = dropped
+        self.held = ""
         view.mpl_connect("button_press_event", self._press)
         view.mpl_connect("motion_notify_event", self._move)
         view.mpl_connect("button_release_event", self._release)
@@ -24,7 +27,8 @@ class Dragger:
         for line in event.inaxes.lines if event.inaxes else ():
             if line.get_gid() and line.get_visible():
                 start, end = line.get_transform().transform(line.get_xydata())[[0, -1]]
-                along, to = end - start, np.array([event.x, event.y]) - start
+                along = end - start
+                to = np.array([event.x, event.y]) - start
                 distances[line.get_gid()] = np.linalg.norm(
                     to - along * np.clip(to @ along / max(along @ along, 1), 0, 1)
                 )

@@ -35,7 +35,8 @@ class Form(Generic[Settings]):
     """A magicgui widget for each field of a settings class, with its label, limits and tooltip."""
 
     def __init__(self, model: type[Settings], names: Iterable[str] | None = None) -> None:
-        self.model, self.rest = model, model()
+        self.model = model
+        self.rest = model()
         self.pairs: list[StainSet] = []  # the user's own, which a choice of stains offers too
         self.widgets = {name: self._widget(name) for name in names or model.model_fields}
 
@@ -79,7 +80,9 @@ class Form(Generic[Settings]):
 
     def _widget(self, name: str) -> Any:
         field = self.model.model_fields[name]
-        label, tooltip, kind = field.title or name, field.description or "", field.annotation
+        label = field.title or name
+        tooltip = field.description or ""
+        kind = field.annotation
         if kind == StainChoice:
             tooltip = "The counterstain and the second stain. Stain vectors picks a pair of your own."
             return choice_box(label, tooltip, self._stain_choices, field.default)
@@ -92,7 +95,8 @@ class Form(Generic[Settings]):
         limits = {
             key: getattr(rule, key) for rule in field.metadata for key in ("ge", "gt", "le", "lt") if hasattr(rule, key)
         }
-        low, high = limits.get("ge", limits.get("gt", 0)), limits.get("le", limits.get("lt", 1_000_000))
+        low = limits.get("ge", limits.get("gt", 0))
+        high = limits.get("le", limits.get("lt", 1_000_000))
         if kind is int:
             box = widgets.SpinBox(value=field.default, min=low, max=high, label=label, tooltip=tooltip)
         else:
@@ -135,7 +139,9 @@ class LayerPicker:
     def __init__(
         self, viewer: Any, label: str, tooltip: str, suits: Callable[[Any], bool], fixed: Sequence[tuple[str, Any]] = ()
     ) -> None:
-        self.viewer, self.suits, self.fixed = viewer, suits, list(fixed)
+        self.viewer = viewer
+        self.suits = suits
+        self.fixed = list(fixed)
         self.quiet = False
         self.listed = self._choices()  # Qt would hand back copies of plain values
         self.widget = choice_box(label, tooltip, lambda _: self.listed)
@@ -155,7 +161,8 @@ class LayerPicker:
 
     def offer(self, fixed: Sequence[tuple[str, Any]], value: Any) -> None:
         """List these fixed entries and the layers, and choose `value` if it is among them. Nothing is signalled."""
-        self.fixed, self.quiet = list(fixed), True
+        self.fixed = list(fixed)
+        self.quiet = True
         choices = self._choices()
         with self.widget.changed.blocked():
             if choices != self.listed:

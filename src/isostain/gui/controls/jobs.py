@@ -25,7 +25,9 @@ class Job(QObject):
 
     def __init__(self, work: Callable[[], Any]) -> None:
         super().__init__()
-        self.work, self.cancelled, self.reported = work, False, time.monotonic()
+        self.work = work
+        self.cancelled = False
+        self.reported = time.monotonic()
         self.result: Any = None
         self.error: Exception | None = None
         self._advanced.connect(self._advance, Qt.ConnectionType.QueuedConnection)

@@ -29,7 +29,9 @@ class MarkingControls:
         self.lesson = lesson
         self.points = lesson in POINTS
         self.what = "points" if self.points else "regions"
-        tooltip = f"The class of the {self.what} that you mark next." + " Type a name for a new one." * editable
+        tooltip = f"The class of the {self.what} that you mark next."
+        if editable:
+            tooltip += " Type a name for a new one."
         self.box = QComboBox(editable=editable, toolTip=tooltip)
         self.box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.box.addItems(classes)
@@ -107,7 +109,7 @@ class MarkingControls:
         counts = Counter(name for each in slides for name in classes_in(each))
         used = sum(map(bool, slides))
         listed = ", ".join(f"{count:,} {name or 'with no class'}" for name, count in counts.most_common(12))
-        self.counts.setText(f"On {used} slide{'s' * (used > 1)}: {listed}." if used else f"No {self.what} yet.")
+        self.counts.setText(f"On {used} slide{'s' if used > 1 else ''}: {listed}." if used else f"No {self.what} yet.")
         for name in counts if self.box.isEditable() else ():
             if name and self.box.findText(name) < 0 and self.box.count() < 40:
                 self.box.addItem(name)

@@ -17,7 +17,9 @@ FORMATS = {"Picture": ".png", "Vector drawing": ".svg", "Plotted numbers": ".csv
 class PlotView(FigureCanvasQTAgg):
     def __init__(self, panel: Panel, name: str, height: int = 220, tooltip: str = "") -> None:
         super().__init__(Figure((3, 2), dpi=96))
-        self.panel, self.name, self.outdated = panel, name, False
+        self.panel = panel
+        self.name = name
+        self.outdated = False
         self.drawing: Drawing | None = None
         self.setFixedHeight(height)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

@@ -17,7 +17,8 @@ class Section(qt.QWidget):
 
     def __init__(self, margin: int = 0) -> None:
         super().__init__()
-        self.rows, outer = qt.QFormLayout(), qt.QVBoxLayout(self)
+        self.rows = qt.QFormLayout()
+        outer = qt.QVBoxLayout(self)
         outer.setContentsMargins(margin, margin, margin, margin)
         outer.addLayout(self.rows)
         outer.addStretch(1)
@@ -48,7 +49,8 @@ class Section(qt.QWidget):
 
     def fold(self, title: str = "Advanced", tooltip: str = "Options that most slides do not need.") -> "Section":
         """A section that starts folded away."""
-        toggle, section = qt.QPushButton(f"▸ {title}", checkable=True, toolTip=tooltip), Section()
+        toggle = qt.QPushButton(f"▸ {title}", checkable=True, toolTip=tooltip)
+        section = Section()
         toggle.setStyleSheet("QPushButton {text-align: left; background: transparent; padding-left: 0}")
         toggle.toggled.connect(lambda on: (section.setVisible(on), toggle.setText(f"{'▾' if on else '▸'} {title}")))
         section.rows.setContentsMargins(10, 0, 0, 4)
@@ -63,11 +65,9 @@ class Tabs(qt.QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.bar, self.pages, self.column = (
-            qt.QTabBar(expanding=False, drawBase=False),
-            list[Section](),
-            qt.QVBoxLayout(self),
-        )
+        self.bar = qt.QTabBar(expanding=False, drawBase=False)
+        self.pages: list[Section] = []
+        self.column = qt.QVBoxLayout(self)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.addWidget(self.bar)
         self.bar.currentChanged.connect(self._turn)

@@ -20,7 +20,8 @@ from .panel import Action, Panel
 from .pixel_size import pixel_size_box
 from .script import Code, call, shown
 
-WHOLE, KEPT = "all the tissue", "as drawn before"
+WHOLE = "all the tissue"
+KEPT = "as drawn before"
 FIXED: dict[str, list[tuple[str, Any]]] = {
     "regions": [("the cores, if any", None), (WHOLE, WHOLE)],
     "exclude": [("nothing", None)],
@@ -76,11 +77,16 @@ class SlidePanel(Panel):
             value = KEPT if kept.get(role) else held.get(role)
             if role == "regions" and entry:
                 value = None if entry.grid and entry.use_grid else value or (None if entry.use_grid else WHOLE)
-            picker.offer(FIXED[role] + [(KEPT, KEPT)] * bool(kept.get(role)), value)
+            choices = list(FIXED[role])
+            if kept.get(role):
+                choices.append((KEPT, KEPT))
+            picker.offer(choices, value)
 
     def _chosen(self, role: str, picker: Any) -> None:
         """The choice is the slide's, so it holds in every dock."""
-        session, layer, value = self.session, self.source.value, picker.value
+        session = self.session
+        layer = self.source.value
+        value = picker.value
         try:
             self.slide_of(self.source)
             if value is not KEPT:
@@ -98,7 +104,8 @@ class SlidePanel(Panel):
             over = [each for each in self.viewer.layers if OVER_KEY in each.metadata]
             factor = self.mpp.value / self.source.value.scale[-1]
             for layer in own + [each for each in over if layer_under(each.metadata[OVER_KEY], own) is not None]:
-                layer.scale, layer.translate = layer.scale * factor, layer.translate * factor
+                layer.scale = layer.scale * factor
+                layer.translate = layer.translate * factor
                 layer.units = ("micrometer",) * layer.ndim
             camera = self.viewer.scene.camera
             camera.center = tuple(np.multiply(camera.center, factor))

@@ -15,7 +15,8 @@ LAPTOP = 720  # px; in a taller window, tables show more rows than they were giv
 class _FrameModel(QAbstractTableModel):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        self.frame, self.flagged = pd.DataFrame(), pd.Series(dtype=bool)
+        self.frame = pd.DataFrame()
+        self.flagged = pd.Series(dtype=bool)
 
     def rowCount(self, parent: Any = None) -> int:
         return len(self.frame)
@@ -46,7 +47,8 @@ class _FrameModel(QAbstractTableModel):
         """Rows with no value stay last. Regions sort as they are listed, so that A10 follows A9."""
         if 0 <= column < self.columnCount():
             self.beginResetModel()
-            name, rising = self.frame.columns[column], order == Qt.SortOrder.AscendingOrder
+            name = self.frame.columns[column]
+            rising = order == Qt.SortOrder.AscendingOrder
             by_place = name in ("region", "core")
             frame = self.frame
             self.frame = (
@@ -64,7 +66,8 @@ class TableView(QTableView):
 
     def __init__(self, tooltip: str, rows: int = 8) -> None:
         super().__init__(toolTip=tooltip, visible=False)
-        self.most_rows, self.source = rows, _FrameModel(self)
+        self.most_rows = rows
+        self.source = _FrameModel(self)
         self.setModel(self.source)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
@@ -92,7 +95,8 @@ class TableView(QTableView):
         if columns is not None:
             table = table[[name for name in columns if name in table and table[name].map(shown_value).any()]]
         self.source.beginResetModel()
-        self.source.frame, self.source.flagged = table, flagged
+        self.source.frame = table
+        self.source.flagged = flagged
         self.source.endResetModel()
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         words = len(table) > 0 and len(table.columns) > 0 and isinstance(table.iat[0, -1], str)

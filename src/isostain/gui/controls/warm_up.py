@@ -43,7 +43,8 @@ def _on_a_picture(run: Callable[..., Any]) -> None:
     picture = np.full((256, 256, 3), 240, np.uint8)
     picture[32:224, 32:224] = 205, 210, 225
     discs = (np.hypot(y % 32 - 16, x % 32 - 16) < 8) & (picture[..., 0] < 240)
-    picture[discs & (x < 128)], picture[discs & (x >= 128)] = (90, 110, 170), (130, 85, 50)
+    picture[discs & (x < 128)] = (90, 110, 170)
+    picture[discs & (x >= 128)] = (130, 85, 50)
     with Refusal():
         run(picture, mpp=0.5)
 

@@ -131,7 +131,8 @@ class AreaPanel(ScoringPanel):
             self.cloud.draw_idle()
 
     def _colour(self) -> None:
-        result, measure = self.result, self.colouring.value
+        result = self.result
+        measure = self.colouring.value
         if result is None and measure:
             self.score()  # current scores are not worked out again
         if result is not None and (measure or len(result.rows) > 1):

@@ -23,7 +23,9 @@ class MapImport(Section):
 
     def __init__(self, panel: GridPanel) -> None:
         super().__init__()
-        self.panel, self.form, self.verdict = panel, Form(Placement), text_label()
+        self.panel = panel
+        self.form = Form(Placement)
+        self.verdict = text_label()
         self.path: Path | None = None
         self.map: CaseMap | None = None
         self.tie: CoreLayer | None = None  # the layer that shows the preview
@@ -56,9 +58,11 @@ class MapImport(Section):
         titles = [each.title for each in read_sheets(path, None)]
         self.discard()
         with self.worksheet.changed.blocked():
-            self.worksheet.choices, self.worksheet.value = [USUAL, *titles], USUAL
+            self.worksheet.choices = [USUAL, *titles]
+            self.worksheet.value = USUAL
         self.rows.setRowVisible(self.worksheet.native, len(titles) > 1)
-        self.path, self.form.value = path, Placement()
+        self.path = path
+        self.form.value = Placement()
         self.setVisible(True)
         self.read()
 
@@ -81,7 +85,8 @@ class MapImport(Section):
         self._clear()
         self.panel.say()
         with Refusal() as refusal:
-            fit, self.tie = fit_map(grid, self.map, self.form.value), self.panel.tie()
+            fit = fit_map(grid, self.map, self.form.value)
+            self.tie = self.panel.tie()
             self.tie.show_preview(fit)
             self.tie.layer.visible = True
             fits = _advice(fitting_orientations(grid, self.map, self.form.value), len(fit.unlabelled))
@@ -93,7 +98,8 @@ class MapImport(Section):
     def apply(self) -> None:
         if not self.map:
             raise IsostainError("No map has been read. Choose another worksheet or file.")
-        name, placement = self.map.name, self.form.value
+        name = self.map.name
+        placement = self.form.value
         grid = apply_map(self.panel.needed_grid(), self.map, placement)
         line = call("iso.apply_map", Code("grid"), call("iso.read_map", self.path, **self.options), placement)
         self.discard()

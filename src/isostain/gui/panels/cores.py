@@ -97,9 +97,11 @@ class CoresPanel(GridPanel):
         self._shown.start(0)  # not while napari is adding or removing the layer that changed the choice
 
     def refresh(self) -> None:
-        entry, grid = self.entry, self.grid
+        entry = self.entry
+        grid = self.grid
         if grid is not self.listed:
-            self.listed, scrolled = grid, self.table.verticalScrollBar().value()
+            self.listed = grid
+            scrolled = self.table.verticalScrollBar().value()
             table = grid and grid.table.assign(state=[state_of(core) for core in grid.cores])
             self.table.set_table(table, ("core", "case", "tissue", "state"))
             self.table.verticalScrollBar().setValue(scrolled)
@@ -120,13 +122,17 @@ class CoresPanel(GridPanel):
 
     def find(self, keep: bool = True) -> None:
         """On the scan, as the study does, so that a control's cores and its batch's fit stay as they are."""
-        layer, slide, naming = self.source.value, self.slide_of(self.source), self.naming.value
+        layer = self.source.value
+        slide = self.slide_of(self.source)
+        naming = self.naming.value
         scan = next((each for each in self.session.alike(layer) if not as_slide(each).origin), layer)
         slide = as_slide(scan)
-        previous, diameter = self.grid if keep else None, self.diameter.value or None
+        previous = self.grid if keep else None
+        diameter = self.diameter.value or None
         search = call("iso.find_cores", scan, diameter=diameter, previous=previous and Code("grid"))
         named = "" if previous or naming == Naming() else call(".named", **dict(naming))
-        lines = [self.lead()] * bool(previous) + [f"grid = {search}{named}"]
+        lines = [self.lead()] if previous else []
+        lines.append(f"grid = {search}{named}")
 
         def done(found: Grid) -> None:
             entry = self.session.find(layer)
@@ -140,16 +146,20 @@ class CoresPanel(GridPanel):
 
     def tool(self, mode: str) -> None:
         layer = self.tie().layer
-        self.viewer.layers.selection.active, layer.visible, layer.mode = layer, True, mode
+        self.viewer.layers.selection.active = layer
+        layer.visible = True
+        layer.mode = mode
 
     def selection(self) -> list[str]:
-        grid, ids = self.needed_grid(), self.tie().selection
+        grid = self.needed_grid()
+        ids = self.tie().selection
         if not (names := [name for name, core in grid.items() if core.id in ids]):
             raise IsostainError("No core is selected. Click one in the table or on the slide.")
         return names
 
     def mark(self, what: str) -> None:
-        names, grid = self.selection(), self.needed_grid()
+        names = self.selection()
+        grid = self.needed_grid()
         self.edit("mark", names, **{what: not all(getattr(grid.core(name), what) for name in names)})
 
     def undo(self) -> None:
@@ -211,14 +221,16 @@ class CoresPanel(GridPanel):
         self.say()
 
     def go_to(self, row: int) -> None:
-        name, layout = self.needed_grid().names[row], self.session.layout
+        name = self.needed_grid().names[row]
+        layout = self.session.layout
         beside = self.sections(layout.anchors) if layout else []
         self._show(name, beside if beside and self.session.find(beside[0]) is self.entry else [self.source.value])
 
     def compare(self) -> None:
         if self.ended_layout():
             return
-        grid, names = self.needed_grid(), {entry.name for entry in map(self.session.find, self.source.layers) if entry}
+        grid = self.needed_grid()
+        names = {entry.name for entry in map(self.session.find, self.source.layers) if entry}
         layers = self.sections([self.session.layers_of(name)[-1] for name in self.session.study.names if name in names])
         if len(layers) < 2:
             raise IsostainError("No other open slide has cores. Open another section of the block, and find its cores.")
@@ -235,7 +247,8 @@ class CoresPanel(GridPanel):
     def cores_selected(self) -> None:
         tie = None if self.source.value is None else core_layer(self.session, self.source.value, make=False)
         if tie and self.listed and not self.syncing:
-            self.syncing, ids = True, set(tie.selection)
+            self.syncing = True
+            ids = set(tie.selection)
             self.table.clearSelection()
             self.table.select([row for row, core in enumerate(self.listed.cores) if core.id in ids])
             self.syncing = False

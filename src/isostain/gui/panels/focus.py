@@ -19,7 +19,8 @@ from ..views.focus import hide_maps, show_focus, show_left_out
 from ..views.study import open_entry, refresh_open
 from .rescans import Rescans
 
-EXCLUDE, INCLUDE = "Exclude blurred areas", "Include them again"
+EXCLUDE = "Exclude blurred areas"
+INCLUDE = "Include them again"
 
 
 class FocusPanel(ScoringPanel):
@@ -38,7 +39,8 @@ class FocusPanel(ScoringPanel):
         self.body.row(
             self.button("Measure", "A sampled map at once, then the full one.", self.measure), self.exclude_button
         )
-        self.verdict, self.rescan_note = text_label(), text_label()
+        self.verdict = text_label()
+        self.rescan_note = text_label()
         self.rescan_table = TableView("The flagged slides of the study. Click a row to open its slide.", 6)
         self.rescan_table.picked.connect(lambda row: self.guarded(self.open_slide, row))
         self.body.add(self.verdict)
@@ -65,12 +67,17 @@ class FocusPanel(ScoringPanel):
 
     def refresh(self, _: Any = None) -> None:
         super().refresh()
-        study, record, excluding = self.session.study, self.record(), self.marker_now.exclude_blurred
+        study = self.session.study
+        record = self.record()
+        excluding = self.marker_now.exclude_blurred
         self.exclude_button.text = INCLUDE if excluding else EXCLUDE
         said = [_verdict(record, self.marker_now.focus)] if record and self.tables() else []
-        self.verdict.setText(" ".join(said + ["Blurred areas are left out of scores and profiles."] * excluding))
+        if excluding:
+            said.append("Blurred areas are left out of scores and profiles.")
+        self.verdict.setText(" ".join(said))
         checked = [each for each in study.scores if each.kind == "focus" and is_current(study, each)]
-        table, unjudged = slides_to_rescan(self.session.study), [each.slide for each in checked if each.problem]
+        table = slides_to_rescan(self.session.study)
+        unjudged = [each.slide for each in checked if each.problem]
         self.rescan_table.set_table(table)
         self.rescan_note.setText(
             f"Checked {len(checked) - len(unjudged)} of {len(study.slides)} slides; {len(table)} to rescan."
@@ -78,7 +85,9 @@ class FocusPanel(ScoringPanel):
         )
 
     def measure(self) -> None:
-        job, layer, settings = self.prepare(), self.source.value, self.form.value
+        job = self.prepare()
+        layer = self.source.value
+        settings = self.form.value
         if settings.quick or "focus" in job.results:
             self.score()
             return
@@ -92,8 +101,10 @@ class FocusPanel(ScoringPanel):
 
     def scored(self, job: SlideJob, result: Any) -> None:
         self._show(result, job.marker.exclude_blurred)
-        edges = result.settings.method == "edge"
-        self.say("Blue is sharp.", f"The scale is in µm; edges wider than {result.limit:.1f} count as blurred." * edges)
+        scale = ""
+        if result.settings.method == "edge":
+            scale = f"The scale is in µm; edges wider than {result.limit:.1f} count as blurred."
+        self.say("Blue is sharp.", scale)
 
     def _show(self, focus: Focus, excluding: bool) -> None:
         show_focus(focus, self.viewer)
@@ -133,7 +144,9 @@ class FocusPanel(ScoringPanel):
             )
 
         edit = call(f"{STUDY}.with_marker", marker, exclude_blurred=on)
-        self.run(work, done, [f"study = {edit}{'.fitted()' * fit}", shown(Code("study"))])
+        if fit:
+            edit += ".fitted()"
+        self.run(work, done, [f"study = {edit}", shown(Code("study"))])
 
     def check_all(self) -> None:
         if self.source.value is not None:
@@ -159,8 +172,9 @@ class FocusPanel(ScoringPanel):
 
 
 def _verdict(record: Scores, settings: FocusSettings | None) -> str:
-    unit = " µm" * bool(settings and settings.method == "edge")
-    summary, table = record.summary, record.table
+    unit = " µm" if settings and settings.method == "edge" else ""
+    summary = record.summary
+    table = record.table
     flagged = table.region[table.blurred.eq(True)].tolist() if len(table) > 1 else []
     advice = f"Rescan it{f': {listed(flagged)} flagged' if flagged else ''}." if summary["blurred"] else "No flag."
     return f"Blur {summary['blur']:.2f}{unit}; {summary['blurred_percent']:.0f} % of the tissue is blurred. {advice}"

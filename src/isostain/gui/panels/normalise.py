@@ -96,7 +96,8 @@ class NormalisePanel(Panel):
 
     def export(self) -> None:
         _, layer = self._result()
-        slide, settings = as_slide(layer), self.export_settings.value
+        slide = as_slide(layer)
+        settings = self.export_settings.value
         if path := self.ask_save("Export the normalised slide", layer.name, FORMATS):
             script = [call("iso.write_slide", layer, path, overwrite=True, **changed(settings))]
             wrote = f"Wrote {path.name} from {layer.name}. In QuPath, set its stains from Copy for QuPath."

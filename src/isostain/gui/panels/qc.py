@@ -34,7 +34,8 @@ class QCPanel(Panel):
         self.qc: BatchQC | None = None
         self.subject: Any = None  # what `qc` is of: a (marker, batch), or the source and target with their layers
         self.compared: Any = None  # what the controls held then
-        self.inputs, self.lead = "", ""  # the digest of what `qc` was made from, and the Python that makes it
+        self.inputs = ""
+        self.lead = ""  # the digest of what `qc` was made from, and the Python that makes it
         self.samples: dict[Any, Any] = {}
         self.what = choice_box(
             "Compare", "Two open slides, or a batch of the study against its target.", self._subjects
@@ -108,7 +109,8 @@ class QCPanel(Panel):
         )
 
     def _clear(self, text: str = "") -> None:
-        self.qc, self.apply_button.visible = None, False
+        self.qc = None
+        self.apply_button.visible = False
         self.advice.setText(text)
         self.tabs.setVisible(False)
 
@@ -119,7 +121,8 @@ class QCPanel(Panel):
             self._compare_batch(self.what.value)
             return
         self.pair.chosen = True
-        (source, target), settings = self.pair.sides(), self.pair.matching.value
+        (source, target) = self.pair.sides()
+        settings = self.pair.matching.value
         subject = (source, target, self.pair.source.value, self.pair.target.value)
 
         regions = tuple(each.value for each in self.pair.regions)
@@ -137,10 +140,12 @@ class QCPanel(Panel):
         self.run(work, lambda qc: self._show(qc, subject, {}, ""), [self.lead, *SENTENCE])
 
     def _compare_batch(self, key: tuple[str, str]) -> None:
-        before, (marker, name) = self.session.study, key
+        before = self.session.study
+        (marker, name) = key
 
         def work() -> tuple[Study, BatchQC | str, dict[str, Any]]:
-            study, everyone = before.fitted(), {}
+            study = before.fitted()
+            everyone = {}
             for other in (
                 batch for each, batch in study.groups if each == marker and batch != study.marker(marker).target
             ):
@@ -161,9 +166,13 @@ class QCPanel(Panel):
         self.run(reusing(self.samples)(work), done, [self.lead, *SENTENCE])
 
     def _show(self, qc: BatchQC, subject: Any, everyone: dict[str, Any], inputs: str) -> None:
-        self.qc, self.subject, self.inputs, comparison = qc, subject, inputs, qc.comparison
+        self.qc = qc
+        self.subject = subject
+        self.inputs = inputs
+        comparison = qc.comparison
         self.advice.setText(comparison.sentence)
-        self.apply_button.text, self.apply_button.visible = ACTIONS[comparison.advice], True
+        self.apply_button.text = ACTIONS[comparison.advice]
+        self.apply_button.visible = True
         self.tabs.show_qc(qc, everyone)
         self.say(*qc.notes)
         self._choice_changed()
@@ -187,14 +196,17 @@ class QCPanel(Panel):
         self.run(lambda: (qc.ranking, qc.spread), done, [self.lead, "print(qc.ranking, qc.spread)"])
 
     def score_cores(self) -> None:
-        qc, subject, before = self._qc(), self.subject, self.session.study
+        qc = self._qc()
+        subject = self.subject
+        before = self.session.study
 
         def work() -> tuple[Study, BatchQC]:
             if len(subject) == 2:
                 study = score_controls(before)
                 tables = control_scores(study, study.batch(subject[1], subject[0]))
             else:
-                study, tables = before, _scores_of_pair(qc, subject[0], subject[1], before)
+                study = before
+                tables = _scores_of_pair(qc, subject[0], subject[1], before)
             if tables is None:
                 raise IsostainError(
                     "Comparing cores needs a control TMA in both batches, and no array was found on one."
@@ -218,7 +230,8 @@ class QCPanel(Panel):
             transform = call(f"{STUDY}.transform", names[1])
         else:
             slides = [code(each) for each in subject[:1:-1]]
-            grids, transform = [f"iso.find_cores({each})" for each in slides], Code("qc.comparison.transform")
+            grids = [f"iso.find_cores({each})" for each in slides]
+            transform = Code("qc.comparison.transform")
         thresholds = before.marker(subject[0] if len(subject) == 2 else "").thresholds
         tables = f"iso.score_sections({', '.join(slides)}, [{', '.join(grids)}], {transform}, {code(thresholds)})"
         self.run(work, done, [self.lead, f"tables = {tables}", "print(iso.compare_scores(tables), qc.settling)"])
@@ -233,7 +246,8 @@ class QCPanel(Panel):
                 f"Press {FLIP_KEY} to flip.",
             )
             return
-        (marker, name), advice = self.subject, comparison.advice
+        (marker, name) = self.subject
+        advice = comparison.advice
         before = self.session.study = self.session.study.with_correction(name, advice, marker)
 
         def done(study: Study) -> None:
@@ -249,7 +263,8 @@ class QCPanel(Panel):
             return
         qc = self._qc()
         if len(self.subject) == 2:
-            study, (marker, name) = self.session.study, self.subject
+            study = self.session.study
+            (marker, name) = self.subject
             names = [
                 study.profiled_slides(study.batch(each, marker))[0].name for each in (study.marker(marker).target, name)
             ]
@@ -265,10 +280,8 @@ class QCPanel(Panel):
         subject = self.session.study if self.what.value != TWO_LAYERS else self._qc()
         if path := self.ask_save("Write the report", "report", {"Web page": ".html"}):
             written = f"{STUDY}.fitted()" if isinstance(subject, Study) else "qc"
-            script = [
-                *[self.lead] * (written == "qc"),
-                call("iso.write_report", Code(written), path, overwrite=True),
-            ]
+            script = [self.lead] if written == "qc" else []
+            script.append(call("iso.write_report", Code(written), path, overwrite=True))
             self.run(
                 lambda: write_report(subject.fitted() if isinstance(subject, Study) else subject, path, overwrite=True),
                 lambda _: self.say(

@@ -42,7 +42,8 @@ class QCPages(Tabs):
             "ranking": TableView("Every vector method and fit on this data, the best first.", 10),
             "scores": TableView("The two-sample KS test of the cores' scores against the target's."),
         }
-        views, tables = self.views, self.tables
+        views = self.views
+        tables = self.tables
         self.page("Stains", "Whether the amounts of stain agree.", views["quantiles"], tables["gaps"])
         self.page(
             "Model",
@@ -80,7 +81,8 @@ class QCPages(Tabs):
         self.setVisible(True)
 
     def show_cores(self, qc: BatchQC) -> None:
-        tables, settling = qc.scores, qc.settling
+        tables = qc.scores
+        settling = qc.settling
         assert tables
         self.tables["scores"].set_table(compare_scores(tables), ("score", "stage", "ks", "p", "median"))
         self.views["scores"].plot(partial(draw_batch_scores, tables))

@@ -30,7 +30,8 @@ class Rescans(Section):
         self.first = panel.picker("First scan", "One scan of a glass slide.")
         self.second = panel.picker("Second scan", "Another scan of the same glass slide.")
         if layers := self.first.layers:
-            self.first.value, self.second.value = layers[0], layers[-1]
+            self.first.value = layers[0]
+            self.second.value = layers[-1]
         self.map = choice_box("Show", "The map that lies over the first scan.", MAPS)
         self.summary = text_label()
         self.counts = TableView("How many pairs had each first result (rows) and second result (columns).")
@@ -52,7 +53,9 @@ class Rescans(Section):
         return {name: value for name, value in changed(self.settings.value).items() if name in ("method", "quick")}
 
     def compare(self) -> None:
-        panel, layers, options = self.panel, (self.first.value, self.second.value), self.options
+        panel = self.panel
+        layers = (self.first.value, self.second.value)
+        options = self.options
         slides = panel.slide_of(self.first), panel.slide_of(self.second)
         if layers[0] is layers[1]:
             raise IsostainError("Both scans are the same layer. Open the other scan, and choose it as the second.")
@@ -64,7 +67,7 @@ class Rescans(Section):
             unit = next((f" ({each.unit})" for each in result.focus if each), "")
             names |= {f"blur_{name}": f"blur of the {name}{unit}" for name in ("first", "second")}
             figures = pd.DataFrame({"measure": list(names.values()), "value": row[list(names)].to_numpy(float)})
-            self._report(result, lines, f"There is {row.note}." * bool(row.note), None, figures)
+            self._report(result, lines, f"There is {row.note}." if row.note else "", None, figures)
             show_comparison(result, panel.viewer)
             self._show_map()
 
@@ -91,7 +94,8 @@ class Rescans(Section):
         self.panel.run(lambda: compare_pairs(path, **options), done, lines)
 
     def _report(self, result: Any, lines: list[str], text: str, counts: Any, figures: pd.DataFrame) -> None:
-        self.result, self.lines = result, lines
+        self.result = result
+        self.lines = lines
         self.summary.setText(text)
         self.counts.set_table(counts)
         self.figures.set_table(figures)

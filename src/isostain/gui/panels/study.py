@@ -54,7 +54,8 @@ class StudyPanel(WholeStudyPanel):
             tooltip="Convert the colours to sRGB, as the scanner's viewer does. It holds for the whole batch.",
         )
         self.target = choice_box("Target batch", "The batch whose colours all others get.", self._batches)
-        self.profiling, self.matching = Form(ProfileSettings), Form(MatchSettings, ["fit"])
+        self.profiling = Form(ProfileSettings)
+        self.matching = Form(MatchSettings, ["fit"])
         self.tma = widgets.CheckBox(
             text="All slides are TMAs", tooltip="Find and score cores on every slide, not only on controls."
         )
@@ -64,7 +65,8 @@ class StudyPanel(WholeStudyPanel):
         tooltip = "Whether Run all does this for the marker. Its own dock has the settings."
         switched = (each for each in ANALYSES.values() if each.switch)
         self.analyses = {each.name: widgets.CheckBox(text=each.switch, tooltip=tooltip) for each in switched}
-        button, files = self.button, StudyFiles(self)
+        button = self.button
+        files = StudyFiles(self)
         self.body.row(
             button("Add open slides", "Add the slides that are open in the viewer.", self.add_layers),
             button(
@@ -123,8 +125,10 @@ class StudyPanel(WholeStudyPanel):
         return [self.session.study.slides[row] for row in self.table.selected]
 
     def refresh(self) -> None:
-        study, names = self.session.study, self.table.source.frame.get("slide", {})
-        selected, table = {names[row] for row in self.table.selected}, study.table
+        study = self.session.study
+        names = self.table.source.frame.get("slide", {})
+        selected = {names[row] for row in self.table.selected}
+        table = study.table
         self.table.set_table(table, ("slide", "batch", "marker", "control", "state", "case"))
         self.table.select([row for row, name in enumerate(table.slide) if name in selected])
         missing = study.missing
@@ -134,20 +138,24 @@ class StudyPanel(WholeStudyPanel):
         self._show_selected()
 
     def _show_selected(self, *_: Any) -> None:
-        study, rows = self.session.study, self.table.selected
+        study = self.session.study
+        rows = self.table.selected
         entries = [study.slides[row] for row in rows if row < len(study.slides)]
         for field, box in (("batch", self.batch), ("marker", self.marker), ("case", self.case)):
             values = {getattr(each, field) for each in entries}
-            box.value, box.enabled = values.pop() if len(values) == 1 else "", bool(entries)
+            box.value = values.pop() if len(values) == 1 else ""
+            box.enabled = bool(entries)
             box.native.setPlaceholderText("several" if len(values) > 1 else "" if entries else "select slides above")
-        self.control.value, self.control.enabled = bool(entries) and all(e.control for e in entries), bool(entries)
+        self.control.value = bool(entries) and all(e.control for e in entries)
+        self.control.enabled = bool(entries)
         self.icc.value = bool(entries) and all(each.icc for each in entries)
         self.plane.value = str(entries[0].plane) if entries and entries[0].plane is not None else ""
         self.icc.enabled = self.plane.enabled = bool(entries)
         marker = study.marker(self._markers()[0])
         self.target.value = marker.target if marker.target in self.target.choices else ""
         self.profiling.value = ProfileSettings(stains=marker.stains, method=marker.method)
-        self.matching.value, self.tma.value = MatchSettings(fit=marker.fit), marker.tma
+        self.matching.value = MatchSettings(fit=marker.fit)
+        self.tma.value = marker.tma
         for name, box in self.analyses.items():
             box.value = ANALYSES[name].settings(marker) is not None
 
@@ -163,9 +171,11 @@ class StudyPanel(WholeStudyPanel):
             self.guarded(lambda: self.edit(**{field: box.value.strip()}))
 
     def edit(self, **fields: Any) -> None:
-        study, line = self.session.study, STUDY
+        study = self.session.study
+        line = STUDY
         for entry in self._selected():
-            study, line = study.edit(entry.name, **fields), call(f"{line}.edit", entry.name, **fields)
+            study = study.edit(entry.name, **fields)
+            line = call(f"{line}.edit", entry.name, **fields)
         self._put(study, line)
 
     def _set_plane(self) -> None:
@@ -198,7 +208,8 @@ class StudyPanel(WholeStudyPanel):
     def _put(self, study: Study, line: str) -> None:
         for marker, name in study.groups:  # the first batch is the target until another is chosen
             if (marker, study.marker(marker).target) not in study.groups:
-                study, line = study.with_target(name, marker), call(f"{line}.with_target", name, marker)
+                study = study.with_target(name, marker)
+                line = call(f"{line}.with_target", name, marker)
         self.session.study = study
         self.did(shown(Code(line)))
         self.say(_next_step(study))
@@ -223,7 +234,8 @@ class StudyPanel(WholeStudyPanel):
         self.session.study = study
 
     def _set_reference(self) -> None:
-        name, shapes = self._selected()[0].name, self.reference.value
+        name = self._selected()[0].name
+        shapes = self.reference.value
         layer = open_entry(self.session, name)
         assign_role(self.session, layer, "reference", shapes)
         store_drawings(self.session, layer)
@@ -258,9 +270,11 @@ class StudyPanel(WholeStudyPanel):
             self.did(shown(call(f"{STUDY}.locate", name, path)))
 
     def remove(self) -> None:
-        study, line = self.session.study, STUDY
+        study = self.session.study
+        line = STUDY
         for entry in self._selected():
-            study, line = study.remove(entry.name), call(f"{line}.remove", entry.name)
+            study = study.remove(entry.name)
+            line = call(f"{line}.remove", entry.name)
         self._put(study, line)
 
     def _ready(self) -> Study:
@@ -290,7 +304,8 @@ class StudyPanel(WholeStudyPanel):
             return
 
         def show_batches() -> None:
-            study, marker = self.session.study, self._markers()[0]
+            study = self.session.study
+            marker = self._markers()[0]
             names = sorted(
                 (name for each, name in study.groups if each == marker),
                 key=lambda name: name != study.marker(marker).target,

@@ -51,7 +51,8 @@ def without_layer(session: Session, name: str) -> dict[str, Items]:
 
 def show_drawings(session: Session, slide_layer: Any) -> None:
     """Add a layer for each of those."""
-    name, slide = session.entry(slide_layer).name, as_slide(slide_layer)
+    name = session.entry(slide_layer).name
+    slide = as_slide(slide_layer)
     for role, items in without_layer(session, name).items():
         if items:
             layer = add_outlines(session.viewer, slide, items, f"{name} {role}", role)
@@ -100,12 +101,15 @@ def assign_role(session: Session, slide_layer: Any, role: str, layer: Any) -> No
 
 def store_drawings(session: Session, slide_layer: Any) -> None:
     """Copy a slide's drawings from their layers into the study."""
-    entry, slide = session.entry(slide_layer), as_slide(slide_layer)
-    found, held = without_layer(session, entry.name), role_layers(session, entry.name)
+    entry = session.entry(slide_layer)
+    slide = as_slide(slide_layer)
+    found = without_layer(session, entry.name)
+    held = role_layers(session, entry.name)
     for role, items in {role: _read(layer, role, slide) for role, layer in held.items()}.items():
         read, found[role] = held[role].metadata.get(READ_KEY, ((), ()))
         if not _alike(items, read):
-            held[role].metadata[READ_KEY], found[role] = (items, items), items
+            held[role].metadata[READ_KEY] = (items, items)
+            found[role] = items
     _put(session, entry, found)
     show_overrules(session.viewer, slide, (session.entry(slide_layer).regions or Regions()).kept_area)
 

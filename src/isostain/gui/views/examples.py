@@ -54,10 +54,12 @@ def _in_step(session: Session, layer: Any) -> bool:
 
 def example_layer(session: Session, slide_layer: Any, part: str) -> Any:
     """The layer for one part of a slide's examples. It is made from the study if it is not open."""
-    entry, viewer = session.entry(slide_layer), session.viewer
+    entry = session.entry(slide_layer)
+    viewer = session.viewer
     if (layer := find_layer(session, entry.name, part)) is not None:
         return layer
-    slide, name = as_slide(slide_layer), f"{entry.name} {TITLES[part]}"
+    slide = as_slide(slide_layer)
+    name = f"{entry.name} {TITLES[part]}"
     if part in POINTS:
         layer = viewer.add_points(
             ndim=2,
@@ -134,7 +136,8 @@ def choose_class(layer: Any, name: str, selected: bool = False) -> None:
 
 
 def _edited(session: Session, event: Any) -> None:
-    layer, under_way = event.source, str(getattr(event, "action", "")) in ("adding", "changing", "removing")
+    layer = event.source
+    under_way = str(getattr(event, "action", "")) in ("adding", "changing", "removing")
     if not under_way and len(layer.data) <= len(layer.features):
         store(session, layer)
 

@@ -21,7 +21,8 @@ MAP_KEY = "isostain map"  # what a layer shows: "blur", "left out" or "differenc
 BLUR = Colormap(SHADES, name="sharp to blurred")
 GREY = Colormap(["#505050", "#505050"], name="left out")
 CHANGE = Colormap(["#0072b2", "#ffffff", "#d55e00"], name="sharper to blurrier")
-MOST_DIFFERENT, MOST_CHANGED = 40, 2  # grey levels and µm, at the ends of the colour scales
+MOST_DIFFERENT = 40
+MOST_CHANGED = 2  # grey levels and µm, at the ends of the colour scales
 
 
 def _map_layer(viewer: Any, slide: Slide, what: str) -> Any:
@@ -39,9 +40,11 @@ def hide_maps(viewer: Any, *kinds: str) -> None:
 def _put(viewer: Any, slide: Slide, what: str, values: np.ndarray, place: Any, name: str, **options: Any) -> Any:
     """A slide has one map of each kind, so a full map takes the place of a sampled one."""
     if (old := _map_layer(viewer, slide, what)) is not None:
-        old.data, old.name = values, f"{slide.name} {name}"
+        old.data = values
+        old.name = f"{slide.name} {name}"
     layer = put_map(viewer, slide, values, place.origin, place.scale, name, **options)
-    layer.metadata[MAP_KEY], layer.colorbar.visible = what, what != "left out"
+    layer.metadata[MAP_KEY] = what
+    layer.colorbar.visible = what != "left out"
     return layer
 
 
@@ -64,7 +67,8 @@ def show_left_out(focus: Focus, viewer: Any) -> Any:
 
 def show_difference(comparison: ScanComparison, viewer: Any, of: str = "colour") -> Any:
     """Where two scans differ in "colour" or in "blur", over the first."""
-    first, focus = comparison.slides[0], comparison.focus[0]
+    first = comparison.slides[0]
+    focus = comparison.focus[0]
     if of == "colour":
         options = {"colormap": "magma", "contrast_limits": (0, MOST_DIFFERENT)}
         return _put(viewer, first, "difference", comparison.map, comparison, "colour difference", **options)

@@ -20,7 +20,8 @@ def bring_to_front(viewer: Any, layer: Any, slides: bool = True) -> None:
 
     A side-by-side layout that holds the slide stays as it is. Without `slides`, so do the slides' own layers.
     """
-    session, layers = session_of(viewer), viewer.layers
+    session = session_of(viewer)
+    layers = viewer.layers
     if layer is None or layer not in layers:
         return
     if session.layout:
@@ -29,7 +30,8 @@ def bring_to_front(viewer: Any, layer: Any, slides: bool = True) -> None:
         session.layout.close()
     if viewer.canvas.grid.enabled:
         return
-    own, over = session.alike(layer), []
+    own = session.alike(layer)
+    over = []
     for each in layers:
         slide = each.metadata.get(OVER_KEY) or each.metadata.get(SLIDE_KEY)
         if is_slide_layer(each):

@@ -43,7 +43,9 @@ class CoreLayer:
     selected = Signal()
 
     def __init__(self, session: Session, slide_layer: Any | None) -> None:
-        self.session, self.grid, self.drawing = session, Grid(), False
+        self.session = session
+        self.grid = Grid()
+        self.drawing = False
         self.preview: MapFit | None = None
         self.history: list[Grid] = []
         self.look: tuple[int, bool, tuple[float, float]] | None = None
@@ -59,7 +61,8 @@ class CoreLayer:
             metadata={CORES_KEY: True} | ({OVER_KEY: slide} if slide else {}),
             **placed(slide) if slide else {},
         )
-        layer.cores, self.timer = self, QTimer(singleShot=True, timeout=self.draw)
+        layer.cores = self
+        self.timer = QTimer(singleShot=True, timeout=self.draw)
         layer.events.data.connect(self._moved)
         layer.events.features.connect(self._edited)  # also after adding, deleting and pasting
         layer.events.mode.connect(self._keep_in_place)
@@ -126,7 +129,8 @@ class CoreLayer:
         if self.drawing or (self.layer._is_creating and self.layer._moving_value[0] is not None):
             return
         with Refusal() as refusal:
-            circles, before = self._circles(), self.grid
+            circles = self._circles()
+            before = self.grid
             apart = list(dict.fromkeys(circles))  # a pasted copy is no core until it is dragged off its original
             if (grid := before.reconciled(apart)) != before:
                 self._store(grid)
@@ -142,7 +146,9 @@ class CoreLayer:
 
     def _circles(self) -> list[Circle]:
         """A circle that lies where a core does is that core, even if setting `data` has shifted the features."""
-        layer, cores, circles = self.layer, self.grid.cores, list[Circle]()
+        layer = self.layer
+        cores = self.grid.cores
+        circles: list[Circle] = []
         known = np.array([(core.y, core.x, core.radius) for core in cores]).reshape(-1, 3)
         usual = float(np.median(known[:, 2])) if cores else 0
         ids = layer.features["id"].tolist() if "id" in layer.features else []
@@ -159,12 +165,15 @@ class CoreLayer:
         return circles
 
     def draw(self) -> None:
-        layer, grid = self.layer, self.grid
+        layer = self.layer
+        grid = self.grid
         self.timer.stop()
         if layer not in self.session.viewer.layers or layer._is_creating:
             return
-        self.drawing, selection = True, self.selection if "id" in layer.features else []
-        named, layer.text.visible = layer.text.visible, False  # napari would place all names anew after each step
+        self.drawing = True
+        selection = self.selection if "id" in layer.features else []
+        named = layer.text.visible
+        layer.text.visible = False  # napari would place all names anew after each step
         try:
             boxes = [(core.y - 0.5, core.x - 0.5) + core.radius * CORNERS for core in grid.cores]
             alike = layer.shape_type == ["ellipse"] * len(boxes) and np.allclose(layer.data, boxes, 0, 0.1)
@@ -183,7 +192,8 @@ class CoreLayer:
             self.select(selection)
             self._size_text()
         finally:
-            self.drawing, layer.text.visible = False, named
+            self.drawing = False
+            layer.text.visible = named
         self._selected()
 
     def _selected(self, _: Any = None) -> None:
@@ -225,7 +235,8 @@ def _features(grid: Grid, preview: MapFit | None) -> dict[str, np.ndarray]:
     rows = []
     for name, core in grid.items():
         other = mapped.get(core.id, core)
-        label, state = other.case or other.tissue, state_of(core)
+        label = other.case or other.tissue
+        state = state_of(core)
         state = "no ID" if preview and name in preview.unlabelled else state
         lines = (name, label and f"{label}?", state) if preview else (name, label, state)
         rows.append((name, core.case, core.tissue, state, ("\n" if preview else " · ").join(filter(None, lines))))
@@ -282,7 +293,8 @@ def show_cores(
 
 def show_grid(grid: Grid, viewer: Any) -> Any:
     """Cores go on the slide that they were found on, or else on the selected one. With no slide, they stand alone."""
-    session, active = session_of(viewer), viewer.layers.selection.active
+    session = session_of(viewer)
+    active = viewer.layers.selection.active
     if active is not None and OVER_KEY in active.metadata:
         active = layer_under(active.metadata[OVER_KEY], viewer.layers)
     slides: dict[Any, Slide] = {}
@@ -320,7 +332,8 @@ def show_core(name: str, layers: Sequence["napari.layers.Image"], viewer: "napar
     >>> cores = iso.show_cores(iso.find_cores(layer), layer)
     >>> iso.show_core("B3", [layer])
     """
-    session, cores = session_of(viewer), dict[Any, Core]()
+    session = session_of(viewer)
+    cores: dict[Any, Core] = {}
     entries = [session.entry(layer) for layer in layers]
     for layer, entry in zip(layers, entries, strict=True):
         if entry.grid is None or entries[0].grid is None:

@@ -47,7 +47,8 @@ def as_placed(slide: Slide, viewer: Any) -> Slide:
 
 def lies_over(viewer: Any, layer: Any, slide: Slide) -> bool:
     """Whether a mask, map or drawing is of this slide, in whichever colours."""
-    over, under = layer.metadata.get(OVER_KEY) or layer.metadata[SLIDE_KEY], layer_under(slide, viewer.layers)
+    over = layer.metadata.get(OVER_KEY) or layer.metadata[SLIDE_KEY]
+    under = layer_under(slide, viewer.layers)
     return bool(over.token == slide.token or (under is not None and layer_under(over, [under]) is under))
 
 
@@ -162,7 +163,8 @@ def look_at(viewer: Any, layer: Any, geometry: shapely.Geometry) -> None:
 
 def in_view(viewer: Any, layer: Any, most: int) -> shapely.Polygon:
     """The part of a slide's layer that is on screen, cut to `most` pixels a side around its centre."""
-    back, camera = np.linalg.inv(world_matrix(layer)), viewer.scene.camera
+    back = np.linalg.inv(world_matrix(layer))
+    camera = viewer.scene.camera
     y, x = back[:2, :2] @ camera.center[-2:] + back[:2, 2] + 0.5
     size = np.array(viewer.canvas.viewbox_size(viewer.layers)) / camera.zoom * np.sqrt(abs(np.linalg.det(back)))
     down, across = np.minimum(size, most) / 2

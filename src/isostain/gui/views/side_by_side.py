@@ -32,7 +32,9 @@ class SideBySide:
     """
 
     def __init__(self, session: Session, anchors: Sequence["napari.layers.Image"], moves: Sequence[np.ndarray]) -> None:
-        self.session, self.anchors, viewer = session, list(anchors), session.viewer
+        self.session = session
+        self.anchors = list(anchors)
+        viewer = session.viewer
         self.panel_of: dict[Any, Any] = {anchor: anchor for anchor in anchors}
         self.moved = {anchor: np.eye(3) for anchor in anchors}
         self.before = {layer: layer.visible for layer in viewer.layers}
@@ -45,7 +47,9 @@ class SideBySide:
             self.move(anchor, move)
             anchor.name_overlay.font_size = 8
             if (anchor.contrast_limits, anchor.gamma, anchor.opacity) != (anchor.contrast_limits_range, 1, 1):
-                anchor.contrast_limits, anchor.gamma, anchor.opacity = anchor.contrast_limits_range, 1, 1
+                anchor.contrast_limits = anchor.contrast_limits_range
+                anchor.gamma = 1
+                anchor.opacity = 1
         self.active = viewer.layers.selection.active
         vars(viewer.canvas.grid)[GROUPING] = self._groups
         self.arrange()
@@ -88,7 +92,8 @@ class SideBySide:
         self._assign(layer, self.panel_of.get(self.active) or self.anchors[0])
         if self.panel_of[layer] is None and is_slide_layer(layer) and layer.visible:  # a new slide gets its own panel
             self.anchors.append(layer)
-            self.panel_of[layer], self.moved[layer] = layer, np.eye(3)
+            self.panel_of[layer] = layer
+            self.moved[layer] = np.eye(3)
             self._changed()
 
     def _changed(self, _: Any = None) -> None:
@@ -99,7 +104,8 @@ class SideBySide:
             self.close()
 
     def arrange(self) -> None:
-        layers, grid = self.viewer.layers, self.viewer.canvas.grid
+        layers = self.viewer.layers
+        grid = self.viewer.canvas.grid
         for anchor in [each for each in self.anchors if each not in layers]:
             self.move(anchor, np.eye(3))
             self.anchors.remove(anchor)
@@ -113,7 +119,8 @@ class SideBySide:
             uncover(self.viewer, [anchor], over)
             anchor.name_overlay.gridded = True
         with grid.events.blocker_all():  # each change would rebuild the scene
-            grid.spacing, grid.shape = 4, (self._best_rows(), -1)
+            grid.spacing = 4
+            grid.shape = (self._best_rows(), -1)
         if grid.enabled:
             grid.events.shape(value=grid.shape)
         grid.enabled = True
@@ -127,13 +134,15 @@ class SideBySide:
 
     def _best_rows(self) -> int:
         """The number of rows in which the first slide is drawn largest."""
-        count, size = len(self.anchors), np.ptp(self.anchors[0].extent.world[:, -2:], axis=0)
+        count = len(self.anchors)
+        size = np.ptp(self.anchors[0].extent.world[:, -2:], axis=0)
         shapes = [(rows, -(-count // rows)) for rows in range(1, count + 1)]
         return max(shapes, key=lambda shape: np.min(np.divide(self.viewer.canvas.size, shape) / size))[0]
 
     def move(self, anchor: "napari.layers.Image", move: np.ndarray) -> None:
         """Move a panel's layers by an affine of the world, counted from where they lay at first."""
-        step, self.moved[anchor] = move @ np.linalg.inv(self.moved[anchor]), move
+        step = move @ np.linalg.inv(self.moved[anchor])
+        self.moved[anchor] = move
         for layer, own in self.panel_of.items():
             if own is anchor and layer.ndim == 2 and not np.allclose(step, np.eye(3)):
                 layer.affine = np.round(step @ layer.affine.affine_matrix, 9)
@@ -149,7 +158,8 @@ class SideBySide:
 
     def close(self) -> None:
         """End the layout, and move the layers back."""
-        layers, grid = self.viewer.layers, self.viewer.canvas.grid
+        layers = self.viewer.layers
+        grid = self.viewer.canvas.grid
         self.timer.stop()
         for events in (
             layers.events.inserted,
@@ -221,13 +231,15 @@ def side_by_side(
 
 def flip(viewer: Any) -> None:
     """Show the scans in place of their normalised layers, or the other way round."""
-    layout, pairs = session_of(viewer).layout, []
+    layout = session_of(viewer).layout
+    pairs = []
     for layer in viewer.layers:
         origin = origin_of(layer)
         scans = [each for each in viewer.layers if is_slide_layer(each) and not origin_of(each)]
         if origin and (scan := layer_under(origin[0], scans)) is not None:
             together = not layout or layout.panel_of.get(layer) is layout.panel_of.get(scan) is not None
-            pairs += [(scan, layer)] * (together and (scan.visible or layer.visible))
+            if together and (scan.visible or layer.visible):
+                pairs.append((scan, layer))
             if layout and scan in layout.anchors and layer in layout.anchors:
                 layout.swap(scan, layer)
                 viewer.status = "The scan and its normalised layer have changed places"
@@ -239,7 +251,8 @@ def flip(viewer: Any) -> None:
     for scan, layer in pairs:
         if viewer.layers.index(scan) != viewer.layers.index(layer) - 1 and not layout:
             viewer.layers.move(viewer.layers.index(scan), viewer.layers.index(layer))
-        layer.visible, scan.visible = after, not after or not layout
+        layer.visible = after
+        scan.visible = not after or not layout
         if layout:
             scan.name_overlay.visible = scan.name_overlay.gridded = not after
     viewer.status = "After normalisation" if after else "Before normalisation"

@@ -134,7 +134,8 @@ def restoring(session: Session, layers: Iterable[Any]) -> tuple[Callable[[], Any
 
 def refresh_normalised(session: Session, name: str) -> Any:
     """Add or update the normalised layer of an open slide. Returns the layer that shows the slide as it is scored."""
-    (scan, *others), layers = session.layers_of(name), session.viewer.layers
+    (scan, *others) = session.layers_of(name)
+    layers = session.viewer.layers
     with Refusal():
         transform = session.study.transform(name)
         if transform is None:

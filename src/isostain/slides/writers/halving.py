@@ -50,5 +50,6 @@ def _halve_rows(rows: np.ndarray, outs: np.ndarray) -> None:
         for i in range(0, whole, STEP):
             _halve_step(upper + 2 * i, upper + rows.strides[0] + 2 * i, out + i)
         for i in range(whole, size):
-            y, x = 2 * row, i // 3 * 6 + i % 3
+            y = 2 * row
+            x = i // 3 * 6 + i % 3
             outs[row, i] = (np.intp(rows[y, x]) + rows[y, x + 3] + rows[y + 1, x] + rows[y + 1, x + 3] + 2) >> 2
