@@ -166,3 +166,15 @@ def test_real_pen_beside_tissue(profile, clean):
         beside = np.rint((pen / 244).clip(0, 1) * CLEAN[:100, :100].mean(axis=(0, 1))).astype(np.uint8)
         row = iso.score_area(np.hstack([beside, CLEAN]), profile=profile).table.iloc[0]
         assert row.li == pytest.approx(clean.li, abs=0.3), name
+
+
+@needs_data
+def test_the_black_nuclei_of_a_grey_dab_are_not_carbon():
+    grey_dab = np.array([[0.85, 0.45, 0.28], [0.52, 0.55, 0.65]])
+    for path in sorted((DATA / "nuclear-cores").glob("*.jp*g")):
+        core = cv2.resize(cv2.imread(str(path))[..., ::-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        own = iso.fit_profile(core)
+        amounts = own.amounts(core.reshape(-1, 3))[:, :2].reshape(*core.shape[:2], 2)
+        restained = np.rint(236 * 10 ** -((amounts * (0.8, 1.25)) @ grey_dab)).clip(0, 255).astype(np.uint8)
+        marked = iso.find_artefacts(restained).mask(Window(0, 0, *core.shape[:2]))
+        assert marked[amounts[..., 1] > 0.5].mean() < 0.02, path.name

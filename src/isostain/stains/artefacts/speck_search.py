@@ -53,7 +53,9 @@ class SpeckSearch:
     def outlines(self, likeness: np.ndarray, window: Window) -> Iterator[shapely.Geometry]:
         """The specks in a window of squares, given how much each seems to hold one.
 
-        A doubtful speck counts only where many around it are beyond doubt.
+        A doubtful speck counts only where many around it are beyond doubt. The black nuclei of a grey stain
+        have edges with a little colour, and a few by chance have none; where such edges are the rule, only opaque
+        specks count.
         """
         for places in self._districts(likeness, window):
             looks = [each for place in places[:PROBES] if place.likeness > LIKE for each in self._look([place])]
@@ -66,9 +68,16 @@ class SpeckSearch:
                 looks += [each for group in groups.values() for each in self._look(group, least)]
             sure = sum(each.is_sure for each in looks)
             has_carbon = sure >= PROBES and sure >= 0.4 * sum(each.specks is not None for each in looks)
-            for crop, specks in looks:
-                if specks:
-                    yield from _polygons(specks.likely if has_carbon else specks.sure, crop, self.fine.scale)
+            found = [(crop, specks) for crop, specks in looks if specks]
+            has_grey_stain = sum(specks.tinted - specks.colourless for _, specks in found) > 0
+            for crop, specks in found:
+                if has_grey_stain:
+                    mask = specks.opaque
+                elif has_carbon:
+                    mask = specks.likely
+                else:
+                    mask = specks.sure
+                yield from _polygons(mask, crop, self.fine.scale)
 
     def _districts(self, likeness: np.ndarray, window: Window) -> list[list[SpeckPlace]]:
         """The places of each district, the likeliest first."""

@@ -22,6 +22,8 @@ EDGE = 0.25, 0.75
 # The same over the speck's surroundings.
 LEAST_DEPTH = 0.7
 SURE_DEPTH = 0.76
+OPAQUE_DEPTH = 1.0
+COLOURLESS = 0.02  # the tint of an edge, in SDA
 # Pixels of about 0.5 µm.
 AROUND = 8
 BESIDE = 12
@@ -34,7 +36,10 @@ class Specks(NamedTuple):
 
     sure: np.ndarray
     likely: np.ndarray
+    opaque: np.ndarray  # what is a speck even beside a grey stain
     depth: float  # of the blackest, in SDA over its surroundings
+    colourless: int  # how many of its black patches have an edge with no colour
+    tinted: int  # and how many have one with a little
 
 
 @numba.njit(nogil=True, cache=True)
@@ -141,6 +146,8 @@ def find_specks(pixels: np.ndarray, white: np.ndarray, least_depth: float = 0) -
     likely = (depths > max(LEAST_DEPTH, least_depth)) & (tints < 0.08)
     if not likely.any():
         return None
+    colourless = np.count_nonzero(likely & (tints < COLOURLESS))
+    tinted = np.count_nonzero(likely) - colourless
     sure = likely & (depths > SURE_DEPTH) & (tints < np.interp(depths, [SURE_DEPTH, 1.1], [0.035, 0.08]))
     for label in np.flatnonzero(likely):
         left, top, width, height, area = stats[label].tolist()
@@ -160,7 +167,9 @@ def find_specks(pixels: np.ndarray, white: np.ndarray, least_depth: float = 0) -
         wide = cv2.dilate((chosen | (beside & grains))[labels].view(np.uint8), disc(6))
         return cv2.erode(wide, disc(3)).view(bool)
 
-    return Specks(clumps(sure), clumps(likely), float(depths[likely].max(initial=0)))
+    opaque = sure & (depths > OPAQUE_DEPTH) & (tints < COLOURLESS)
+    depth = float(depths[likely].max(initial=0))
+    return Specks(clumps(sure), clumps(likely), clumps(opaque), depth, int(colourless), int(tinted))
 
 
 @numba.njit(nogil=True, cache=True)
