@@ -144,9 +144,8 @@ class FocusPanel(ScoringPanel):
             )
 
         edit = call(f"{STUDY}.with_marker", marker, exclude_blurred=on)
-        if fit:
-            edit += ".fitted()"
-        self.run(work, done, [f"study = {edit}", shown(Code("study"))])
+        line = f"study = {edit}.fitted()" if fit else f"study = {edit}"
+        self.run(work, done, [line, shown(Code("study"))])
 
     def check_all(self) -> None:
         if self.source.value is not None:
