@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cv2
@@ -13,6 +13,7 @@ import numpy as np
 
 from ..base.errors import IsostainError, Refusal
 from ..slides.regions import Region, Regions
+from ..slides.runner import run_slides
 from ..slides.slide import Slide
 from .cloud import ColourCloud, cloud_of
 from .crops import BLOCK, FEWEST_BLOCKS, RawCrop, SlideCrops, glass_of, read_crops, too_little_tissue
@@ -160,14 +161,25 @@ def _sample(slides: Sequence[Slide], regions: Sequence[Regions], stains: StainSe
     name = slides[0].name if len(slides) == 1 else f"the batch of {slides[0].name}"
     count = max(FEWEST_CROPS, CROPS // len(slides))
     names = [slide.name for slide in slides]
+    named = [
+        slide.replace(name=f"{slide.name} (number {number})") if names.count(slide.name) > 1 else slide
+        for number, slide in enumerate(slides, start=1)
+    ]
     found = []
-    for number, (slide, each) in enumerate(zip(slides, regions, strict=True), start=1):
-        named = slide.replace(name=f"{slide.name} (number {number})") if names.count(slide.name) > 1 else slide
-        with Refusal() as refusal:
-            found.append(read_crops(named, each, count))
-        if refusal.message and not (lenient and (found or number < len(slides))):
-            raise IsostainError(refusal.message)
+    results = run_slides(partial(_crops_or_problem, count), list(zip(named, regions, strict=True)))
+    for number, result in enumerate(results, start=1):
+        if isinstance(result, SlideCrops):
+            found.append(result)
+        elif not (lenient and (found or number < len(slides))):
+            raise IsostainError(result)
     return _merged(found, stains, name, lenient)
+
+
+def _crops_or_problem(count: int, sampled: tuple[Slide, Regions]) -> SlideCrops | str:
+    slide, regions = sampled
+    with Refusal() as refusal:
+        return read_crops(slide, regions, count)
+    return refusal.message
 
 
 def _merged(slides: Sequence[SlideCrops], stains: StainSet, name: str, lenient: bool) -> TissueSample:

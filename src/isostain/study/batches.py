@@ -10,7 +10,7 @@ from ..base.progress import report
 from ..focus.blur import measure_focus
 from ..slides.region_sources import combine_regions
 from ..slides.regions import Region, Regions
-from ..slides.runner import run_slides
+from ..slides.runner import cluster_threads, run_slides
 from ..slides.slide import Slide
 from ..stains.comparison import Comparison, compare
 from ..stains.curves import Fit
@@ -50,7 +50,9 @@ def fit_batches(study: AnyStudy) -> AnyStudy:
     batches = [study.batch(name, marker) for marker, name in study.groups]
     pending = [each for each in batches if _needs_profiling(study, each)]
     report("Profiling batches", 0, len(pending))
-    profiled = run_slides(partial(_profiled, study.replace(scores=())), pending)
+    profile = partial(_profiled, study.replace(scores=()))
+    # Where whole batches would leave workers idle, the workers share the slides of each.
+    profiled = run_slides(profile, pending) if len(pending) >= cluster_threads() else map(profile, pending)
     for done, (batch, grids) in enumerate(profiled, 1):
         for name, grid in grids.items():
             study = study.edit(name, grid=grid)
