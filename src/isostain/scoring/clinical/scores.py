@@ -312,11 +312,6 @@ def _graded_for(nuclei: Nuclei, settings: Scoring, usual: Grading) -> Nuclei:
     return in_compartment(nuclei, compartment).regrade(thresholds)
 
 
-def marker_named(name: str) -> str:
-    """The usual spelling of a known marker, as Ki67 is for MIB-1 or "Ki-67 (SP6)"; any other name as it is."""
-    return as_preset(name).name
-
-
 def score_counts(counts: np.ndarray, settings: Scoring) -> pd.DataFrame:
     """The scores of rows of counts (n, 4) of grades 0 to 3. Counts from several slides may be added up first."""
     counts = np.asarray(counts, int).reshape(-1, len(GRADES))
